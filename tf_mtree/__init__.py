@@ -1,0 +1,1 @@
+"""Tree-structured neural networks for TensorFlow and Keras."""

@@ -1,0 +1,1 @@
+"""Trees, their checks, transforms and drawing, in plain Python and NumPy."""

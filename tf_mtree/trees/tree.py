@@ -1,0 +1,319 @@
+"""`Tree` and `Pair`: the checked, immutable examples that everything else takes."""
+
+import math
+import operator
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from tf_mtree.errors import InputError
+from tf_mtree.trees.nested import flatten_nested
+from tf_mtree.trees.structure import (
+    Edge,
+    check_parents,
+    node_levels,
+    ordered_children,
+    sibling_positions,
+)
+
+MAX_NODES = 1_000_000
+
+Label = str | int | float
+
+
+@dataclass(frozen=True, slots=True, init=False, eq=False, repr=False)
+class Tree:
+    """A rooted tree or, with `extra_edges`, a rooted DAG.
+
+    >>> tree = Tree(["Dogs", "bark"], [1, -1], ["nsubj", "root"], label="pos")
+    >>> len(tree), tree.root, tree.height
+    (2, 1, 1)
+
+    Args:
+        tokens: A word per node, `""` for a node without one. Optional beside `features`.
+        parents: Each node's parent, counted from 0; -1 at the root.
+        relations: The name of the edge from each node to its parent. By default it is the
+            node's place among its siblings: `"0"`, `"1"` and so on.
+        label: A class name or a score for the whole tree.
+        id: Passed through to predictions.
+        tags: A category per node, such as a phrase type.
+        node_labels: A label per node, `None` where there is none.
+        features: A vector per node.
+        edge_features: A vector per node for the edge to its parent.
+        extra_edges: `(child, parent, relation)` for every further parent of a node.
+        source: Where the tree came from, as `FILE:LINE`, for error messages.
+
+    Raises:
+        InputError: The arguments do not describe one tree.
+    """
+
+    tokens: tuple[str, ...]
+    parents: tuple[int, ...]
+    relations: tuple[str, ...]
+    label: Label | None
+    id: str | int | None
+    tags: tuple[str, ...] | None
+    node_labels: tuple[Label | None, ...] | None
+    features: np.ndarray | None
+    edge_features: np.ndarray | None
+    extra_edges: tuple[Edge, ...]
+    source: str
+    levels: tuple[int, ...]
+
+    def __init__(
+        self,
+        tokens: Sequence[str] | None = None,
+        parents: Sequence[int] = (),
+        relations: Sequence[str] | None = None,
+        *,
+        label: Label | None = None,
+        id: str | int | None = None,
+        tags: Sequence[str] | None = None,
+        node_labels: Sequence[Label | None] | None = None,
+        features: Any = None,
+        edge_features: Any = None,
+        extra_edges: Iterable[Sequence[Any]] = (),
+        source: str = "",
+    ) -> None:
+        parents = _parents(parents)
+        size = len(parents)
+        if tokens is None and features is None:
+            raise InputError("the tree has neither tokens nor features. Give one or both.")
+        edges = _extra_edges(extra_edges, size)
+        levels = tuple(node_levels(parents, edges))
+        if relations is None:
+            relations = [str(position) for position in sibling_positions(parents)]
+        put = object.__setattr__
+        put(self, "tokens", ("",) * size if tokens is None else _strings("tokens", tokens, size))
+        put(self, "parents", parents)
+        put(self, "relations", _strings("relations", relations, size))
+        put(self, "label", _label(label))
+        put(self, "id", id)
+        put(self, "tags", None if tags is None else _strings("tags", tags, size))
+        put(self, "node_labels", _node_labels(node_labels, size))
+        put(self, "features", _vectors("features", features, size))
+        put(self, "edge_features", _vectors("edge_features", edge_features, size))
+        put(self, "extra_edges", edges)
+        put(self, "source", source)
+        put(self, "levels", levels)
+
+    @classmethod
+    def from_nested(
+        cls,
+        root: Any,
+        children: Callable[[Any], Iterable[Any]],
+        *,
+        token: Callable[[Any], str] | None = None,
+        relation: Callable[[Any], str] | None = None,
+        features: Callable[[Any], Sequence[float]] | None = None,
+        node_label: Callable[[Any], Label | None] | None = None,
+        label: Label | None = None,
+        id: str | int | None = None,
+    ) -> "Tree":
+        """Builds a tree from any nested objects; nodes are numbered parents first.
+
+        >>> nested = ("+", [("1", []), ("2", [])])
+        >>> Tree.from_nested(nested, lambda n: n[1], token=lambda n: n[0]).parents
+        (-1, 0, 0)
+
+        Args:
+            root: The top object.
+            children: Gives an object's children, in order.
+            token: Gives an object's word. Pass this, `features`, or both.
+            relation: Gives the name of the edge from an object to its parent.
+            features: Gives an object's vector.
+            node_label: Gives an object's label, or `None`.
+            label: The whole tree's label.
+            id: Passed through to predictions.
+        """
+        objects, parents = flatten_nested(root, children, MAX_NODES)
+
+        def each(function: Callable[[Any], Any] | None) -> list[Any] | None:
+            return None if function is None else [function(item) for item in objects]
+
+        return cls(
+            each(token),
+            parents,
+            each(relation),
+            features=each(features),
+            node_labels=each(node_label),
+            label=label,
+            id=id,
+        )
+
+    @property
+    def root(self) -> int:
+        """The root's index."""
+        return self.parents.index(-1)
+
+    @property
+    def height(self) -> int:
+        """The edges on the longest path, `extra_edges` included."""
+        return max(self.levels)
+
+    @property
+    def words(self) -> list[str]:
+        """The tokens that are not empty, in node order."""
+        return [token for token in self.tokens if token]
+
+    def children(self) -> list[list[int]]:
+        """Returns each node's children in sibling order, leaving out `extra_edges`."""
+        return ordered_children(self.parents)
+
+    def replace(self, **changes: Any) -> "Tree":
+        """Returns a checked copy with some arguments changed."""
+        return Tree(**{**self._arguments(), **changes})
+
+    def _arguments(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "levels"}
+
+    def _content(self) -> dict[str, Any]:
+        return {
+            name: value.tolist() if isinstance(value, np.ndarray) else value
+            for name, value in self._arguments().items()
+            if name != "source"
+        }
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tree) and self._content() == other._content()
+
+    def __hash__(self) -> int:
+        return hash((self.tokens, self.parents, self.relations))
+
+    def __repr__(self) -> str:
+        given = (f"{k}={v!r}" for k, v in self._content().items() if v is not None and v != ())
+        return f"Tree({', '.join(given)})"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pair:
+    """Two trees with one label, such as a premise and a hypothesis."""
+
+    a: Tree
+    b: Tree
+    label: Label | None = None
+    id: str | int | None = None
+    source: str = ""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.a, Tree) and isinstance(self.b, Tree)):
+            raise InputError("both sides of a pair must be trees. Wrap each in Tree(...).")
+        object.__setattr__(self, "label", _label(self.label))
+
+    def replace(self, **changes: Any) -> "Pair":
+        """Returns a copy with some arguments changed."""
+        return Pair(**{**{f.name: getattr(self, f.name) for f in fields(self)}, **changes})
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pair) and self._content() == other._content()
+
+    def __hash__(self) -> int:
+        return hash(self._content())
+
+    def _content(self) -> tuple[Any, ...]:
+        return self.a, self.b, self.label, self.id
+
+
+Example = Tree | Pair
+
+
+def trees_of(example: Example) -> tuple[Tree, ...]:
+    """Returns the one or two trees of an example."""
+    return (example.a, example.b) if isinstance(example, Pair) else (example,)
+
+
+def place_of(example: Example, position: int) -> str:
+    """Names an example in an error: its file and line, or else its position."""
+    return example.source or f"{type(example).__name__.lower()} {position}"
+
+
+def _listed(name: str, values: Any, size: int | None = None) -> tuple[Any, ...]:
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list, not {type(values).__name__}.")
+    listed = tuple(values)
+    if size is not None and len(listed) != size:
+        raise InputError(
+            f"{name} has {len(listed)} entries but parents has {size}. Give one for each node."
+        )
+    return listed
+
+
+def _index(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise InputError(f"{name} must hold whole numbers, but has {value!r}.")
+    return operator.index(value)
+
+
+def _parents(values: Any) -> tuple[int, ...]:
+    parents = _listed("parents", values)
+    if not parents:
+        raise InputError("the tree is empty. Give it at least one node.")
+    if len(parents) > MAX_NODES:
+        raise InputError(f"the tree has over {MAX_NODES:,} nodes, the limit. Split it.")
+    if set(map(type, parents)) != {int}:
+        parents = tuple(_index("parents", parent) for parent in parents)
+    check_parents(parents)
+    return parents
+
+
+def _strings(name: str, values: Any, size: int) -> tuple[str, ...]:
+    strings = _listed(name, values, size)
+    if set(map(type, strings)) != {str}:
+        for value in strings:
+            if not isinstance(value, str):
+                raise InputError(f"{name} must hold strings, but has {value!r}. Put it in quotes.")
+        strings = tuple(map(str, strings))
+    return tuple(map(sys.intern, strings))  # A corpus repeats its words millions of times.
+
+
+def _label(value: Any) -> Label | None:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is not None and not isinstance(value, Label):
+        raise InputError(f"a label must be a string or a number, not {type(value).__name__}.")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"the label is {value}. Give a finite number, or leave the label out.")
+    return value
+
+
+def _node_labels(values: Any, size: int) -> tuple[Label | None, ...] | None:
+    if values is None:
+        return None
+    labels = _listed("node_labels", values, size)
+    return labels if set(map(type, labels)) <= {int, str} else tuple(map(_label, labels))
+
+
+def _vectors(name: str, values: Any, size: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    advice = f"{name} must be {size} lists of finite numbers, one per node and all equally long."
+    try:
+        with np.errstate(over="ignore"):
+            array = np.array(values, dtype=np.float32)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(advice) from None
+    if array.ndim != 2 or len(array) != size or not array.size or not np.isfinite(array).all():
+        raise InputError(advice)
+    array.flags.writeable = False
+    return array
+
+
+def _extra_edges(values: Any, size: int) -> tuple[Edge, ...]:
+    edges = []
+    for value in _listed("extra_edges", values):
+        edge = _listed("each of extra_edges", value)
+        if len(edge) != 3 or not isinstance(edge[2], str):
+            raise InputError(f"the extra edge {value!r} must be [child, parent, relation].")
+        child, parent = _index("extra_edges", edge[0]), _index("extra_edges", edge[1])
+        if not (0 <= child < size and 0 <= parent < size):
+            raise InputError(f"the extra edge {value!r} is out of range. Use 0 to {size - 1}.")
+        edges.append((child, parent, edge[2]))
+    return tuple(edges)
