@@ -1,0 +1,63 @@
+"""The child-sum Tree-LSTM, which the relation-aware cells build on."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_mtree.cells.base import Cell
+from tf_mtree.engine.sweep import dot
+
+
+@keras.saving.register_keras_serializable("tf_mtree")
+class ChildSumCell(Cell):
+    """The Tree-LSTM of Tai, Socher and Manning (2015), for any number of unordered children.
+
+    For node j with children k:
+
+        h̃_j  = Σ_k h_k
+        i_j  = σ(W_i x_j + U_i h̃_j + b_i), and o_j alike
+        u_j  = tanh(W_u x_j + U_u h̃_j + b_u)
+        f_jk = σ(W_f x_j + U_f h_k + b_f)
+        c_j  = i_j ⊙ u_j + Σ_k f_jk ⊙ c_k
+        h_j  = o_j ⊙ tanh(c_j)
+
+    The state is `(h, c)`. `kernel`, `recurrent_kernel` and `bias` hold the gates i, o and u side
+    by side, and multiply from the right, as in Keras. The arguments are those of `Cell`.
+    """
+
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        super().__init__(units, **kwargs)
+        self.state_size = (units, units)
+
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
+        size, units = input_shape[-1], self.units
+        assert size is not None
+        self.kernel = self.weight("kernel", (size, 3 * units), "kernel")
+        self.recurrent_kernel = self.weight("recurrent_kernel", (units, 3 * units), "recurrent")
+        self.bias = self.weight("bias", (3 * units,), "bias")
+        self.forget_kernel = self.weight("forget_kernel", (size, units), "kernel")
+        self.forget_recurrent_kernel = self.weight("forget_recurrent", (units, units), "recurrent")
+        self.forget_bias = self.weight("forget_bias", (units,), "bias")
+
+    def project(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return (
+            tf.nn.bias_add(dot(x, self.kernel), self.bias),
+            tf.nn.bias_add(dot(x, self.forget_kernel), self.forget_bias),
+        )
+
+    def send_kernel(self) -> tf.Tensor:
+        return self.forget_recurrent_kernel
+
+    def receive_kernel(self) -> tf.Tensor:
+        return self.recurrent_kernel
+
+    def message(self, child: Any, parent: Any, edge: Any) -> tuple[tf.Tensor, ...]:
+        h, c, forget = child
+        return h, self.recurrent_activation(parent[1] + forget) * c
+
+    def update(self, inputs: Any, received: Any) -> tuple[tf.Tensor, ...]:
+        recurrent, kept = received
+        i, o, u = tf.split(inputs[0] + recurrent, 3, axis=-1)
+        c = self.recurrent_activation(i) * self.activation(u) + kept
+        return self.recurrent_activation(o) * self.activation(c), c

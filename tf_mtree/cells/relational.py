@@ -1,0 +1,52 @@
+"""What the cells that embed relations have in common."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_mtree.cells.base import positive
+from tf_mtree.cells.child_sum import ChildSumCell
+
+
+class RelationalCell(ChildSumCell):
+    """A child-sum cell with a vector e per edge: its relation's embedding, or its features.
+
+    Args:
+        units: The size of h and c.
+        num_relations: How many relation ids there are. `None` reads the trees'
+            `edge_features` in place of embeddings.
+        relation_size: The size of e: of the embeddings, or of the edge features.
+        **kwargs: The arguments of `Cell`.
+    """
+
+    edge_input = "relation"
+
+    def __init__(
+        self, units: int, num_relations: int | None = None, relation_size: int = 100, **kwargs: Any
+    ) -> None:
+        super().__init__(units, **kwargs)
+        if num_relations is None:
+            self.edge_input = "features"
+        else:
+            positive("num_relations", num_relations)
+        self.num_relations = num_relations
+        self.relation_size = positive("relation_size", relation_size)
+
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
+        super().build(input_shape)
+        if self.num_relations is not None:
+            self.relation_embeddings = self.add_weight(
+                name="relation_embeddings",
+                shape=(self.num_relations, self.relation_size),
+                initializer=self._relation_initializer(),
+            )
+
+    def _relation_initializer(self) -> Any:
+        return "random_normal"
+
+    def edge_table(self, features: tf.Tensor | None) -> tf.Tensor:
+        return tf.convert_to_tensor(self.relation_embeddings) if features is None else features
+
+    def get_config(self) -> dict[str, Any]:
+        sizes = {"num_relations": self.num_relations, "relation_size": self.relation_size}
+        return {**super().get_config(), **sizes}

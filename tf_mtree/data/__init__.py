@@ -1,0 +1,1 @@
+"""Turns trees into batches of tensors with `tf.data`."""

@@ -1,0 +1,119 @@
+"""Which tensors a batch of trees has."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import keras
+
+from tf_mtree.errors import InputError
+from tf_mtree.trees.tree import Example, Pair, trees_of
+
+SIDES = ("a", "b")
+
+
+class Field(NamedTuple):
+    """One tensor of a batch, shaped `[batch, nodes or edges, *inner]`."""
+
+    dtype: str
+    counted_by: str
+    padding: Any
+    inner: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The optional parts of a batch. The attributes are the arguments of `Input`."""
+
+    pair: bool = False
+    features: int | None = None
+    edge_features: int | None = None
+    extra_edges: bool = False
+
+    @classmethod
+    def of(cls, example: Example) -> "Layout":
+        """The layout that holds all of one example."""
+        trees = trees_of(example)
+        first = trees[0]
+        return cls(
+            pair=isinstance(example, Pair),
+            features=None if first.features is None else first.features.shape[1],
+            edge_features=None if first.edge_features is None else first.edge_features.shape[1],
+            extra_edges=any(tree.extra_edges for tree in trees),
+        )
+
+    def fields(self) -> dict[str, Field]:
+        """One side's tensors, apart from the counts."""
+        fields = {
+            "tokens": Field("string", "length", ""),
+            "parents": Field("int32", "length", -1),
+            "relations": Field("string", "length", ""),
+            "levels": Field("int32", "length", 0),
+        }
+        for name in ("features", "edge_features"):
+            if size := getattr(self, name):
+                fields[name] = Field("float32", "length", 0.0, (size,))
+        if self.extra_edges:
+            fields["extra_edges"] = Field("int32", "extra_length", 0, (2,))
+            fields["extra_relations"] = Field("string", "extra_length", "")
+        return fields
+
+    def counts(self) -> list[str]:
+        """The `[batch]` tensors that say how much of each row is real."""
+        return ["length", "extra_length"] if self.extra_edges else ["length"]
+
+    def prefixes(self) -> list[str]:
+        """What goes before each side's keys where a batch has to be one flat dict."""
+        return [f"{side}_" for side in SIDES] if self.pair else [""]
+
+    def nest(self, sides: list[Any]) -> Any:
+        """One side as it is, or two under `a` and `b`."""
+        return dict(zip(SIDES, sides, strict=True)) if self.pair else sides[0]
+
+    def check(self, example: Example, place: str) -> None:
+        """Refuses an example that lacks a part of this layout, or has vectors that it lacks."""
+        if isinstance(example, Pair) != self.pair:
+            found, wanted = ("one tree", "pairs") if self.pair else ("a pair", "single trees")
+            raise InputError(f"this is {found}, but {wanted} are needed here.", place)
+        for tree in trees_of(example):
+            for name in ("features", "edge_features"):
+                vectors, size = getattr(tree, name), getattr(self, name)
+                if (None if vectors is None else vectors.shape[1]) != size:
+                    has = "no" if vectors is None else f"{vectors.shape[1]}-number"
+                    needs = f"{size} numbers a node" if size else "none"
+                    raise InputError(f"the tree has {has} {name}. Give {needs}.", place)
+
+
+def Input(
+    *,
+    pair: bool = False,
+    features: int | None = None,
+    edge_features: int | None = None,
+    extra_edges: bool = False,
+    prefix: str = "",
+) -> dict[str, Any]:
+    """Returns the `keras.Input`s for the batches of `dataset`, ragged or padded.
+
+    Args:
+        pair: Whether examples are pairs. The result then has the keys `a` and `b`.
+        features: The size of the trees' `features`, if they have them.
+        edge_features: The size of the trees' `edge_features`, if they have them.
+        extra_edges: Whether any tree has `extra_edges`.
+        prefix: Put before the inputs' names, for a model with several tree inputs.
+    """
+    layout = Layout(pair, features, edge_features, extra_edges)
+
+    def side(start: str) -> dict[str, Any]:
+        inputs = {
+            name: keras.Input(
+                (None, *field.inner),
+                dtype=field.dtype,
+                name=start + name,
+                optional=name == "levels",
+            )
+            for name, field in layout.fields().items()
+        }
+        for name in layout.counts():
+            inputs[name] = keras.Input((), dtype="int32", name=start + name)
+        return inputs
+
+    return layout.nest([side(prefix + start) for start in layout.prefixes()])

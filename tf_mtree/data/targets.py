@@ -1,0 +1,64 @@
+"""Turns examples' labels into the numbers that a loss takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tf_mtree.errors import InputError
+from tf_mtree.trees.tree import Example, Label, Tree
+
+Labels = Sequence[Label] | type[float]
+
+
+def label_name(label: Label) -> str:
+    """The text by which labels are matched, so that 3, 3.0 and `"3"` are one class."""
+    if isinstance(label, float) and label.is_integer():
+        return str(int(label))
+    return str(label)
+
+
+def score_of(label: Label, place: str) -> float:
+    """A label as a number that float32 can hold."""
+    try:
+        score = float(label)
+    except (ValueError, OverflowError):
+        score = float("nan")
+    if not abs(score) < 1e38:
+        raise InputError(f"the label {label!r} is not a score. Give a finite number.", place)
+    return score
+
+
+class Targets:
+    """Encodes one label per example, or one label and one weight per node."""
+
+    def __init__(self, labels: Labels, per_node: bool) -> None:
+        self.per_node = per_node
+        self.classes: dict[str, int] | None = None
+        if not isinstance(labels, type):
+            self.classes = {label_name(label): index for index, label in enumerate(labels)}
+            if isinstance(labels, str) or len(self.classes) != len(labels):
+                raise ValueError(
+                    "`labels` lists each class once, or is `float` for scores; an example's own "
+                    f"label goes in its `label`. Received: labels={str(labels)[:80]}"
+                )
+        self.dtype = "float32" if self.classes is None else "int32"
+
+    def encode(self, example: Example, place: str) -> tuple[list[Any], list[float]]:
+        """Returns the example's numbers and their weights, which are 0 where a node has none."""
+        if not self.per_node:
+            if example.label is None:
+                raise InputError("there is no label. Give every example one.", place)
+            return [self._number(example.label, place)], [1.0]
+        if not isinstance(example, Tree) or example.node_labels is None:
+            raise InputError("there are no node_labels. Give a single tree that has them.", place)
+        labels = example.node_labels
+        numbers = [0 if label is None else self._number(label, place) for label in labels]
+        return numbers, [float(label is not None) for label in labels]
+
+    def _number(self, label: Label, place: str) -> float:
+        if self.classes is None:
+            return score_of(label, place)
+        index = self.classes.get(label_name(label))
+        if index is None:
+            known = ", ".join(map(repr, list(self.classes)[:20]))
+            raise InputError(f"the label {label!r} is unknown. Use one of {known}.", place)
+        return index

@@ -1,0 +1,18 @@
+"""Keras layers for trees."""
+
+from tf_mtree.layers.bidirectional import Bidirectional
+from tf_mtree.layers.embedding import Embedding
+from tf_mtree.layers.mtree_lstm import MTreeLSTM
+from tf_mtree.layers.pairs import JoinPair, SplitPair
+from tf_mtree.layers.recursive import Recursive
+from tf_mtree.layers.vectorization import TreeVectorization
+
+__all__ = [
+    "Bidirectional",
+    "Embedding",
+    "JoinPair",
+    "MTreeLSTM",
+    "Recursive",
+    "SplitPair",
+    "TreeVectorization",
+]

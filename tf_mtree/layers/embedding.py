@@ -1,0 +1,29 @@
+"""An embedding whose gradient names each row once."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+@keras.saving.register_keras_serializable("tf_mtree")
+class Embedding(keras.layers.Embedding):
+    """`keras.layers.Embedding`, safe to tune with any optimizer.
+
+    The stock layer's gradient has one slice per occurrence of a word, and Keras' Adam and
+    Adagrad treat each slice as the whole, so a repeated word takes too long a step. This layer
+    sums the slices first. It also never reads the whole table, so its cost does not grow with
+    the vocabulary.
+    """
+
+    def call(self, inputs: Any) -> Any:
+        if isinstance(inputs, tf.RaggedTensor):
+            return inputs.with_flat_values(self.call(inputs.flat_values))
+        words, rows = tf.unique(tf.reshape(tf.cast(inputs, tf.int32), [-1]))
+        table = self.embeddings
+        with tf.name_scope("lookup"):
+            vectors = tf.gather(getattr(table, "value", table), words)
+        # Reshaping makes the gradient of `vectors` dense, which is what sums the repeats.
+        vectors = tf.reshape(tf.cast(vectors, self.compute_dtype), [-1, self.output_dim])
+        found = tf.gather(vectors, tf.reshape(rows, tf.shape(inputs)))
+        return tf.ensure_shape(found, [*inputs.shape, self.output_dim])

@@ -1,0 +1,68 @@
+"""Layers that let one encoder read both sides of a batch of pairs in one pass."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_mtree.data.layout import SIDES
+
+
+def _stack(a: Any, b: Any) -> Any:
+    if a is None:
+        return None
+    if isinstance(a, tf.RaggedTensor) or a.shape.rank == 1:
+        return tf.concat([a, b], 0)
+    width = tf.maximum(tf.shape(a)[1], tf.shape(b)[1])
+
+    def widen(x: tf.Tensor) -> tf.Tensor:
+        amounts = [[0, 0], [0, width - tf.shape(x)[1]]] + [[0, 0]] * (x.shape.rank - 2)
+        return tf.pad(x, amounts, constant_values=tf.zeros([], x.dtype))
+
+    return tf.ensure_shape(tf.concat([widen(a), widen(b)], 0), [None, None, *a.shape[2:]])
+
+
+@keras.saving.register_keras_serializable("tf_mtree")
+class JoinPair(keras.layers.Layer):
+    """Turns a batch of n pairs into a batch of 2n trees: every `a`, then every `b`.
+
+    One pass over both sides is faster than two, and shares the subtrees that they have in
+    common. `SplitPair` takes the result apart again.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(autocast=False, **kwargs)
+
+    def call(self, pairs: Mapping[str, Any]) -> dict[str, Any]:
+        a, b = (pairs[side] for side in SIDES)
+        return {name: _stack(a[name], b[name]) for name in a}
+
+    def compute_output_spec(self, pairs: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: keras.KerasTensor((None, *spec.shape[1:]), spec.dtype, ragged=spec.ragged)
+            for name, spec in pairs["a"].items()
+        }
+
+
+@keras.saving.register_keras_serializable("tf_mtree")
+class SplitPair(keras.layers.Layer):
+    """Returns the two halves, `a` and `b`, of a tensor that was computed after `JoinPair`."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+
+    def call(self, joined: Any) -> tuple[Any, Any]:
+        if isinstance(joined, tf.RaggedTensor):
+            half = joined.nrows() // 2
+            return joined[:half], joined[half:]
+        a, b = tf.split(joined, 2)
+        return a, b
+
+    def compute_mask(self, joined: Any, previous_mask: Any) -> Any:
+        return [None, None] if previous_mask is None else keras.ops.split(previous_mask, 2)
+
+    def compute_output_spec(self, joined: Any) -> tuple[Any, ...]:
+        shape = (None, *joined.shape[1:])
+        return tuple(keras.KerasTensor(shape, joined.dtype, ragged=joined.ragged) for _ in SIDES)
