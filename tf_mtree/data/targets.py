@@ -1,5 +1,6 @@
 """Turns examples' labels into the numbers that a loss takes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,8 +19,11 @@ def label_name(label: Label) -> str:
 
 def score_of(label: Label, place: str) -> float:
     """A label as a number that float32 can hold."""
+    if isinstance(label, str) and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", label):
+        cause = f"the comma in the label {label!r} may mark decimals or thousands."
+        raise InputError(f"{cause} Write a decimal point, or no comma.", place)
     try:
-        score = float(label)
+        score = float(label.replace(",", ".") if isinstance(label, str) else label)
     except (ValueError, OverflowError):
         score = float("nan")
     if not abs(score) < 1e38:

@@ -10,11 +10,17 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
 from tf_mtree.engine.graph import take
-from tf_mtree.engine.schedule import window
 
 
 class CompiledBuffers:
     """Under XLA every buffer is a tensor, and the compiler removes the copies."""
+
+    def window(self, buffer: tf.Tensor, start: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+        """Reads `length` rows from `start` on."""
+        # With `tf.slice`, XLA would compile again for each value that a start derives from.
+        rest = buffer.shape[1:].as_list()
+        rows = xla.dynamic_slice(buffer, [start] + [0] * len(rest), [length, *rest])
+        return tf.ensure_shape(rows, [None, *rest])
 
     def write(self, buffer: tf.Tensor, start: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         """Overwrites the rows from `start` on."""
@@ -32,7 +38,7 @@ class CompiledBuffers:
 
     def read(self, total: Any, start: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
         """Reads consecutive rows of a running sum."""
-        return window(total, start, length)
+        return self.window(total, start, length)
 
     def close_sum(self, total: Any) -> tf.Tensor:
         """Returns a running sum as a tensor."""
@@ -41,6 +47,9 @@ class CompiledBuffers:
 
 class PlainBuffers(CompiledBuffers):
     """Without XLA, strided writes reuse their input, and a `TensorArray` holds running sums."""
+
+    def window(self, buffer: tf.Tensor, start: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+        return buffer[start : start + length]
 
     def write(self, buffer: tf.Tensor, start: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         written = tf.raw_ops.TensorStridedSliceUpdate(

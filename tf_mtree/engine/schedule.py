@@ -5,7 +5,8 @@ A tile is up to `width` consecutive nodes whose children all come before it, wit
 finishes it. Arrays are padded to a few capacities, because XLA compiles once per shape.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -90,15 +91,8 @@ def schedule(graph: Graph, trees: tf.Tensor, on_gpu: bool) -> tuple[Plan, tf.Ten
     return plan, places
 
 
-def window(values: tf.Tensor, start: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
-    """`values[start : start + length]`, in the form that XLA takes with a moving start."""
-    rest = values.shape[1:].as_list()
-    sliced = tf.slice(values, [start] + [0] * len(rest), [length, *rest])
-    return tf.ensure_shape(sliced, [None, *rest])
-
-
-def next_tile(plan: Plan, node: tf.Tensor, edge: tf.Tensor) -> Tile:
-    """The largest tile that starts at this node and edge."""
+def next_tile(plan: Plan, node: tf.Tensor, edge: tf.Tensor, window: Callable[..., Any]) -> Tile:
+    """The largest tile that starts at this node and edge. `window` slices a vector."""
     width = tf.size(plan.lanes)
     ends = window(plan.ends, node, width)
     fits = (window(plan.latest, node, width) < node) & (ends <= edge + 2 * width)

@@ -7,20 +7,10 @@ from tf_mtree.engine.graph import Graph, take, where_true
 # Each level costs a pass over the batch, and subtrees this tall seldom repeat.
 MAX_SHARED_HEIGHT = 16
 
-_ODD = (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
-
 
 def _scramble(keys: tf.Tensor) -> tf.Tensor:
-    """A bijection on uint64 in which every bit of the result depends on every bit given."""
-    half = tf.constant(32, tf.uint64)
-    for multiplier in _ODD[1:]:
-        keys = tf.bitwise.bitwise_xor(keys, tf.bitwise.right_shift(keys, half))
-        keys *= tf.constant(multiplier, tf.uint64)
-    return tf.bitwise.bitwise_xor(keys, tf.bitwise.right_shift(keys, half))
-
-
-def _seed(numbers: tf.Tensor, kind: int) -> tf.Tensor:
-    return _scramble(tf.cast(numbers, tf.uint64) + tf.constant(_ODD[kind], tf.uint64))
+    """FarmHash of each key; sums of the results wrap round."""
+    return tf.bitcast(tf.raw_ops.Fingerprint(data=keys, method="farmhash64"), tf.int64)
 
 
 def share_subtrees(graph: Graph) -> tuple[Graph, tf.Tensor]:
@@ -33,8 +23,9 @@ def share_subtrees(graph: Graph) -> tuple[Graph, tf.Tensor]:
     size = tf.size(graph.rows)
     nodes = tf.range(size)
     too_tall = graph.levels > MAX_SHARED_HEIGHT
-    own = _seed(tf.where(too_tall, -1 - nodes, graph.rows), 0)
-    edge_keys = _seed(graph.edge_rows, 1)
+    own = _scramble(tf.where(too_tall, -1 - nodes, graph.rows))
+    # Hashed at another width than the rows, so that a word and a relation cannot trade places.
+    edge_keys = _scramble(tf.cast(graph.edge_rows, tf.int64))
 
     def deepen(level: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         sent = _scramble(take(keys, graph.child) + edge_keys)
@@ -47,7 +38,7 @@ def share_subtrees(graph: Graph) -> tuple[Graph, tf.Tensor]:
         (tf.constant(0), own),
         shape_invariants=(tf.TensorShape([]), tf.TensorShape([None])),
     )
-    distinct, merged = tf.unique(tf.bitcast(keys, tf.int64))
+    distinct, merged = tf.unique(keys)
     count = tf.size(distinct)
     first = tf.math.unsorted_segment_min(nodes, merged, count)
     parent = take(merged, graph.parent)

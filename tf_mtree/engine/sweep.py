@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import tensorflow as tf
 
 from tf_mtree.engine.buffers import CompiledBuffers, take_all
-from tf_mtree.engine.schedule import Plan, Tile, next_tile, window
+from tf_mtree.engine.schedule import Plan, Tile, next_tile
 
 Tensors = list[tf.Tensor]
 
@@ -123,7 +123,7 @@ class Sweep:
 
     def forward(self, keep_trace: bool) -> tuple[Tensors, Trace]:
         """Returns every node's state, `[capacity, ...]` each, and the trace if it is wanted."""
-        plan, operands, width = self.plan, self.operands, self.width
+        plan, operands, width, window = self.plan, self.operands, self.width, self.buffers.window
 
         def finish(node: tf.Tensor, inputs: Tensors, received: Tensors, stored: Any) -> Any:
             state = self.equations.update(operands.weights, inputs, received)
@@ -136,7 +136,7 @@ class Sweep:
             return node + width, finish(node, inputs, nothing, stored)
 
         def inner_step(node: Any, edge: Any, count: Any, carry: Any, stored: Any, kept: Any) -> Any:
-            tile = next_tile(plan, node, edge)
+            tile = next_tile(plan, node, edge, window)
             inputs = take_all(operands.inputs, window(plan.rows, node, width))
             child, lane, edge_rows, valid = self._edges(tile)
             messages = self.equations.message(
@@ -185,6 +185,7 @@ class Sweep:
     def backward(self, trace: Trace, of_states: Tensors) -> Gradients:
         """Returns the gradients, given those of the states. Unused operands get `None`."""
         plan, operands, width, buffers = self.plan, self.operands, self.width, self.buffers
+        window = buffers.window
         send_back = [tf.transpose(kernel) for kernel in operands.send]
         receive_back = [tf.transpose(kernel) for kernel in operands.receive]
         states = len(of_states)
@@ -201,8 +202,13 @@ class Sweep:
                     )
             return sums._replace(**{field: totals})
 
-        def unfinish(node: Any, end: Any, inputs: Any, received: Any, sums: Gradients) -> Any:
-            seen = [buffers.read(total, node, width) for total in sums.visible]
+        def tile_at(index: tf.Tensor) -> Tile:
+            return Tile(*tf.unstack(window(trace.tiles[0], tf.maximum(index, 0), 1)[0], 4))
+
+        def seen_from(node: tf.Tensor, sums: Gradients) -> Tensors:
+            return [buffers.read(total, node, width) for total in sums.visible]
+
+        def unfinish(node: Any, end: Any, inputs: Any, received: Any, seen: Tensors) -> Any:
             for kernel in send_back:
                 seen = [seen[0] + dot(seen[states], kernel), *seen[1:states]]
             for mask in operands.mask:
@@ -211,13 +217,13 @@ class Sweep:
             arguments = (operands.weights, inputs, received)
             return _pull_back(self.equations.update, arguments, of_state)
 
-        def inner_step(count: tf.Tensor, carry: Tensors, sums: Gradients) -> Any:
-            tile = Tile(*tf.unstack(window(trace.tiles[0], count - 1, 1)[0]))
+        def inner_step(count: tf.Tensor, carry: Tensors, seen: Tensors, sums: Gradients) -> Any:
+            tile = tile_at(count - 1)
             rows = window(plan.rows, tile.node, width)
             inputs = take_all(operands.inputs, rows)
             received = [window(part, tile.node, width) for part in trace.received]
             of_weights, of_inputs, of_sums = unfinish(
-                tile.node, tile.next_node, inputs, received, sums
+                tile.node, tile.next_node, inputs, received, seen
             )
             of_sums = [
                 tf.zeros_like(part) if gradient is None else gradient
@@ -254,13 +260,16 @@ class Sweep:
                 sums = gather_into(sums, "inputs", rows, gradients)
             for gradients in (of_weights, more_weights):
                 sums = gather_into(sums, "weights", None, gradients)
-            return count - 1, [gradient[:1] for gradient in of_sums], sums
+            # Reading ahead, after the additions, leaves XLA no reason to copy the buffers.
+            seen = seen_from(tile_at(count - 2).node, sums)
+            return count - 1, [gradient[:1] for gradient in of_sums], seen, sums
 
         def leaf_step(node: tf.Tensor, sums: Gradients) -> Any:
             rows = window(plan.rows, node, width)
             inputs = take_all(operands.inputs, rows)
             nothing = self._zeros(width, self.received_shapes)
-            of_weights, of_inputs, _ = unfinish(node, plan.leaves, inputs, nothing, sums)
+            seen = seen_from(node, sums)
+            of_weights, of_inputs, _ = unfinish(node, plan.leaves, inputs, nothing, seen)
             sums = gather_into(sums, "weights", None, of_weights)
             return node + width, gather_into(sums, "inputs", rows, of_inputs)
 
@@ -275,7 +284,8 @@ class Sweep:
             product=self._zeros(self.capacity, self.received_shapes[: len(operands.receive)]),
         )
         carry = self._zeros(1, self.sum_shapes)
-        _, _, sums = _loop(lambda count, *_: count > 0, inner_step, trace.count, carry, sums)
+        seen = seen_from(tile_at(trace.count - 1).node, sums)
+        *_, sums = _loop(lambda count, *_: count > 0, inner_step, trace.count, carry, seen, sums)
         _, sums = _loop(lambda node, _: node < plan.leaves, leaf_step, tf.constant(0), sums)
 
         def closed(field: str, close: Callable[[Any], tf.Tensor]) -> list[Any]:
@@ -294,7 +304,7 @@ class Sweep:
         """The state as parents see it: dropped out, and followed by the send kernel's product."""
         first = state[0]
         if self.operands.mask and node is not None:
-            first *= window(self.operands.mask[0], node, self.width)
+            first *= self.buffers.window(self.operands.mask[0], node, self.width)
         return [first, *state[1:], *(dot(first, kernel) for kernel in self.operands.send)]
 
     def _receive(self, sums: Tensors) -> Tensors:
@@ -303,7 +313,7 @@ class Sweep:
 
     def _edges(self, tile: Tile) -> tuple[tf.Tensor, ...]:
         """Each edge slot's child, parent's lane and edge row, and whether it is the tile's."""
-        plan, slots = self.plan, 2 * self.width
+        plan, slots, window = self.plan, 2 * self.width, self.buffers.window
         valid = tile.edge + tf.range(slots) < tile.next_edge
         lane = tf.where(valid, window(plan.parent, tile.edge, slots) - tile.node, 0)
         child = window(plan.child, tile.edge, slots)

@@ -10,7 +10,7 @@ from tf_mtree.cells.base import Cell
 from tf_mtree.engine.graph import Graph, take
 from tf_mtree.engine.levels import edge_positions, lowest_descendants
 from tf_mtree.engine.runner import Runner
-from tf_mtree.engine.schedule import Plan, pad_rows, power_of_two, schedule
+from tf_mtree.engine.schedule import MIN_CAPACITY, Plan, pad_rows, power_of_two, schedule
 from tf_mtree.engine.sharing import share_subtrees
 from tf_mtree.engine.sweep import Operands, Tensors
 from tf_mtree.layers.forest import Forest, refuse
@@ -96,7 +96,7 @@ class Encoder:
 
         projected = cell.project(table)
         self.equations.projects_tuple = isinstance(projected, tuple | list)
-        table_capacity = power_of_two(tf.shape(table)[0])
+        table_capacity = power_of_two(tf.shape(table)[0], MIN_CAPACITY // 2)
         edges = _listed(edge_table)
         if cell.edge_input == "features":
             edges = [pad_rows(part, power_of_two(forest.size)) for part in edges]

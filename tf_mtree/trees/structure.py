@@ -8,11 +8,16 @@ Edge = tuple[int, int, str]
 
 
 class NodeError(InputError):
-    """A fault at one node, which a reader can turn into the node's line."""
+    """A fault at one node. `cause` has a `{}` for each of `indices`, of which that is the first."""
 
-    def __init__(self, cause: str, node: int) -> None:
-        super().__init__(cause)
-        self.node = node
+    def __init__(self, cause: str, *indices: int) -> None:
+        self._template, self._indices = cause, indices
+        self.node = indices[0]
+        super().__init__(self.counted_from(0))
+
+    def counted_from(self, first: int) -> str:
+        """The cause, for a file format whose first node is `first`."""
+        return self._template.format(*(index + first for index in self._indices))
 
 
 def check_parents(parents: Sequence[int]) -> None:
@@ -20,22 +25,16 @@ def check_parents(parents: Sequence[int]) -> None:
     size = len(parents)
     if min(parents) < -1 or max(parents) >= size:
         node = next(i for i, parent in enumerate(parents) if not -1 <= parent < size)
-        raise NodeError(
-            f"node {node} has parent {parents[node]}, which is out of range. "
-            f"Use 0 to {size - 1}, or -1 for the root.",
-            node,
-        )
+        cause = "node {} has parent {}, which is out of range. Use {} to {}, or {} for the root."
+        raise NodeError(cause, node, parents[node], 0, size - 1, -1)
     roots = parents.count(-1)
     if roots == 0:
-        raise NodeError("the tree has no root. Give exactly one node the parent -1.", 0)
+        cause = "the tree has no root, so it has a cycle. Give exactly one node the parent {1}."
+        raise NodeError(cause, 0, -1)
     if roots > 1:
         first = parents.index(-1)
-        second = parents.index(-1, first + 1)
-        raise NodeError(
-            f"the tree has several roots (nodes {first} and {second}). "
-            "Attach all but one to a parent, or split the tree.",
-            second,
-        )
+        cause = "the tree has several roots: nodes {1} and {0}. Give all but one a parent."
+        raise NodeError(cause, parents.index(-1, first + 1), first)
 
 
 def node_levels(parents: Sequence[int], extra_edges: Sequence[Edge] = ()) -> list[int]:
@@ -61,9 +60,7 @@ def node_levels(parents: Sequence[int], extra_edges: Sequence[Edge] = ()) -> lis
                     ready.append(parent)
     if len(ready) < size:
         node = _node_on_cycle(parents, extra_edges, waiting)
-        raise NodeError(
-            f"node {node} is its own ancestor (a cycle). Change a parent on that path.", node
-        )
+        raise NodeError("node {} is its own ancestor (a cycle). Change a parent on that path.", node)
     return levels
 
 

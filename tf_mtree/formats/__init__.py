@@ -1,0 +1,1 @@
+"""Streaming readers, one per file format, in plain Python."""

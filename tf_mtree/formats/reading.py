@@ -1,0 +1,164 @@
+"""`read`: any supported file as a stream of trees or pairs."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from tf_mtree.errors import InputError
+from tf_mtree.formats.amr import read_amr
+from tf_mtree.formats.brackets import read_brackets
+from tf_mtree.formats.conllu import read_conllu
+from tf_mtree.formats.detection import detect_format, is_content
+from tf_mtree.formats.formulas import read_logic
+from tf_mtree.formats.jsonl import read_jsonl
+from tf_mtree.formats.layout import is_layout, read_layout
+from tf_mtree.formats.parser import Parser
+from tf_mtree.formats.records import Options, Record, Unparsed, assemble, attempt, label_from_text
+from tf_mtree.formats.source import Line, PathLike, display_name, read_lines
+from tf_mtree.formats.table import read_table
+from tf_mtree.trees.tree import Example
+
+_SAMPLE_LINES = 30
+_PARSER_BATCH = 256
+
+
+def _read_text(lines: Iterable[Line], options: Options) -> Iterator[Record]:
+    for number, line in lines:
+        if line.strip():
+            yield Unparsed((line.strip(),), None, None, f"{options.name}:{number}")
+
+
+_READERS = {
+    "conllu": read_conllu,
+    "brackets": read_brackets,
+    "amr": read_amr,
+    "jsonl": read_jsonl,
+    "table": read_table,
+    "logic": read_logic,
+    "text": _read_text,
+}
+_ALIASES = {"conllx": "conllu", "conll": "conllu", "ptb": "brackets", "csv": "table", "tsv": "table"}
+FORMATS = (*_READERS, "layout", *_ALIASES)
+
+
+def read(
+    path: PathLike,
+    format: str | None = None,
+    *,
+    labels: PathLike | None = None,
+    columns: Sequence[str] = (),
+    label_column: str | None = None,
+    prefer_scores: bool = False,
+    constituency: bool = False,
+    variables: Sequence[str] | None = None,
+    encoding: str | None = None,
+    parser: Parser | None = None,
+    on_invalid: Callable[[InputError], object] | None = None,
+) -> Iterator[Example]:
+    """Yields the `Tree`s or `Pair`s of a file, in order, holding only a few at a time.
+
+    Args:
+        path: A file, plain or gzipped; a folder of parallel files; or `-` for standard input.
+        format: `conllu`, `brackets`, `amr`, `jsonl`, `table`, `logic`, `text` or `layout`.
+            By default it is found from the content.
+        labels: A file with one label a line, for the examples in order.
+        columns: The table column or JSON key with the tree or sentence; two for pairs.
+        label_column: The one with the label.
+        prefer_scores: Take a `score` column as the label even if there is a class column.
+        constituency: In the parallel layout, read the constituency parents.
+        variables: Read unlabelled lines as pairs of logic formulas over these variables.
+        encoding: For a file that is neither UTF-8 nor UTF-16 with a byte order mark.
+        parser: Makes trees of raw sentences.
+        on_invalid: Called with the error of each invalid example, which is then skipped.
+
+    Raises:
+        InputError: At the first invalid example, with its `FILE:LINE`.
+    """
+    if format is not None and format not in FORMATS:
+        raise InputError(f"the format {format!r} is unknown. Use one of {', '.join(FORMATS)}.")
+    columns = [columns] if isinstance(columns, str) else list(columns)
+    if len(columns) > 2:
+        raise InputError(f"{len(columns)} columns were named. Name one, or two for pairs.")
+    if format == "layout" or (format is None and is_layout(Path(path))):
+        records = read_layout(Path(path), constituency, encoding)
+    else:
+        options = Options(display_name(path), columns, label_column, prefer_scores, variables)
+        records = _file_records(read_lines(path, encoding), format, options)
+    if labels is not None:
+        records = _with_labels(records, labels, display_name(path), encoding)
+    for record in _parsed(records, parser):
+        if not isinstance(record, InputError):
+            yield record
+        elif on_invalid is None:
+            raise record
+        else:
+            on_invalid(record)
+
+
+def _file_records(lines: Iterator[Line], format: str | None, options: Options) -> Iterator[Record]:
+    head: list[Line] = []
+    if format is None:
+        content = 0
+        for line in lines:
+            head.append(line)
+            if (content := content + is_content(line[1])) == _SAMPLE_LINES:
+                break
+        try:
+            format = detect_format(head, options)
+        except InputError as error:
+            raise InputError(error.cause, f"{options.name}:1") from None
+    yield from _READERS[_ALIASES.get(format, format)](itertools.chain(head, lines), options)
+
+
+def _with_labels(
+    records: Iterator[Record], path: PathLike, name: str, encoding: str | None
+) -> Iterator[Record]:
+    lines = (line for line in read_lines(path, encoding) if line[1].strip())
+    advice = "Give one label for each example, with no header."
+    number = 0
+    for record, line in itertools.zip_longest(records, lines):
+        if line is None:
+            cause = f"the labels end here, but {name} has more examples. {advice}"
+            raise InputError(cause, f"{display_name(path)}:{number + 1}")
+        number, label = line[0], label_from_text(line[1])
+        if record is None:
+            cause = f"{name} has no example for this label. {advice}"
+            raise InputError(cause, f"{display_name(path)}:{number}")
+        if isinstance(record, Unparsed):
+            yield dataclasses.replace(record, label=label)
+        else:
+            yield record if isinstance(record, InputError) else record.replace(label=label)
+
+
+def _parsed(records: Iterator[Record], parser: Parser | None) -> Iterator[Example | InputError]:
+    for first in records:
+        if not isinstance(first, Unparsed):
+            yield first
+            continue
+        if parser is None:
+            raise InputError(
+                "this is raw text, not a tree in a known format. Parse it with `mtree parse`, "
+                "or pass `parser=Parser()` to `read`; or name the format with --format.",
+                first.source,
+            )
+        batch = [first, *itertools.islice(records, _PARSER_BATCH - 1)]
+        raw = [record for record in batch if isinstance(record, Unparsed)]
+        texts = [side for record in raw for side in record.sides if isinstance(side, str)]
+        try:
+            trees = dict(zip(texts, parser.try_parse(texts), strict=True))
+        except InputError as error:
+            raise InputError(error.cause, error.place or first.source) from None
+        for record in batch:
+            if isinstance(record, Unparsed):
+                record = attempt(record.source, _filled_in, record, trees)
+            assert not isinstance(record, Unparsed)
+            yield record
+
+
+def _filled_in(record: Unparsed, trees: dict) -> Record:
+    sides = [trees[side] if isinstance(side, str) else side for side in record.sides]
+    for side in sides:
+        if isinstance(side, InputError):
+            raise side
+    return assemble(sides, record.label, record.id, record.source)

@@ -1,0 +1,1 @@
+"""Fits, resumes, tunes and distributes models."""

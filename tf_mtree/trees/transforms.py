@@ -1,0 +1,114 @@
+"""Functions from a tree to another. Each keeps the label, id and source, and none recurses."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf_mtree.errors import InputError
+from tf_mtree.trees.tree import Tree
+
+__all__ = ["binarize", "chain", "collapse_unary", "drop_extra_edges", "map_tokens", "tags_as_relations"]
+
+
+def _rebuilt(
+    tree: Tree, origins: Sequence[int], parents: Sequence[int], relations: Sequence[str] | None
+) -> Tree:
+    """A tree whose node i is `tree`'s node `origins[i]`, or a blank one for -1."""
+
+    def carried(values: Any, blank: Any) -> list[Any] | None:
+        return None if values is None else [blank if old < 0 else values[old] for old in origins]
+
+    def vectors(values: np.ndarray | None) -> list[Any] | None:
+        return None if values is None else carried(values, np.zeros(values.shape[1]))
+
+    return tree.replace(
+        tokens=carried(tree.tokens, ""),
+        parents=parents,
+        relations=relations,
+        tags=carried(tree.tags, ""),
+        node_labels=carried(tree.node_labels, None),
+        features=vectors(tree.features),
+        edge_features=vectors(tree.edge_features),
+        extra_edges=(),
+    )
+
+
+def _named_relations(tree: Tree) -> list[str] | None:
+    """The relations, unless they are only positions, which have to be worked out anew."""
+    return None if tree.relations == tree.replace(relations=None).relations else list(tree.relations)
+
+
+def _require_plain(tree: Tree, action: str) -> None:
+    if tree.extra_edges:
+        cause = f"a tree with extra edges cannot be {action}. Call `drop_extra_edges` first."
+        raise InputError(cause, tree.source)
+
+
+def binarize(tree: Tree) -> Tree:
+    """Groups children from the left under new blank nodes, until none has more than two.
+
+    >>> binarize(Tree(["a", "b", "c", "+"], [3, 3, 3, -1])).parents
+    (4, 4, 3, -1, 3)
+    """
+    _require_plain(tree, "binarised")
+    parents = list(tree.parents)
+    for node, children in enumerate(tree.children()):
+        above = node
+        for child in reversed(children[2:]):
+            parents[child] = above
+            parents.append(above)
+            above = len(parents) - 1
+        for child in children[:2]:
+            parents[child] = above
+    added = len(parents) - len(tree)
+    if not added:
+        return tree
+    named = _named_relations(tree)
+    return _rebuilt(tree, [*range(len(tree)), *[-1] * added], parents, named and named + ["@"] * added)
+
+
+def collapse_unary(tree: Tree) -> Tree:
+    """Replaces each node that has no word and one child with that child."""
+    _require_plain(tree, "collapsed")
+    children, parents = tree.children(), list(tree.parents)
+    named = _named_relations(tree)
+    kept = []
+    for node in sorted(range(len(tree)), key=lambda node: -tree.levels[node]):
+        if len(children[node]) == 1 and not tree.tokens[node]:
+            parents[children[node][0]] = parents[node]
+            if named:
+                named[children[node][0]] = named[node]
+        else:
+            kept.append(node)
+    kept.sort()
+    index = {old: new for new, old in enumerate(kept)} | {-1: -1}
+    relations = named and [named[node] for node in kept]
+    return _rebuilt(tree, kept, [index[parents[node]] for node in kept], relations)
+
+
+def chain(tree: Tree) -> Tree:
+    """The words as a sequence: each is the child of the next, and the last is the root.
+
+    >>> chain(Tree(["a", "b", ""], [2, 2, -1])).parents
+    (1, -1)
+    """
+    words = [node for node, token in enumerate(tree.tokens) if token] or list(range(len(tree)))
+    return _rebuilt(tree, words, [*range(1, len(words)), -1], None)
+
+
+def drop_extra_edges(tree: Tree) -> Tree:
+    """Makes a DAG a tree, by leaving each node its first parent only."""
+    return tree.replace(extra_edges=())
+
+
+def map_tokens(tree: Tree, function: Callable[[str], str]) -> Tree:
+    """Applies `function`, such as `str.lower`, to every word."""
+    return tree.replace(tokens=[token and function(token) for token in tree.tokens])
+
+
+def tags_as_relations(tree: Tree) -> Tree:
+    """Names each edge after its child's tag, so that a cell can tell phrase types apart."""
+    if tree.tags is None:
+        raise InputError("the tree has no tags. Read it from a file that has them.", tree.source)
+    return tree.replace(relations=tree.tags)
