@@ -4,10 +4,11 @@ Names are imported on first use, so that reading and converting trees never load
 """
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.registration import register_with_keras
+from tf_mtree.trees import transforms
 from tf_mtree.trees.tree import Pair, Tree
 from tf_mtree.version import __version__
 
@@ -15,16 +16,78 @@ if TYPE_CHECKING:
     from tf_mtree import cells, layers
     from tf_mtree.data.layout import Input
     from tf_mtree.data.pipeline import dataset
+    from tf_mtree.data.records import read_records, write_records
+    from tf_mtree.formats.amr import from_penman
+    from tf_mtree.formats.parser import Parser, from_stanza
+    from tf_mtree.formats.reading import read
+    from tf_mtree.formats.vectors import read_vectors
+    from tf_mtree.serving.client import Client
+    from tf_mtree.serving.exporting import export
+    from tf_mtree.tasks import propositions as logic
+    from tf_mtree.training.distributed import DistributedFit
+    from tf_mtree.training.hypermodel import HyperModel
+    from tf_mtree.training.run import Run
+    from tf_mtree.training.train import train
+    from tf_mtree.training.tune import tune
 
-_MODULES = {"cells": "cells", "layers": "layers"}
-_NAMES = {"Input": "data.layout", "dataset": "data.pipeline"}
+_MODULES = {"cells": "cells", "layers": "layers", "logic": "tasks.propositions"}
+_HOMES = {
+    "Client": "serving.client",
+    "DistributedFit": "training.distributed",
+    "HyperModel": "training.hypermodel",
+    "Input": "data.layout",
+    "Parser": "formats.parser",
+    "Run": "training.run",
+    "dataset": "data.pipeline",
+    "export": "serving.exporting",
+    "from_penman": "formats.amr",
+    "from_stanza": "formats.parser",
+    "read": "formats.reading",
+    "read_records": "data.records",
+    "read_vectors": "formats.vectors",
+    "train": "training.train",
+    "tune": "training.tune",
+    "write_records": "data.records",
+}
 
-__all__ = ["Input", "InputError", "Pair", "Tree", "__version__", "cells", "dataset", "layers"]
+__all__ = [
+    "Client",
+    "DistributedFit",
+    "HyperModel",
+    "Input",
+    "InputError",
+    "Pair",
+    "Parser",
+    "Run",
+    "Tree",
+    "__version__",
+    "cells",
+    "dataset",
+    "export",
+    "from_penman",
+    "from_stanza",
+    "layers",
+    "logic",
+    "read",
+    "read_records",
+    "read_vectors",
+    "train",
+    "transforms",
+    "tune",
+    "write_records",
+]
 
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return importlib.import_module(f"{__name__}.{_MODULES[name]}")
-    if name in _NAMES:
-        return getattr(importlib.import_module(f"{__name__}.{_NAMES[name]}"), name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+register_with_keras()

@@ -91,6 +91,17 @@ class Packed:
                 self._numbers = tf.constant(np.append(numbers, 0).astype(targets.dtype))
                 self._weights = tf.constant(np.append(weights, 0).astype("float32"))
 
+    def arrays(self) -> list[np.ndarray]:
+        """All the content, as numbers."""
+        text = np.frombuffer(b"\0".join(self._strings.numpy()), np.uint8)
+        tensors = [*self._columns.values(), *self._counts.values()]
+        tensors += [self._numbers, self._weights] if self.targets else []
+        return [text, *(tensor.numpy() for tensor in tensors)]
+
+    def truth(self) -> tuple[np.ndarray, np.ndarray]:
+        """The targets end to end, and which of them are given."""
+        return self._numbers.numpy()[:-1], self._weights.numpy()[:-1] > 0
+
     def batch(self, indices: tf.Tensor, padded: bool) -> Any:
         """Returns the examples at `indices`, with their targets if there are any."""
         sides = len(self.layout.prefixes())

@@ -1,0 +1,1 @@
+"""Classifiers and regressors built from the layers."""

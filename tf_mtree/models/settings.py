@@ -1,0 +1,104 @@
+"""Everything that a recipe decides about a model and its training."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from tf_mtree.errors import InputError
+
+CHILD_SUM_CELLS = ("multiplicative", "child-sum", "additive", "full")
+ORDERED_CELLS = ("tree-rnn", "tree-rntn", "nary-lstm")
+BASELINES = ("lstm", "bag-of-words")
+OPTIMIZERS = ("adam", "adagrad", "adadelta", "sgd")
+
+_CHOICES = {
+    "cell": CHILD_SUM_CELLS + ORDERED_CELLS + BASELINES,
+    "state": ("h", "c"),
+    "readout": ("root", "max", "mean"),
+    "comparison": ("matching", "similarity", "tensor"),
+    "optimizer": OPTIMIZERS,
+    "embedding_optimizer": OPTIMIZERS,
+}
+_AT_LEAST_ONE = ("units", "relation_size", "embedding_size", "arity", "batch_size", "epochs")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The fields are described in docs/training.md."""
+
+    cell: str = "multiplicative"
+    units: int = 150
+    relation_size: int = 100
+    embedding_size: int = 300
+    arity: int = 2
+    word_lstm: int = 0
+    top_down: bool = False
+    state: str = "h"
+    readout: str = "root"
+    comparison: str = "matching"
+    hidden: int = 50
+    worlds: int = 0
+    supervise_nodes: bool = False
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+    recurrent_dropout: float = 0.0
+    optimizer: str = "adam"
+    learning_rate: float = 1e-3
+    decay_epochs: int = 0
+    l2: float = 0.0
+    clip_norm: float = 0.0
+    tune_vectors: bool = False
+    embedding_optimizer: str = "adam"
+    embedding_scale: float = 1.0
+    batch_size: int = 25
+    max_nodes: int = 65_536
+    epochs: int = 10
+    patience: int = 0
+    xla: bool = True
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            allowed = _allowed(name, value, type(field.default))
+            if allowed:
+                raise InputError(f"{name} cannot be {value!r}. Give {allowed}.")
+
+    def changed(self, changes: Mapping[str, Any]) -> "Settings":
+        """A copy with `changes`, whose values may be text as typed on the command line."""
+        kinds = {field.name: type(field.default) for field in fields(self)}
+        values = {}
+        for name, value in changes.items():
+            name = name.replace("-", "_")
+            if name not in kinds:
+                close = difflib.get_close_matches(name, kinds) or kinds
+                raise InputError(f"there is no setting {name!r}. Try {', '.join(close)}.")
+            values[name] = _typed(value, kinds[name]) if isinstance(value, str) else value
+        if "epochs" in values:
+            # Exactly that many, with any decay stretched over them.
+            values = {"patience": 0, "decay_epochs": self.decay_epochs and values["epochs"]} | values
+        return replace(self, **values)
+
+
+def _typed(text: str, kind: type) -> Any:
+    if kind is bool:
+        return {"true": True, "false": False}.get(text.lower(), text)
+    try:
+        return kind(text)
+    except ValueError:
+        return text
+
+
+def _allowed(name: str, value: Any, kind: type) -> str:
+    """What to give in place of `value`; empty if it will do."""
+    if name in _CHOICES:
+        return "" if value in _CHOICES[name] else f"one of {', '.join(_CHOICES[name])}"
+    if kind is bool:
+        return "" if isinstance(value, bool) else "true or false"
+    if kind is int:
+        least = int(name in _AT_LEAST_ONE)
+        return "" if isinstance(value, int) and value >= least else f"a whole number from {least}"
+    limit = 1 if name.endswith("dropout") else math.inf
+    fits = isinstance(value, int | float) and 0 <= value < limit
+    return "" if fits else "a number from 0" + (" to below 1" if limit == 1 else "")

@@ -1,0 +1,47 @@
+"""Reads a user's files the way a job says."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tf_mtree.errors import InputError
+from tf_mtree.formats.reading import read
+from tf_mtree.formats.source import PathLike, display_name
+from tf_mtree.trees.tree import Example
+
+log = logging.getLogger(__name__)
+
+_MOST_SHOWN = 10
+
+
+class Skipper:
+    """Reports and counts the examples that are skipped, or refuses them if none may be."""
+
+    def __init__(self, allowed: bool) -> None:
+        self.allowed = allowed
+        self.count = 0
+
+    def __call__(self, error: InputError) -> None:
+        if not self.allowed:
+            raise error
+        self.count += 1
+        if self.count <= _MOST_SHOWN:
+            log.warning(f"Skipped {error}")
+
+    def report(self, path: PathLike) -> None:
+        """Says how many there were."""
+        if self.count:
+            plural = "s" if self.count > 1 else ""
+            log.warning(f"{display_name(path)}: skipped {self.count:,} invalid example{plural}.")
+
+
+def read_file(path: PathLike, skip: Skipper, **options: Any) -> Iterator[Example]:
+    """`read`, which also takes a folder of TFRecords, and reports what was skipped."""
+    if (Path(path) / "records.json").is_file():
+        from tf_mtree.data.records import decode_records
+
+        yield from decode_records(path)
+    else:
+        yield from read(path, on_invalid=skip, **options)
+    skip.report(path)

@@ -1,0 +1,79 @@
+"""What every task has."""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from tf_mtree.errors import InputError
+from tf_mtree.models.settings import Settings
+from tf_mtree.models.target import Target
+from tf_mtree.tasks.job import Job
+from tf_mtree.trees import transforms
+from tf_mtree.trees.tree import Example, Tree
+
+SPLITS = ("train", "dev", "test")
+T = TypeVar("T")
+
+
+@dataclass
+class Corpus:
+    """The examples of each split. `test` may be empty."""
+
+    train: list[Example]
+    dev: list[Example]
+    test: list[Example]
+    target: Target
+    parsed: bool = False  # Whether stanza made any of the trees.
+
+
+def _sentence_shape(tree: Tree, structure: str) -> Tree:
+    return transforms.chain(tree) if structure == "sequence" else tree
+
+
+@dataclass(frozen=True)
+class Task:
+    """A corpus with its recipes.
+
+    Attributes:
+        load: Reads the corpus.
+        recipes: Each gives the settings for a job and a cell.
+        objective: The dev metric that picks the best epoch and trial.
+        structures: The trees that it can run on.
+        shape: Turns a tree as read into the job's structure.
+        relabel: Turns a label of the corpus's files into the task's; `None` drops the example.
+        group: Puts an example in a bin, for `by_size`.
+    """
+
+    load: Callable[[Job], Corpus]
+    recipes: Mapping[str, Callable[[Job, str], Settings]]
+    objective: str = "accuracy"
+    structures: Sequence[str] = field(default=("dependency", "constituency", "amr", "sequence"))
+    shape: Callable[[Tree, str], Tree] = _sentence_shape
+    relabel: Callable[[Example], Example | None] = lambda example: example
+    group: Callable[[Example], int] | None = None
+
+
+def hold_out(items: Sequence[T], share: float) -> tuple[list[T], list[T]]:
+    """Splits off a share, at least one. It is the same for every seed, so runs compare."""
+    held = set(random.Random(0).sample(range(len(items)), max(1, round(share * len(items)))))
+    kept = [item for i, item in enumerate(items) if i not in held]
+    return kept, [items[i] for i in sorted(held)]
+
+
+def corpus_folder(job: Job, holding: str) -> Path:
+    """The `--data` folder; `holding` says what belongs in it."""
+    if job.data is None:
+        raise InputError(f"{job.task} needs its corpus. Give --data, a folder with {holding}.")
+    if not Path(job.data).is_dir():
+        raise InputError(f"this is not a folder. Give one with {holding}.", job.data)
+    return Path(job.data)
+
+
+def require_count(items: Sequence[T], count: int, path: Path, other: Path) -> Sequence[T]:
+    """Refuses a file that is not as long as the one it goes with."""
+    if len(items) != count:
+        cause = f"it has {len(items):,} entries but {other} has {count:,}. Is one cut off?"
+        raise InputError(cause, str(path))
+    return items

@@ -1,0 +1,87 @@
+"""Training on several devices or workers.
+
+Keras' `fit` takes no ragged input under a strategy, fails under the multi-worker one, and
+weights replicas equally even when the last batch splits unevenly. This loop does none of that.
+"""
+
+import os
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_mtree.errors import InputError
+
+STRATEGIES = ("mirrored", "multi-worker")
+
+
+def make_strategy(name: str) -> tf.distribute.Strategy:
+    """Call it before TensorFlow has run any op."""
+    if name not in STRATEGIES:
+        raise InputError(f"there is no strategy {name!r}. Use {' or '.join(STRATEGIES)}.")
+    if name == "mirrored":
+        devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+        return tf.distribute.MirroredStrategy([device.name for device in devices])
+    if not os.environ.get("TF_CONFIG"):
+        raise InputError("multi-worker needs the cluster. Set TF_CONFIG on every worker.")
+    try:
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    except (ValueError, KeyError) as error:
+        raise InputError(f"it describes no cluster ({error}). Mend it.", "TF_CONFIG") from None
+
+
+def is_chief(strategy: tf.distribute.Strategy) -> bool:
+    """Whether this is the one process that writes."""
+    return bool(strategy.extended.should_checkpoint)
+
+
+class DistributedFit:
+    """Trains a compiled model, built under `strategy.scope()`, on global batches.
+
+    Each step equals one device's step on the same global batch, however that splits.
+
+    Args:
+        model: Compiled with an optimizer and one loss.
+        strategy: A mirrored or multi-worker strategy.
+    """
+
+    def __init__(self, model: keras.Model, strategy: tf.distribute.Strategy) -> None:
+        self._model, self._strategy = model, strategy
+        self._loss = keras.losses.get(model.loss)
+        with strategy.scope():
+            if not model.optimizer.built:
+                model.optimizer.build(model.trainable_weights)
+        self._step = tf.function(self._global_step, reduce_retracing=True, autograph=False)
+
+    def epoch(self, dataset: tf.data.Dataset) -> float:
+        """Makes one pass over `(batch, labels)` or `(batch, labels, weights)`; returns the loss.
+
+        Every worker must pass the same dataset, with the same seed if it shuffles.
+        """
+        options = tf.data.Options()
+        if dataset.options().experimental_distribute.auto_shard_policy.name == "AUTO":
+            policy = tf.data.experimental.AutoShardPolicy.DATA
+            options.experimental_distribute.auto_shard_policy = policy
+        shared = self._strategy.experimental_distribute_dataset(dataset.with_options(options))
+        losses = [float(self._step(batch)) for batch in shared]
+        return sum(losses) / len(losses)
+
+    def _global_step(self, batch: Any) -> tf.Tensor:
+        return self._strategy.reduce("SUM", self._strategy.run(self._replica_step, (batch,)), None)
+
+    @tf.autograph.experimental.do_not_convert
+    def _replica_step(self, batch: Any) -> tf.Tensor:
+        model, replica = self._model, tf.distribute.get_replica_context()
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
+        with tf.GradientTape() as tape:
+            # A loss object's `call` gives the losses before their mean.
+            losses = getattr(self._loss, "call", self._loss)(y, model(x, training=True))
+            weights = tf.ones_like(losses) if weights is None else weights
+            by_weight = getattr(self._loss, "reduction", "") == "mean_with_sample_weight"
+            count = tf.reduce_sum(weights if by_weight else tf.ones_like(losses))
+            total = replica.all_reduce("SUM", tf.stop_gradient(count))
+            loss = tf.math.divide_no_nan(tf.reduce_sum(losses * weights), total)
+            loss += sum(model.losses) / replica.num_replicas_in_sync
+        gradients = tape.gradient(loss, model.trainable_weights)
+        model.optimizer.apply(gradients, model.trainable_weights)
+        return loss
