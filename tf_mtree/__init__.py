@@ -14,7 +14,7 @@ from tf_mtree.version import __version__
 
 if TYPE_CHECKING:
     from tf_mtree import cells, layers
-    from tf_mtree.data.layout import Input
+    from tf_mtree.data.inputs import Input
     from tf_mtree.data.pipeline import dataset
     from tf_mtree.data.records import read_records, write_records
     from tf_mtree.formats.amr import from_penman
@@ -35,7 +35,7 @@ _HOMES = {
     "Client": "serving.client",
     "DistributedFit": "training.distributed",
     "HyperModel": "training.hypermodel",
-    "Input": "data.layout",
+    "Input": "data.inputs",
     "Parser": "formats.parser",
     "Run": "training.run",
     "dataset": "data.pipeline",

@@ -1,12 +1,11 @@
 """Which tensors a batch of trees has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import keras
-
 from tf_mtree.errors import InputError
-from tf_mtree.trees.tree import Example, Pair, trees_of
+from tf_mtree.trees.tree import Example, Pair, Tree, trees_of
 
 SIDES = ("a", "b")
 
@@ -83,37 +82,17 @@ class Layout:
                     raise InputError(f"the tree has {has} {name}. Give {needs}.", place)
 
 
-def Input(
-    *,
-    pair: bool = False,
-    features: int | None = None,
-    edge_features: int | None = None,
-    extra_edges: bool = False,
-    prefix: str = "",
-) -> dict[str, Any]:
-    """Returns the `keras.Input`s for the batches of `dataset`, ragged or padded.
-
-    Args:
-        pair: Whether examples are pairs. The result then has the keys `a` and `b`.
-        features: The size of the trees' `features`, if they have them.
-        edge_features: The size of the trees' `edge_features`, if they have them.
-        extra_edges: Whether any tree has `extra_edges`.
-        prefix: Put before the inputs' names, for a model with several tree inputs.
-    """
-    layout = Layout(pair, features, edge_features, extra_edges)
-
-    def side(start: str) -> dict[str, Any]:
-        inputs = {
-            name: keras.Input(
-                (None, *field.inner),
-                dtype=field.dtype,
-                name=start + name,
-                optional=name == "levels",
-            )
-            for name, field in layout.fields().items()
-        }
-        for name in layout.counts():
-            inputs[name] = keras.Input((), dtype="int32", name=start + name)
-        return inputs
-
-    return layout.nest([side(prefix + start) for start in layout.prefixes()])
+def tree_columns(tree: Tree) -> dict[str, Sequence[Any]]:
+    """A tree's values for every field that a layout can have, each flattened."""
+    columns: dict[str, Any] = {
+        "tokens": tree.tokens,
+        "parents": tree.parents,
+        "relations": tree.relations,
+        "levels": tree.levels,
+        "extra_edges": [node for edge in tree.extra_edges for node in edge[:2]],
+        "extra_relations": [edge[2] for edge in tree.extra_edges],
+    }
+    for name in ("features", "edge_features"):
+        if (vectors := getattr(tree, name)) is not None:
+            columns[name] = vectors.ravel().tolist()
+    return columns

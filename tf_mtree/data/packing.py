@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -10,26 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.layout import Field, Layout
+from tf_mtree.data.layout import Field, Layout, tree_columns
 from tf_mtree.data.targets import Targets
 from tf_mtree.errors import InputError
-from tf_mtree.trees.tree import Example, Tree, place_of, trees_of
-
-
-def tree_columns(tree: Tree) -> dict[str, Sequence[Any]]:
-    """A tree's values for every field that a layout can have, each flattened."""
-    columns: dict[str, Any] = {
-        "tokens": tree.tokens,
-        "parents": tree.parents,
-        "relations": tree.relations,
-        "levels": tree.levels,
-        "extra_edges": [node for edge in tree.extra_edges for node in edge[:2]],
-        "extra_relations": [edge[2] for edge in tree.extra_edges],
-    }
-    for name in ("features", "edge_features"):
-        if (vectors := getattr(tree, name)) is not None:
-            columns[name] = vectors.ravel().tolist()
-    return columns
+from tf_mtree.trees.tree import Example, place_of, trees_of
 
 
 class Packed:
@@ -57,7 +41,9 @@ class Packed:
             layout = layout or Layout.of(example)
             if not fields:
                 fields = replace(layout, extra_edges=True).fields()
-                columns = {k: array("f" if f.dtype == "float32" else "i") for k, f in fields.items()}
+                columns = {
+                    k: array("f" if f.dtype == "float32" else "i") for k, f in fields.items()
+                }
             place = place_of(example, position)
             layout.check(example, place)
             for tree in trees_of(example):

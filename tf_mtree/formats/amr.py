@@ -107,7 +107,9 @@ def _chunk_tree(chunk: Chunk, name: str) -> Tree:
         top = next(iter(penman.iterparse(chunk.text.split("\n")))).node
     except penman.DecodeError as error:
         place = f"{name}:{chunk.line + max(error.lineno or 1, 1) - 1}" if name else ""
-        raise InputError(f"this is not PENMAN notation ({error.message}). Mend it.", place) from None
+        raise InputError(
+            f"this is not PENMAN notation ({error.message}). Mend it.", place
+        ) from None
     return _from_nodes(top, source=f"{name}:{chunk.line}" if name else "", **noted(chunk.notes))
 
 

@@ -13,12 +13,18 @@ from tf_mtree.trees.tree import Tree
 
 # In order of preference. Names are compared without case, spaces or punctuation.
 _INPUTS = [
-    names.split()
-    for names in (
-        "sentence1binaryparse sentence2binaryparse, sentence1parse sentence2parse, treea treeb, "
-        "tree1 tree2, a b, sentencea sentenceb, sentence1 sentence2, texta textb, text1 text2, "
-        "premise hypothesis, question1 question2, tree, parse, amr, text, sentence"
-    ).split(",")
+    ["sentence1binaryparse", "sentence2binaryparse"],
+    ["sentence1parse", "sentence2parse"],
+    ["treea", "treeb"],
+    ["tree1", "tree2"],
+    ["a", "b"],
+    ["sentencea", "sentenceb"],
+    ["sentence1", "sentence2"],
+    ["texta", "textb"],
+    ["text1", "text2"],
+    ["premise", "hypothesis"],
+    ["question1", "question2"],
+    *([name] for name in ("tree", "parse", "amr", "text", "sentence")),
 ]
 _CLASSES = ["label", "goldlabel", "class", "target", "sentiment"]
 _CLASSES += ["entailmentjudgment", "entailmentlabel"]

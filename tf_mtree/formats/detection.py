@@ -22,8 +22,10 @@ def is_content(line: str) -> bool:
 def _is_conllu(line: str) -> bool:
     columns = columns_of(line)
     spaced = len(columns) == 10 and columns[6].isdigit()
-    return len(columns) >= 8 and columns[0].strip().split("-")[0][:1].isdigit() and (
-        spaced or ("\t" in line and bool(_FIRST_ID.fullmatch(columns[0].strip())))
+    return (
+        len(columns) >= 8
+        and columns[0].strip().split("-")[0][:1].isdigit()
+        and (spaced or ("\t" in line and bool(_FIRST_ID.fullmatch(columns[0].strip()))))
     )
 
 

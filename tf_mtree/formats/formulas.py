@@ -91,7 +91,9 @@ def parse_formula(text: str, variables: Iterable[str] | None = None) -> Tree:
             groups.append(_Group(column, is_half=True))
         elif complete:
             if word not in ("and", "or"):
-                cause = "this `)` closes nothing." if token == ")" else "expected `and` or `or` here."
+                cause = (
+                    "this `)` closes nothing." if token == ")" else "expected `and` or `or` here."
+                )
                 raise _marked(text, column, cause)
             if group.is_half:
                 raise _marked(text, column, "expected `)` here.")

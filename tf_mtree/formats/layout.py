@@ -26,7 +26,9 @@ def _unzipped(path: Path) -> Path:
 def is_layout(path: Path) -> bool:
     """Whether this is a folder of parallel files, or one of them."""
     plain = _unzipped(path)
-    return path.is_dir() or plain.suffix in _SUFFIXES or plain.name in ("parents.txt", "dparents.txt")
+    return (
+        path.is_dir() or plain.suffix in _SUFFIXES or plain.name in ("parents.txt", "dparents.txt")
+    )
 
 
 def _existing(path: Path) -> Path:
@@ -71,7 +73,9 @@ def _tree(lines: dict[str, tuple[str, str]], constituency: bool) -> Tree:
         if len(values) != len(parents):
             cause = f"{len(values)} {role} do not fit the {len(parents)} parents at {place}."
             raise InputError(f"{cause} Check that the files line up.", lines[role][0])
-    labels = [None if entry == "#" else label_from_text(entry) for entry in entries.get("labels", ())]
+    labels = [
+        None if entry == "#" else label_from_text(entry) for entry in entries.get("labels", ())
+    ]
     try:
         return Tree(
             tokens,
@@ -95,7 +99,9 @@ def read_layout(path: Path, constituency: bool, encoding: str | None) -> Iterato
     else:
         path = _unzipped(path)
         constituency = constituency or path.suffix == ".cparents" or path.name == "parents.txt"
-        tokens = [path.with_name("sents.toks") if path.suffix == ".txt" else path.with_suffix(".toks")]
+        tokens = [
+            path.with_name("sents.toks") if path.suffix == ".txt" else path.with_suffix(".toks")
+        ]
     sides = [_tree_files(found, constituency) for found in tokens]
     extras = {name: path / name for name in ("sim.txt", "id.txt") if len(sides) == 2}
     groups = [*sides, {name: extra for name, extra in extras.items() if extra.exists()}]

@@ -18,7 +18,9 @@ class Chunk(NamedTuple):
     notes: dict[str, str]
 
 
-def chunks(lines: Iterable[Line], name: str, marks: re.Pattern[str]) -> Iterator[Chunk | InputError]:
+def chunks(
+    lines: Iterable[Line], name: str, marks: re.Pattern[str]
+) -> Iterator[Chunk | InputError]:
     """Yields the chunks. `marks` matches brackets, and whatever may hide one.
 
     A `(` in the first column always starts a chunk, so one missing `)` spoils one chunk only.

@@ -38,7 +38,13 @@ _READERS = {
     "logic": read_logic,
     "text": _read_text,
 }
-_ALIASES = {"conllx": "conllu", "conll": "conllu", "ptb": "brackets", "csv": "table", "tsv": "table"}
+_ALIASES = {
+    "conllx": "conllu",
+    "conll": "conllu",
+    "ptb": "brackets",
+    "csv": "table",
+    "tsv": "table",
+}
 FORMATS = (*_READERS, "layout", *_ALIASES)
 
 

@@ -29,7 +29,9 @@ def display_name(path: PathLike) -> str:
 
 
 def _unpacked(path: PathLike, stack: contextlib.ExitStack) -> Any:
-    stream: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))
+    stream: Any = sys.stdin.buffer
+    if str(path) != "-":
+        stream = stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
     magic = stream.peek(4)
     if magic.startswith(b"\x1f\x8b"):
         return stack.enter_context(gzip.open(stream))

@@ -79,11 +79,14 @@ def read_vectors(
 
     rows: dict[str, np.ndarray] = {}
     count = 0
-    for number, line in lines if header else itertools.chain([(number, first)], lines):
+    body = lines if header else itertools.chain([(number, first)], lines)
+    for number, line in body:
         count += 1
         spaces = line.count(" ")
         word = line[: line.find(" ")] if spaces == size else line.rsplit(" ", size)[0]
-        if spaces < size or (spaces > size and "." in word.rpartition(" ")[2] and _size(line) > size):
+        if spaces < size or (
+            spaces > size and "." in word.rpartition(" ")[2] and _size(line) > size
+        ):
             cause = f"the row has {_size(line)} numbers, not {size}. Is the file cut off or mixed?"
             raise InputError(cause, f"{name}:{number}")
         if (word in wanted or count <= keep_first) and word not in rows:

@@ -7,12 +7,13 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.cells.base import Cell
+from tf_mtree.engine.buffers import take_all
 from tf_mtree.engine.graph import Graph, take
 from tf_mtree.engine.levels import edge_positions, lowest_descendants
 from tf_mtree.engine.runner import Runner
 from tf_mtree.engine.schedule import MIN_CAPACITY, Plan, pad_rows, power_of_two, schedule
 from tf_mtree.engine.sharing import share_subtrees
-from tf_mtree.engine.sweep import Operands, Tensors
+from tf_mtree.engine.sweep import Operands, Tensors, dot
 from tf_mtree.layers.forest import Forest, refuse
 
 
@@ -110,6 +111,28 @@ class Encoder:
             mask=[make_mask(mask_shape)] if make_mask else [],
         )
         return operands, plan, places
+
+    def forget_gates(self, forest: Forest, table: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
+        """For each node, the mean slope of its parent's c in its own c; 0 at a root.
+
+        That is the forget gate of any cell with the state `(h, c)`, whatever its equations.
+        """
+        operands, plan, places = self.prepare(forest, table, rows, share=False)
+        h, c = self.runner(operands, plan, training=False)
+        count = tf.size(forest.child)
+        child, parent = plan.child[:count], plan.parent[:count]
+        inputs = take_all(operands.inputs, plan.rows)
+        h, c = take(h, child), take(c, child)
+        with tf.GradientTape() as tape:
+            tape.watch(c)
+            seen = [h, c, *(dot(h, kernel) for kernel in operands.send)]
+            edges = take_all(operands.edges, plan.edge_rows[:count])
+            sent = self.equations.message(operands.weights, seen, take_all(inputs, parent), edges)
+            sums = [tf.math.unsorted_segment_sum(part, parent, tf.size(plan.rows)) for part in sent]
+            sums[: len(operands.receive)] = [dot(sums[0], kernel) for kernel in operands.receive]
+            memory = self.equations.update(operands.weights, inputs, sums)[1]
+        gates = tf.reduce_mean(tape.gradient(memory, c), list(range(1, c.shape.rank)))
+        return take(tf.math.unsorted_segment_mean(gates, child, forest.size), places)
 
     def _edge_inputs(self, forest: Forest) -> tuple[tf.Tensor | None, tf.Tensor | None, tf.Tensor]:
         """The cell's edge table, and the rows in it of each node's own edge and of every edge."""

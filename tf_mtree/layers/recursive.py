@@ -137,6 +137,14 @@ class Recursive(keras.layers.Layer):
         parts, places = self._run(forest, inputs, training=False)
         return tuple(forest.nodes.unflatten(take(part, places), inputs) for part in parts)
 
+    def forget_gates(self, inputs: Any, trees: Mapping[str, Any]) -> Any:
+        """Returns how much of each node's c its parent keeps, `[batch, nodes]`, from 0 to 1."""
+        if len(self.cell.state_size) != 2 or self.go_backwards:
+            raise ValueError("Only a bottom-up cell with the state (h, c) has forget gates.")
+        forest = Forest(trees)
+        gates = self._encoder.forget_gates(forest, *self._table(forest, inputs, training=False))
+        return forest.nodes.unflatten(gates, inputs)
+
     def _run(self, forest: Forest, inputs: Any, training: bool) -> tuple[list[Any], tf.Tensor]:
         """The parts of the state, and each node's row in them."""
         table, rows = self._table(forest, inputs, training)

@@ -66,7 +66,9 @@ def _check(settings: Settings, sources: Sources, per_node: bool) -> None:
         raise InputError("tree-rntn joins exactly two children. Leave arity at 2.")
     plain = not (layout.features or settings.word_lstm or settings.top_down)
     if settings.worlds and not (plain and layout.pair and cell == "multiplicative"):
-        raise InputError("worlds needs pairs of words and a plain multiplicative cell. Set it to 0.")
+        raise InputError(
+            "worlds needs pairs of words and a plain multiplicative cell. Set it to 0."
+        )
     if settings.word_lstm and not sources.words:
         raise InputError("word_lstm needs words, and the trees have none. Set it to 0.")
 

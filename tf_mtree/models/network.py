@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree import layers
-from tf_mtree.data.layout import Input
+from tf_mtree.data.inputs import Input
 from tf_mtree.errors import InputError
 from tf_mtree.models.comparison import Matching, TensorComparison
 from tf_mtree.models.encoders import Sources, encode
@@ -28,7 +28,10 @@ class Network(NamedTuple):
 
 
 def build_network(
-    settings: Settings, sources: Sources, target: Target, score_moments: tuple[float, float] = (0, 1)
+    settings: Settings,
+    sources: Sources,
+    target: Target,
+    score_moments: tuple[float, float] = (0, 1),
 ) -> Network:
     """`score_moments` are the mean and deviation of the training scores."""
     per_node = target.per_node or settings.supervise_nodes
@@ -41,7 +44,9 @@ def build_network(
 
     head: list[keras.layers.Layer] = []
     if settings.dropout:
-        whole, nodes = (x if x is None else keras.layers.Dropout(settings.dropout)(x) for x in (whole, nodes))
+        whole, nodes = (
+            x if x is None else keras.layers.Dropout(settings.dropout)(x) for x in (whole, nodes)
+        )
     if sources.layout.pair:
         whole = _compare(settings, *layers.SplitPair()(whole))
     elif settings.hidden:

@@ -77,7 +77,10 @@ class Settings:
             values[name] = _typed(value, kinds[name]) if isinstance(value, str) else value
         if "epochs" in values:
             # Exactly that many, with any decay stretched over them.
-            values = {"patience": 0, "decay_epochs": self.decay_epochs and values["epochs"]} | values
+            values = {
+                "patience": 0,
+                "decay_epochs": self.decay_epochs and values["epochs"],
+            } | values
         return replace(self, **values)
 
 

@@ -67,7 +67,10 @@ def _load(job: Job) -> Corpus:
         raise InputError(f"--max-size cannot be {job.max_size}. Give 1 to {_LAST_BIN}.")
     if job.data is None:
         count = _TRAIN_PAIRS.get(job.max_size, _MOST_TRAIN_PAIRS)
-        train, test = list(generate(count, max_size=job.max_size)), list(generate(_TEST_PAIRS, "test"))
+        train, test = (
+            list(generate(count, max_size=job.max_size)),
+            list(generate(_TEST_PAIRS, "test")),
+        )
     else:
         folder = corpus_folder(job, "train0 to train12 and test0 to test12")
         train, test = (

@@ -13,10 +13,11 @@ _MOST_CLASSES_IN_CONFUSION = 200
 
 def is_better(objective: str, new: dict[str, Any], old: dict[str, Any]) -> bool:
     """Whether `new` beats `old`. A small dev set often ties, and then the loss decides."""
-    return _merit(objective, new) > _merit(objective, old)
+    return merit(objective, new) > merit(objective, old)
 
 
-def _merit(objective: str, metrics: dict[str, Any]) -> tuple[float, float]:
+def merit(objective: str, metrics: dict[str, Any]) -> tuple[float, float]:
+    """A sort key that is higher for better metrics."""
     value = -metrics["mse"] if objective == "mse" else metrics[objective]
     return -np.inf if value is None else value, -metrics.get("loss", 0.0)
 

@@ -52,7 +52,9 @@ def _load(job: Job, scores: bool) -> Corpus:
         if path is None:
             return found
         skip = Skipper(job.skip_invalid)
-        options = {name: getattr(job, name) for name in ("format", "columns", "label_column", "encoding")}
+        options = {
+            name: getattr(job, name) for name in ("format", "columns", "label_column", "encoding")
+        }
         options |= {"prefer_scores": scores, "constituency": job.structure == "constituency"}
         for example in read_file(path, skip, labels=labels, parser=parser, **options):
             has_node_labels = getattr(example, "node_labels", None) is not None

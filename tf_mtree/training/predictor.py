@@ -63,7 +63,9 @@ class Predictor:
         def answer(row: np.ndarray) -> Any:
             return _number(row[0]) if labels is None else labels[row.argmax()]
 
-        parts = np.split(outputs, np.cumsum(packed.longest)[:-1]) if self.target.per_node else outputs
+        parts = (
+            np.split(outputs, np.cumsum(packed.longest)[:-1]) if self.target.per_node else outputs
+        )
         for example, part in zip(examples, parts, strict=True):
             prediction: dict[str, Any] = {} if example.id is None else {"id": example.id}
             if self.target.per_node and isinstance(example, Tree):

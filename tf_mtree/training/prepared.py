@@ -38,7 +38,10 @@ class Prepared:
         if self.target.per_node and job.structure == "sequence":
             raise InputError("a sequence has other nodes than the labelled tree. Drop --structure.")
         train, dev, test = (
-            [shaped(job, settings, example, place_of(example, i)) for i, example in enumerate(split)]
+            [
+                shaped(job, settings, example, place_of(example, i))
+                for i, example in enumerate(split)
+            ]
             for split in (corpus.train, corpus.dev, corpus.test)
         )
         is_dag = any(tree.extra_edges for tree in _trees(train, dev, test))
@@ -86,7 +89,9 @@ class Prepared:
             if not (share := found.coverage(tokens)):
                 cause = "no training word has a vector here. Give vectors for the same language."
                 raise InputError(cause, self.job.vectors)
-            log.info(f"Vectors cover {share:.1%} of tokens and {found.coverage(types):.1%} of words.")
+            log.info(
+                f"Vectors cover {share:.1%} of tokens and {found.coverage(types):.1%} of words."
+            )
             words += [word for word in found.vectors if word not in counts]
             matrix = np.pad(found.matrix(words, self.job.seed), [(FIRST_WORD_ID, 0), (0, 0)])
         elif words:

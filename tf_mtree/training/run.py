@@ -19,7 +19,7 @@ from tf_mtree.tasks.files import Skipper, read_file
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import TASKS, load_corpus, shaped
 from tf_mtree.training import folder as files
-from tf_mtree.trees.tree import Example, place_of, trees_of
+from tf_mtree.trees.tree import Example, Tree, place_of, trees_of
 
 if TYPE_CHECKING:
     from tf_mtree.data.packing import Packed
@@ -66,7 +66,9 @@ class Run:
             reason = str(error).strip().splitlines()[-1][:300]
             raise InputError(f"the model is damaged or unsafe ({reason})", str(path)) from None
 
-    def read(self, path: PathLike, *, skip_invalid: bool = False, **options: Any) -> Iterator[Example]:
+    def read(
+        self, path: PathLike, *, skip_invalid: bool = False, **options: Any
+    ) -> Iterator[Example]:
         """`tf_mtree.read` with this run's parser, encoding of labels and kind of tree."""
         job = self._job
         defaults: dict[str, Any] = {
@@ -96,13 +98,26 @@ class Run:
             given = list(map(self._task.relabel, examples))
             kept = [example for example in given if example is not None]
             if len(kept) < len(given):
-                log.info(f"Left out {len(given) - len(kept):,} examples that the task has no class for.")
+                log.info(f"Left out {len(given) - len(kept):,} examples of no class of this task.")
         packed = self._pack(kept, Targets(self._target.dataset_labels, self._target.per_node))
         return self._predictor.metrics(packed, self._predictor.outputs(packed), kept)
 
-    def shaped(self, example: Example, position: int = 0) -> Example:
-        """An example as the model reads it: binarised or made a sequence, if the run was."""
-        return shaped(self._job, self._settings, example, place_of(example, position))
+    def forget_gates(self, example: Example) -> list[tuple[Tree, list[float] | None]]:
+        """Each tree as the model reads it, with its nodes' forget gates if the cell has them."""
+        import keras
+
+        from tf_mtree import layers
+
+        trees = trees_of(shaped(self._job, self._settings, example, place_of(example, 0)))
+        kinds = (layers.Recursive, layers.Bidirectional)
+        outer = next((layer for layer in self.model.layers if isinstance(layer, kinds)), None)
+        layer = getattr(outer, "forward_layer", outer)
+        if outer is None or layer is None or len(layer.cell.state_size) != 2:
+            return [(tree, None) for tree in trees]
+        front = keras.Model(self.model.input, (outer.input[0], self._vectorization.output))
+        batch = self._pack([example], None).batch(keras.ops.zeros([1], "int32"), padded=True)
+        gates = layer.forget_gates(*front(batch)).numpy().tolist()
+        return [(tree, row[: len(tree)]) for tree, row in zip(trees, gates, strict=True)]
 
     @functools.cached_property
     def _predictor(self) -> Any:
@@ -122,7 +137,7 @@ class Run:
 
         layout, ready = Layout(**self.config["layout"]), []
         for position, example in enumerate(examples, start):
-            ready.append(self.shaped(example, position))
+            ready.append(shaped(self._job, self._settings, example, place_of(example, position)))
             if not layout.extra_edges and any(tree.extra_edges for tree in trees_of(ready[-1])):
                 cause = "the tree has extra_edges, and the run was trained without. Remove them."
                 raise InputError(cause, place_of(example, position))
@@ -137,7 +152,12 @@ class Run:
             return
         known = set(self._vectorization.get_relations())
         trees = [tree for example in examples for tree in trees_of(example)]
-        edges = [r for t in trees for r, parent in zip(t.relations, t.parents, strict=True) if parent >= 0]
+        edges = [
+            r
+            for t in trees
+            for r, parent in zip(t.relations, t.parents, strict=True)
+            if parent >= 0
+        ]
         unknown = [relation for relation in edges if relation not in known]
         # Schemes share their commonest names: UD and Stanford Dependencies differ in far fewer
         # than half of their edges.

@@ -121,7 +121,9 @@ class Trainer:
         steps = math.ceil(train.size / settings.batch_size)
         hidden = not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO))
         with tqdm(desc=f"Epoch {epoch}", total=steps, leave=False, disable=hidden) as bar:
-            history = self.network.trainee.fit(data, verbose=0, shuffle=False, callbacks=[_Bar(bar)])
+            history = self.network.trainee.fit(
+                data, verbose=0, shuffle=False, callbacks=[_Bar(bar)]
+            )
         return float(history.history["loss"][0])
 
     def _log_to_tensorboard(self, epoch: int, splits: dict[str, dict[str, Any]]) -> None:

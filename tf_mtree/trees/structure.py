@@ -60,7 +60,9 @@ def node_levels(parents: Sequence[int], extra_edges: Sequence[Edge] = ()) -> lis
                     ready.append(parent)
     if len(ready) < size:
         node = _node_on_cycle(parents, extra_edges, waiting)
-        raise NodeError("node {} is its own ancestor (a cycle). Change a parent on that path.", node)
+        raise NodeError(
+            "node {} is its own ancestor (a cycle). Change a parent on that path.", node
+        )
     return levels
 
 

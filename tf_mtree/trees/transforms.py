@@ -8,7 +8,14 @@ import numpy as np
 from tf_mtree.errors import InputError
 from tf_mtree.trees.tree import Tree
 
-__all__ = ["binarize", "chain", "collapse_unary", "drop_extra_edges", "map_tokens", "tags_as_relations"]
+__all__ = [
+    "binarize",
+    "chain",
+    "collapse_unary",
+    "drop_extra_edges",
+    "map_tokens",
+    "tags_as_relations",
+]
 
 
 def _rebuilt(
@@ -36,7 +43,9 @@ def _rebuilt(
 
 def _named_relations(tree: Tree) -> list[str] | None:
     """The relations, unless they are only positions, which have to be worked out anew."""
-    return None if tree.relations == tree.replace(relations=None).relations else list(tree.relations)
+    return (
+        None if tree.relations == tree.replace(relations=None).relations else list(tree.relations)
+    )
 
 
 def _require_plain(tree: Tree, action: str) -> None:
@@ -65,7 +74,9 @@ def binarize(tree: Tree) -> Tree:
     if not added:
         return tree
     named = _named_relations(tree)
-    return _rebuilt(tree, [*range(len(tree)), *[-1] * added], parents, named and named + ["@"] * added)
+    return _rebuilt(
+        tree, [*range(len(tree)), *[-1] * added], parents, named and named + ["@"] * added
+    )
 
 
 def collapse_unary(tree: Tree) -> Tree:

@@ -1,0 +1,1 @@
+"""The `mtree` command: argument parsing and printing only."""

@@ -1,0 +1,180 @@
+"""The commands' options."""
+
+import argparse
+from typing import Any
+
+from tf_mtree.formats.reading import FORMATS
+from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS
+from tf_mtree.tasks.registry import TASKS
+from tf_mtree.version import __version__
+
+_FILE = "a file of trees in any format, or - for standard input"
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, found, value = text.partition("=")
+    if not found:
+        raise argparse.ArgumentTypeError(f"write NAME=VALUE, such as units=200, not {text!r}")
+    return name.replace("-", "_"), value
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text)):
+        raise argparse.ArgumentTypeError(f"give a whole number from 1, not {text!r}")
+    return int(text)
+
+
+def _reading(command: Any, labels: bool = True) -> None:
+    add = command.add_argument_group("reading files").add_argument
+    add("--format", choices=FORMATS, metavar="F", help="%(choices)s; by default it is detected")
+    add(
+        "--column",
+        dest="columns",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="the column with the tree or text; give it twice for pairs",
+    )
+    add("--label-column", metavar="NAME", help="the column with the label")
+    if labels:
+        add("--labels", metavar="FILE", help="a file with one label a line")
+    add("--encoding", help="for a file that is not UTF-8, such as cp1252")
+    add("--skip-invalid", action="store_true", help="skip and count invalid examples")
+
+
+def _parsing(command: Any) -> None:
+    add = command.add_argument_group("parsing raw text").add_argument
+    add("--language", default="en", help="stanza's language code (default: en)")
+    add("--parser-dir", metavar="DIR", help="a folder of stanza models")
+    add("--pretokenized", action="store_true", help="split words at spaces only")
+
+
+def _training(command: Any) -> None:
+    add = command.add_argument
+    add("task", choices=TASKS, metavar="TASK", help="%(choices)s")
+    add("--out", metavar="RUN", help="the run folder (default: runs/TASK)")
+    add("--resume", action="store_true", help="go on from the folder's last checkpoint")
+    add("--overwrite", action="store_true", help="replace the run in the folder")
+
+    add = command.add_argument_group("data").add_argument
+    add("--data", metavar="DIR", help="the corpus folder of a built-in task")
+    for split in ("train", "dev", "test"):
+        add(f"--{split}", metavar="FILE", help=f"your own {split} examples")
+    add(
+        "--labels",
+        "--train-labels",
+        dest="train_labels",
+        metavar="FILE",
+        help="one label a line, for --train",
+    )
+    for split in ("dev", "test"):
+        add(f"--{split}-labels", metavar="FILE", help=f"the same for --{split}")
+    add("--per-node", action="store_const", const=True, help="learn each node's label")
+    add("--structure", metavar="S", help="dependency, constituency, amr, sequence or operator")
+    add("--binarize", action="store_true", help="give no node more than two children")
+    add("--vectors", metavar="FILE", help="word vectors as text: GloVe, word2vec or fastText")
+    add("--keep-words", type=int, metavar="N", help="also keep the first N words of --vectors")
+    add("--max-size", type=_count, metavar="N", help="logic: the largest training bin (default: 6)")
+    add("--train-share", type=float, metavar="X", help="train on this share of the examples")
+
+    add = command.add_argument_group("model and training").add_argument
+    add("--recipe", metavar="R", help="quick, paper or, for logic, best")
+    add(
+        "--cell",
+        choices=CHILD_SUM_CELLS + ORDERED_CELLS + BASELINES,
+        metavar="C",
+        help="%(choices)s",
+    )
+    add("--units", type=_count, metavar="N", help="the size of a node's state")
+    add("--epochs", type=_count, metavar="N", help="run exactly N, and keep the best on dev")
+    add("--batch-size", type=_count, metavar="N", help="examples in a step")
+    add("--learning-rate", type=float, metavar="X", help="the optimizer's rate")
+    add("--seed", type=int, metavar="N", help="the same seed gives the same numbers (default: 0)")
+    add(
+        "--set",
+        dest="settings",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="any other setting, such as dropout=0.3; see docs/training.md",
+    )
+    _reading(command, labels=False)
+    _parsing(command)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of all commands."""
+    parser = argparse.ArgumentParser(
+        "mtree", description="Train and serve neural networks on trees."
+    )
+    parser.add_argument("--version", action="version", version=f"tf-mtree {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+
+    train = command("train", "Train a model, and write a run folder.")
+    _training(train)
+    train.add_argument(
+        "--distribute",
+        choices=("mirrored", "multi-worker"),
+        help="use every local device, or the workers in TF_CONFIG",
+    )
+
+    tune = command("tune", "Search settings on dev, and keep the best trial as a run folder.")
+    _training(tune)
+    tune.add_argument("--trials", type=_count, default=20, metavar="N", help="(default: 20)")
+    tune.add_argument("--method", choices=("random", "bayesian", "hyperband"), default="random")
+
+    evaluate = command("evaluate", "Score a run on labelled examples.")
+    evaluate.add_argument("run", metavar="RUN")
+    evaluate.add_argument("file", metavar="FILE", nargs="?", help="by default the run's test split")
+    evaluate.add_argument(
+        "--json", dest="as_json", action="store_true", help="print JSON, not a report"
+    )
+    _reading(evaluate)
+
+    predict = command("predict", "Print a JSON line of predictions for each example, in order.")
+    predict.add_argument("run", metavar="RUN")
+    predict.add_argument("file", metavar="FILE", help=_FILE)
+    _reading(predict, labels=False)
+
+    export = command("export", "Write a run as the next version of a SavedModel.")
+    export.add_argument("run", metavar="RUN")
+    export.add_argument("--out", metavar="DIR", help="(default: saved_models/<the run's name>)")
+    export.add_argument("--xla", action="store_true", help="compile the loop with XLA")
+    export.add_argument(
+        "--max-nodes",
+        type=_count,
+        default=100_000,
+        metavar="N",
+        help="refuse larger trees (default: 100000)",
+    )
+    export.add_argument("--force", action="store_true", help="allow other inputs or labels")
+
+    parse = command("parse", "Parse raw sentences into JSON lines, with stanza.")
+    parse.add_argument("file", metavar="FILE", help="one sentence a line, or a table of them")
+    _parsing(parse)
+
+    convert = command("convert", "Print a file of trees as JSON lines.")
+    convert.add_argument("file", metavar="FILE", help=_FILE)
+    convert.add_argument("--records", metavar="DIR", help="write TFRecords to this new folder")
+    convert.add_argument("--shards", type=_count, default=8, metavar="N", help="(default: 8)")
+    convert.add_argument("--binarize", action="store_true", help="at most two children a node")
+
+    show = command("show", "Draw trees in the terminal, or as SVG.")
+    show.add_argument("file", metavar="FILE", help=_FILE)
+    show.add_argument("--run", metavar="RUN", help="add this run's forget gates and predictions")
+    show.add_argument("--out", metavar="FILE.svg", help="write a picture")
+    show.add_argument("--start", type=_count, default=1, metavar="N", help="the first example")
+    show.add_argument("--count", type=_count, default=10, metavar="N", help="(default: 10)")
+
+    for reader in (parse, convert, show):
+        reader.add_argument(
+            "--structure",
+            choices=("dependency", "constituency"),
+            help="the kind of tree to parse, or to take from parallel files",
+        )
+        _reading(reader)
+    return parser

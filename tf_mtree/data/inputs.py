@@ -1,0 +1,43 @@
+"""The symbolic inputs of a Functional model."""
+
+from typing import Any
+
+import keras
+
+from tf_mtree.data.layout import Layout
+
+
+def Input(
+    *,
+    pair: bool = False,
+    features: int | None = None,
+    edge_features: int | None = None,
+    extra_edges: bool = False,
+    prefix: str = "",
+) -> dict[str, Any]:
+    """Returns the `keras.Input`s for the batches of `dataset`, ragged or padded.
+
+    Args:
+        pair: Whether examples are pairs. The result then has the keys `a` and `b`.
+        features: The size of the trees' `features`, if they have them.
+        edge_features: The size of the trees' `edge_features`, if they have them.
+        extra_edges: Whether any tree has `extra_edges`.
+        prefix: Put before the inputs' names, for a model with several tree inputs.
+    """
+    layout = Layout(pair, features, edge_features, extra_edges)
+
+    def side(start: str) -> dict[str, Any]:
+        inputs = {
+            name: keras.Input(
+                (None, *field.inner),
+                dtype=field.dtype,
+                name=start + name,
+                optional=name == "levels",
+            )
+            for name, field in layout.fields().items()
+        }
+        for name in layout.counts():
+            inputs[name] = keras.Input((), dtype="int32", name=start + name)
+        return inputs
+
+    return layout.nest([side(prefix + start) for start in layout.prefixes()])

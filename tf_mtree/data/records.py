@@ -1,0 +1,191 @@
+"""Sharded TFRecords, for corpora that workers stream and need not hold in memory."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tf_mtree.data.layout import Field, Layout, tree_columns
+from tf_mtree.data.protos import parse_fields, serialize
+from tf_mtree.data.targets import Labels, Targets, label_name
+from tf_mtree.errors import InputError
+from tf_mtree.formats.records import label_from_text
+from tf_mtree.formats.source import PathLike
+from tf_mtree.trees.tree import Example, Pair, Tree, place_of, trees_of
+
+FORMAT_VERSION = 1
+INDEX = "records.json"
+_SHUFFLE_BUFFER = 10_000
+_NAMES = Field("string", "length", "")  # Labels are stored by name; "" is none.
+
+
+def write_records(examples: Iterable[Example], folder: PathLike, shards: int = 8) -> int:
+    """Deals examples out over TFRecord files in a new folder, and returns how many there were."""
+    folder = Path(folder)
+    if folder.exists() or shards < 1:
+        raise InputError("give a folder that does not exist yet, and 1 shard or more.", str(folder))
+    partial = folder.with_name(f".partial-{os.getpid()}-{folder.name}")
+    names = [f"part-{shard:05d}-of-{shards:05d}.tfrecord" for shard in range(shards)]
+    layout, is_dag, count = None, False, 0
+    try:
+        partial.mkdir(parents=True)
+        with contextlib.ExitStack() as stack:
+            writers = [stack.enter_context(tf.io.TFRecordWriter(str(partial / n))) for n in names]
+            for example in examples:
+                layout = layout or Layout.of(example)
+                layout.check(example, place_of(example, count))
+                is_dag = is_dag or Layout.of(example).extra_edges
+                writers[count % shards].write(serialize(_columns(example, layout)))
+                count += 1
+        if layout is None:
+            raise InputError("there are no examples. Give at least one tree.")
+        index = {"format_version": FORMAT_VERSION, "count": count, "shards": names}
+        index["layout"] = dataclasses.asdict(dataclasses.replace(layout, extra_edges=is_dag))
+        (partial / INDEX).write_text(json.dumps(index, indent=2), encoding="utf-8")
+        partial.rename(folder)
+    except (OSError, tf.errors.OpError) as error:
+        raise InputError(f"it cannot be written ({error}).", str(folder)) from None
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return count
+
+
+def _columns(example: Example, layout: Layout) -> dict[str, Any]:
+    def names(labels: Iterable[Any]) -> list[str]:
+        return ["" if label is None else label_name(label) for label in labels]
+
+    columns: dict[str, Any] = {"label": names([example.label]), "id": [json.dumps(example.id)]}
+    for prefix, tree in zip(layout.prefixes(), trees_of(example), strict=True):
+        columns |= {prefix + key: values for key, values in tree_columns(tree).items()}
+        columns[prefix + "node_labels"] = names(tree.node_labels or ())
+        columns[prefix + "tags"] = tree.tags or ()
+    return columns
+
+
+def _open(folder: PathLike) -> tuple[Layout, int, list[str]]:
+    path = Path(folder) / INDEX
+    try:
+        index = json.loads(path.read_text(encoding="utf-8"))
+        version = index["format_version"]
+        if version == FORMAT_VERSION:
+            files = [Path(folder) / Path(name).name for name in index["shards"]]
+            found = Layout(**index["layout"]), index["count"], [str(f.resolve(True)) for f in files]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"the records cannot be read ({error}). Write them again.", str(path)
+        ) from None
+    if version != FORMAT_VERSION:
+        raise InputError(f"the records have format version {version}. Upgrade tf-mtree.", str(path))
+    return found
+
+
+def _in_order(files: list[str]) -> tf.data.Dataset:
+    shards = tf.data.Dataset.from_tensor_slices(files)
+    return shards.interleave(tf.data.TFRecordDataset, cycle_length=len(files))
+
+
+def read_records(
+    folder: PathLike,
+    labels: Labels | None = None,
+    *,
+    per_node: bool = False,
+    batch_size: int = 32,
+    shuffle: bool = False,
+    seed: int | None = None,
+    padded: bool = False,
+) -> tf.data.Dataset:
+    """`dataset`, streamed from what `write_records` wrote. Shuffling mixes 10,000 at a time."""
+    layout, _, files = _open(folder)
+    targets = None if labels is None else Targets(labels, per_node)
+    table = None
+    if targets and targets.classes:
+        known = tf.lookup.KeyValueTensorInitializer(
+            list(targets.classes), tf.range(len(targets.classes))
+        )
+        table = tf.lookup.StaticHashTable(known, -1)
+
+    def side(serialized: tf.Tensor, prefix: str) -> dict[str, Any]:
+        fields = layout.fields()
+        parsed = parse_fields(serialized, {prefix + name: field for name, field in fields.items()})
+        tensors = {}
+        for name, field in fields.items():
+            values = parsed[prefix + name]
+            tensors[name] = values.to_tensor(field.padding) if padded else values
+            tensors[field.counted_by] = tf.cast(values.row_lengths(), tf.int32)
+        return tensors
+
+    @tf.autograph.experimental.do_not_convert
+    def parse(serialized: tf.Tensor) -> Any:
+        batch = layout.nest([side(serialized, prefix) for prefix in layout.prefixes()])
+        if not targets:
+            return batch
+        key = "node_labels" if per_node else "label"
+        names = parse_fields(serialized, {key: _NAMES})[key].to_tensor("")
+        given = tf.not_equal(names, "")
+        if table is None:
+            numbers = tf.strings.to_number(tf.where(given, names, "0"))
+            faulty = tf.zeros_like(given)
+        else:
+            numbers = tf.where(given, table.lookup(names), 0)
+            faulty = numbers < 0
+        faulty = faulty if per_node else faulty | ~given
+        cause = [
+            f"{folder}: a label is missing or not among `labels`:",
+            tf.boolean_mask(names, faulty),
+        ]
+        with tf.control_dependencies([tf.Assert(~tf.reduce_any(faulty), cause)]):
+            numbers = tf.identity(numbers)
+        return (batch, numbers, tf.cast(given, tf.float32)) if per_node else (batch, numbers[:, 0])
+
+    records = _in_order(files)
+    records = records.shuffle(_SHUFFLE_BUFFER, seed) if shuffle else records
+    return records.batch(batch_size).map(parse).prefetch(2)
+
+
+def decode_records(folder: PathLike) -> Iterator[Example]:
+    """The examples again, in the order in which they were written."""
+    layout, count, files = _open(folder)
+    number = 0
+    try:
+        for number, record in enumerate(_in_order(files).as_numpy_iterator(), 1):
+            yield _example(tf.train.Example.FromString(record), layout, f"{folder}:{number}")
+    except tf.errors.DataLossError:
+        number = -1
+    if number != count:
+        raise InputError("a shard is cut off or damaged. Write the records again.", str(folder))
+
+
+def _example(proto: Any, layout: Layout, place: str) -> Example:
+    def column(key: str) -> list[Any]:
+        feature = proto.features.feature[key]
+        texts = [value.decode() for value in feature.bytes_list.value]
+        return [*texts, *feature.int64_list.value, *feature.float_list.value]
+
+    def rows(key: str, size: int | None) -> list[Any] | None:
+        values = column(key)
+        return [values[i : i + size] for i in range(0, len(values), size)] if size else None
+
+    def tree(prefix: str, **details: Any) -> Tree:
+        extra = zip(
+            rows(prefix + "extra_edges", 2) or (), column(prefix + "extra_relations"), strict=True
+        )
+        return Tree(
+            *(column(prefix + key) for key in ("tokens", "parents", "relations")),
+            tags=column(prefix + "tags") or None,
+            node_labels=list(map(label_from_text, column(prefix + "node_labels"))) or None,
+            features=rows(prefix + "features", layout.features),
+            edge_features=rows(prefix + "edge_features", layout.edge_features),
+            extra_edges=[(*ends, relation) for ends, relation in extra],
+            **details,
+        )
+
+    label, id = label_from_text(column("label")[0]), json.loads(column("id")[0])
+    if layout.pair:
+        return Pair(tree("a_"), tree("b_"), label, id, place)
+    return tree("", label=label, id=id, source=place)

@@ -1,0 +1,112 @@
+"""Turns trees or raw sentences into the requests that an export takes."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_mtree.data.layout import Layout, tree_columns
+from tf_mtree.errors import InputError
+from tf_mtree.formats.formulas import parse_formula
+from tf_mtree.formats.parser import Parser
+from tf_mtree.formats.source import PathLike
+from tf_mtree.models.settings import Settings
+from tf_mtree.serving import versions
+from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.registry import shaped
+from tf_mtree.trees.tree import Example, Pair, Tree, place_of, trees_of
+
+Item = Example | str | tuple[Tree | str, Tree | str]
+
+
+class Client:
+    """Builds requests for one export; sending them is up to you.
+
+    An item is a `Tree`, a `Pair`, a raw sentence, or a tuple of two trees or sentences. Only
+    `examples` imports TensorFlow.
+
+    Args:
+        export: A version's folder, or the folder above it for the latest version.
+        parser: For raw sentences, in place of the parser that the export records.
+    """
+
+    def __init__(self, export: PathLike, parser: Parser | None = None) -> None:
+        self._notes = versions.read_notes(versions.latest_version(Path(export)) or Path(export))
+        recorded = self._notes["parser"]
+        self._parser = parser or (recorded and Parser(**recorded))
+        self._sides = {prefix: Layout(**layout) for prefix, layout in self._notes["sides"].items()}
+
+    def rest_body(
+        self, items: Iterable[Item], signature: str = "serving_default"
+    ) -> dict[str, Any]:
+        """The JSON body of a `:predict` request. Its `inputs` are also the signature's arguments.
+
+        Args:
+            items: The batch.
+            signature: `"serving_default"`, or `"embed"`, which takes single trees.
+        """
+        sides = {"": next(iter(self._sides.values()))} if signature == "embed" else self._sides
+        rows = self._columns(items, sides)
+        inputs: dict[str, Any] = {}
+        for prefix, layout in sides.items():
+            for name, field in self._fields(layout).items():
+                entries = [
+                    np.reshape(row[prefix + name], [-1, *field.inner]).tolist()
+                    if field.inner
+                    else list(row[prefix + name])
+                    for row in rows
+                ]
+                # JSON cannot give the shape of an empty list, so there is always one entry.
+                width, blank = (
+                    max(1, *map(len, entries)),
+                    np.full(field.inner, field.padding).tolist(),
+                )
+                inputs[prefix + name] = [row + [blank] * (width - len(row)) for row in entries]
+                inputs[prefix + field.counted_by] = list(map(len, entries))
+        return {"signature_name": signature, "inputs": inputs}
+
+    def examples(self, items: Iterable[Item]) -> list[bytes]:
+        """A serialized `tf.Example` for each item, for the `examples` signature."""
+        from tf_mtree.data.protos import serialize
+
+        return [serialize(row) for row in self._columns(items, self._sides)]
+
+    def _fields(self, layout: Layout) -> dict[str, Any]:
+        prefix = next(iter(self._sides))
+        return {n: f for n, f in layout.fields().items() if prefix + n in self._notes["inputs"]}
+
+    def _columns(self, items: Iterable[Item], sides: dict[str, Layout]) -> list[dict[str, Any]]:
+        rows = []
+        run = self._notes["run"]
+        for position, example in enumerate(self._parsed(list(items))):
+            place = place_of(example, position)
+            if run:
+                job = Job(run["task"], structure=run["structure"], binarize=run["binarize"])
+                example = shaped(job, Settings(**run["settings"]), example, place)
+            if len(trees_of(example)) != len(sides):
+                raise InputError(f"give {'a pair' if len(sides) == 2 else 'one tree'}.", place)
+            row = {}
+            for (prefix, layout), tree in zip(sides.items(), trees_of(example), strict=True):
+                layout.check(tree, place)
+                if tree.extra_edges and not layout.extra_edges:
+                    raise InputError("the export takes no extra_edges. Remove them.", place)
+                columns = tree_columns(tree)
+                row |= {prefix + name: columns[name] for name in self._fields(layout)}
+            rows.append(row)
+        if not rows:
+            raise InputError("there is nothing to send. Give at least one item.")
+        return rows
+
+    def _parsed(self, items: list[Item]) -> list[Example]:
+        parts = [item if isinstance(item, tuple) else (item,) for item in items]
+        texts = [part for group in parts for part in group if isinstance(part, str)]
+        if (self._notes["run"] or {}).get("task") == "logic":
+            trees = [parse_formula(text) for text in texts]
+        elif texts and not self._parser:
+            raise InputError("the export records no parser. Give trees, or Client(..., parser).")
+        else:
+            trees = self._parser.parse(texts) if texts else []
+        parsed: dict[Any, Any] = dict(zip(texts, trees, strict=True))
+        groups = [[parsed[p] if isinstance(p, str) else p for p in group] for group in parts]
+        return [Pair(*group) if len(group) > 1 else group[0] for group in groups]

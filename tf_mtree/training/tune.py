@@ -1,0 +1,158 @@
+"""`tune`: a Keras-Tuner search that leaves its best trial as a run folder."""
+
+import contextlib
+import logging
+import os
+import shutil
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from tf_mtree.errors import InputError
+from tf_mtree.formats.source import PathLike
+from tf_mtree.models.settings import Settings
+from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.registry import TASKS, load_corpus, resolve
+from tf_mtree.tasks.search_space import sample_settings
+from tf_mtree.tasks.task import Corpus
+from tf_mtree.training import folder as files
+from tf_mtree.training import trials as trial_runs
+from tf_mtree.training.ranking import describe, plot_ranking, ranked
+from tf_mtree.training.train import train
+
+log = logging.getLogger(__name__)
+
+METHODS = ("random", "bayesian", "hyperband")
+_SEARCH_NOTE = "search.json"
+_RANDOM_STARTS = 5
+
+
+def tune(
+    task: str,
+    out: PathLike | None = None,
+    *,
+    trials: int = 20,
+    method: str = "random",
+    resume: bool = False,
+    overwrite: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Does what `mtree tune` does.
+
+    Args:
+        task: As for `train`.
+        out: Becomes the best trial's run folder; by default `runs/<task>`.
+        trials: The most trials to run.
+        method: `"random"`, `"bayesian"` or `"hyperband"`.
+        resume: Keep the trials that the folder already has.
+        overwrite: Replace the run in the folder.
+        **options: As for `train`. A setting that is given here is not searched.
+
+    Returns:
+        The best trial's metrics, with all trials in order under `ranking`. A worker gets `{}`.
+    """
+    job, base = resolve(Job.of(task, **options))
+    if method not in METHODS or trials < 1:
+        raise InputError(f"give --trials from 1, and a --method among {', '.join(METHODS)}.")
+    if "-" in (job.train, job.dev, job.test):
+        raise InputError("every trial reads the data anew. Give files, not standard input.")
+    folder = Path(out or Path("runs") / task)
+    search, objective = folder / files.SEARCH, TASKS[task].objective
+    is_worker = "KERASTUNER_ORACLE_IP" in os.environ and "chief" not in os.environ.get(
+        "KERASTUNER_TUNER_ID", ""
+    )
+    if not is_worker:
+        files.check_free(folder, resume, overwrite)
+    corpus = load_corpus(job)
+
+    from tf_mtree.training.prepared import Prepared
+
+    note = {"format_version": files.FORMAT_VERSION, "job": job.to_json(), "method": method}
+    note["data_sha256"] = Prepared(job, base, corpus).fingerprint()
+    if is_worker:
+        _search(job, base, corpus, search, method, trials)
+        return {}
+    with files.claimed(folder, resume, overwrite):
+        if (search / _SEARCH_NOTE).exists():
+            if files.read_json(search / _SEARCH_NOTE) != note:
+                cause = "the search has other options or data. Give the same, or --overwrite."
+                raise InputError(cause, str(folder))
+        elif (folder / files.CONFIG).exists():
+            raise InputError("this run is not a search. Give another --out.", str(folder))
+        search.mkdir(exist_ok=True)
+        files.write_json(search / _SEARCH_NOTE, note)
+        _search(job, base, corpus, search, method, trials)
+        ranking = ranked(trial_runs.finished_trials(search), objective)
+        if not ranking or "dev" not in ranking[0]:
+            reason = ranking[0]["error"] if ranking else "none ran to its end."
+            raise InputError(f"every trial failed: {reason}", str(folder))
+        plot_ranking(ranking, objective, folder / files.RANKING)
+        best = search / ranking[0]["trial"]
+        trial_runs.copy_progress(best, folder)
+        shutil.copytree(best / files.LOGS, folder / files.LOGS, dirs_exist_ok=True)
+    # No epoch is left to run. This saves the model and scores the test split, for the first time.
+    chosen = job.to_json() | {"settings": job.settings | ranking[0]["settings"]}
+    return train(**chosen, out=folder, resume=True) | {"ranking": ranking}
+
+
+def _search(
+    job: Job, base: Settings, corpus: Corpus, search: Path, method: str, limit: int
+) -> None:
+    """Keras-Tuner's own files can be cut off by a kill, so they are not kept.
+
+    A resumed search starts again from the same seed, and its finished trials answer at once.
+    """
+    import keras_tuner
+
+    from tf_mtree.training.hypermodel import tuner_objective
+
+    space, objective = keras_tuner.HyperParameters(), tuner_objective(job.task)
+    sample_settings(space, job, base, corpus)
+    if not space.space:
+        raise InputError("every searched setting is fixed. Leave one out, or use `mtree train`.")
+    given = {
+        "hyperparameters": space,
+        "seed": job.seed + 1,
+        "max_consecutive_failed_trials": limit + 1,
+    }
+    if method == "hyperband":
+        oracle = keras_tuner.oracles.HyperbandOracle(objective, min(base.epochs, 27), **given)
+        oracle.max_trials = limit
+    elif method == "bayesian":
+        starts = max(2, min(_RANDOM_STARTS, limit // 2))
+        oracle = keras_tuner.oracles.BayesianOptimizationOracle(objective, limit, starts, **given)
+    else:
+        oracle = keras_tuner.oracles.RandomSearchOracle(objective, limit, **given)
+
+    def settings_of(hp: Any, epochs_key: str) -> dict[str, Any]:
+        drawn = sample_settings(hp, job, base, corpus)
+        if epochs_key in hp.values:
+            drawn |= {"epochs": int(hp.values[epochs_key]), "decay_epochs": base.decay_epochs}
+        return drawn
+
+    class Tuner(keras_tuner.Tuner):
+        def pre_create_trial(self) -> None:
+            time.sleep(0.05)  # A worker that is told to wait asks again at once.
+
+        def run_trial(self, trial: Any, **_: Any) -> dict[str, float]:
+            hp, parent = trial.hyperparameters, None
+            if "tuner/trial_id" in hp.values:
+                parent = trial_runs.trial_folder(search, settings_of(hp, "tuner/initial_epoch"))
+            settings = settings_of(hp, "tuner/epochs")
+            try:
+                result = trial_runs.run_trial(search, job.to_json(), settings, parent)
+            except InputError as error:
+                raise keras_tuner.errors.FatalError(error) from None
+            score = result.get("dev", {}).get(TASKS[job.task].objective)
+            outcome = f"failed: {result.get('error')}" if score is None else f"{score:.4f}"
+            log.info(f"Trial {describe(settings)}: {outcome}")
+            if score is None:
+                raise keras_tuner.errors.FailedTrialError(outcome)
+            return {objective.name: score}
+
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(None):
+        try:
+            Tuner(oracle, directory=scratch).search(verbose=0)
+        except keras_tuner.errors.FatalError as error:
+            raise error.args[0] from None

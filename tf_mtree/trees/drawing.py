@@ -1,0 +1,178 @@
+"""Trees as terminal text and as SVG."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from xml.sax.saxutils import escape
+
+from tf_mtree.trees.tree import Tree
+
+_MOST_INDENTS = 40
+_CHARACTER, _GAP, _ROW, _MARGIN = 8.2, 22, 78, 24
+_BIDI_CONTROLS = {*map(chr, range(0x202A, 0x202F)), *map(chr, range(0x2066, 0x206A))}
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that a terminal would obey, or that XML cannot hold."""
+    if text.isprintable():
+        return text
+    unsafe = ("Cc", "Cs", "Cn", "Zl", "Zp")
+    return "".join(
+        c.encode("unicode_escape").decode()
+        if unicodedata.category(c) in unsafe or c in _BIDI_CONTROLS
+        else c
+        for c in text
+    )
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A tree, and what a model made of it.
+
+    Attributes:
+        gates: For each node, from 0 to 1, how much of its memory its parent keeps.
+        notes: A text for each node; by default its label.
+    """
+
+    tree: Tree
+    title: str = ""
+    gates: Sequence[float] | None = None
+    notes: Sequence[object] | None = None
+
+    def name(self, node: int) -> str:
+        """A node's word, or else its tag."""
+        tree = self.tree
+        return printable(tree.tokens[node] or (tree.tags[node] if tree.tags else "") or "•")
+
+    def note(self, node: int) -> str:
+        """A node's prediction or label."""
+        notes = self.notes or self.tree.node_labels
+        note = notes[node] if notes else None
+        return (
+            ""
+            if note is None
+            else printable(f"{note:.3g}" if isinstance(note, float) else str(note))
+        )
+
+
+def _colour(gate: float) -> tuple[int, ...]:
+    """From orange, for forgotten, through grey to blue, for kept."""
+    end, middle = (0, 90, 200) if gate > 0.5 else (235, 110, 0), 175
+    share = min(1.0, abs(gate - 0.5) * 2.5)
+    return tuple(round(middle + (channel - middle) * share) for channel in end)
+
+
+def _preorder(tree: Tree) -> list[tuple[int, int, bool]]:
+    """Each node with its depth, and whether it is the last of its siblings."""
+    children, pending, order = tree.children(), [(tree.root, 0, True)], []
+    while pending:
+        order.append(pending.pop())
+        node, depth, _ = order[-1]
+        pending += [(c, depth + 1, c == children[node][-1]) for c in reversed(children[node])]
+    return order
+
+
+def as_text(picture: Picture, colour: bool = False) -> str:
+    """One line per node. Past 40 levels the depth is given as a number."""
+    tree = picture.tree
+    lines, rails = [printable(picture.title)] if picture.title else [], list[str]()
+    for node, depth, last in _preorder(tree):
+        del rails[max(depth - 1, 0) :]
+        edge = ""
+        if depth:
+            edge = f"{'└─' if last else '├─'} {printable(tree.relations[node])}"
+            if picture.gates is not None:
+                edge += f" {picture.gates[node]:.2f}"
+                if colour:
+                    edge = "\x1b[38;2;{};{};{}m{}\x1b[0m".format(
+                        *_colour(picture.gates[node]), edge
+                    )
+            indent = "".join(rails[:_MOST_INDENTS]) + (
+                f"({depth}) " if depth > _MOST_INDENTS else ""
+            )
+            edge = f"{indent}{edge} ─ "
+            rails.append("   " if last else "│  ")
+        note = picture.note(node)
+        lines.append(edge + picture.name(node) + (f"  [{note}]" if note else ""))
+    for child, parent, relation in tree.extra_edges:
+        lines.append(
+            f"also: {picture.name(parent)} ─ {printable(relation)} ─ {picture.name(child)}"
+        )
+    return "\n".join(lines)
+
+
+def _positions(picture: Picture) -> tuple[list[float], list[int], float]:
+    """Each node's x and depth, and the width. A sentence's words keep their order."""
+    tree, order = picture.tree, _preorder(picture.tree)
+    children, depths = tree.children(), [0] * len(tree)
+    for node, depth, _ in order:
+        depths[node] = depth
+    in_order = all(tree.tokens) and not any(r.isdigit() or r[:1] == ":" for r in tree.relations)
+    columns = range(len(tree)) if in_order else [n for n, _, _ in order if not children[n]]
+    widths = [
+        max(len(picture.name(n)), len(picture.note(n)), len(tree.relations[n]))
+        for n in range(len(tree))
+    ]
+    for node, _, _ in order:
+        if not in_order and len(children[node]) == 1:  # An only child stands right under it.
+            widths[children[node][0]] = max(widths[node], widths[children[node][0]])
+    xs, edge = [0.0] * len(tree), float(_MARGIN)
+    for node in columns:
+        width = widths[node] * _CHARACTER + _GAP
+        xs[node], edge = edge + width / 2, edge + width
+    for node, _, _ in reversed(order):
+        if not in_order and children[node]:
+            xs[node] = (xs[children[node][0]] + xs[children[node][-1]]) / 2
+    return xs, depths, edge + _MARGIN
+
+
+def _text(x: float, y: float, text: str, style: str) -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(text)}</text>'
+
+
+def _svg_parts(picture: Picture, top: float) -> tuple[list[str], float, float]:
+    tree = picture.tree
+    xs, depths, width = _positions(picture)
+    ys = [top + 58 + depth * _ROW for depth in depths]
+    halo = 'stroke="white" stroke-width="4" paint-order="stroke" text-anchor="middle"'
+    lines, texts = [], [_text(_MARGIN, top + 22, printable(picture.title), 'font-weight="bold"')]
+    edges = [(n, p, tree.relations[n]) for n, p in enumerate(tree.parents) if p >= 0]
+    for index, (child, parent, relation) in enumerate([*edges, *tree.extra_edges]):
+        stroke, label = 'stroke="#999" stroke-width="1.5"', printable(relation)
+        if index >= len(edges):
+            stroke += ' stroke-dasharray="5 4"'
+        elif picture.gates is not None:
+            gate = picture.gates[child]
+            stroke = 'stroke="rgb({},{},{})" stroke-width="{:.1f}"'.format(
+                *_colour(gate), 1 + 4 * gate
+            )
+            label += f" {gate:.2f}"
+        x1, y1 = xs[parent], ys[parent] + (22 if picture.note(parent) else 8)
+        x2, y2 = xs[child], ys[child] - 16
+        lines.append(f'<line x1="{x1:.0f}" y1="{y1:.0f}" x2="{x2:.0f}" y2="{y2:.0f}" {stroke}/>')
+        at = (x1 + 0.7 * (x2 - x1), y1 + 0.7 * (y2 - y1))
+        texts.append(_text(*at, label, f'font-size="11" fill="#444" {halo}'))
+    for node in range(len(tree)):
+        texts.append(_text(xs[node], ys[node], picture.name(node), halo))
+        if note := picture.note(node):
+            texts.append(
+                _text(xs[node], ys[node] + 15, note, f'font-size="11" fill="#b00060" {halo}')
+            )
+    return lines + texts, max(width, len(picture.title) * _CHARACTER + 2 * _MARGIN), max(ys) + 30
+
+
+def as_svg(pictures: Sequence[Picture]) -> str:
+    """The pictures one under another."""
+    parts, width, height = [], 460.0, 0.0
+    for picture in pictures:
+        more, needed, height = _svg_parts(picture, height)
+        parts, width = parts + more, max(width, needed)
+    if any(picture.gates is not None for picture in pictures):
+        legend = "Edges show the forget gate: thick blue is kept, thin orange is forgotten."
+        parts.append(_text(_MARGIN, height + 4, legend, 'font-size="12" fill="#444"'))
+        height += 20
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
+        f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="sans-serif" font-size="15">\n'
+        '<rect width="100%" height="100%" fill="white"/>\n' + "\n".join(parts) + "\n</svg>\n"
+    )
