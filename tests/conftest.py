@@ -24,3 +24,23 @@ def shared():
     if not folder.is_dir():
         pytest.skip(f"needs the corpora and reference files: set MTREE_SHARED (tried {folder})")
     return folder
+
+
+@pytest.fixture
+def mtree(capsys):
+    """Runs a command in this process. Returns its output, or its messages if it must fail."""
+    from tf_mtree.cli.main import run
+
+    def mtree(*arguments, fails=False):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        out, mtree.messages = capsys.readouterr()
+        assert status == int(fails), mtree.messages
+        return mtree.messages if fails else out
+
+    return mtree
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["MTREE_CACHE"] = str(tmp_path_factory.mktemp("cache"))

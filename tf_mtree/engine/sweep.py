@@ -19,7 +19,7 @@ Tensors = list[tf.Tensor]
 class Equations(Protocol):
     """What the engine needs of a cell. `weights` stand in for the cell's variables."""
 
-    state_shapes: Sequence[Sequence[int]]
+    state_shapes: list[tuple[int, ...]]
 
     def message(self, weights: Tensors, child: Tensors, parent: Tensors, edge: Tensors) -> Tensors:
         """What each child sends along its edge."""

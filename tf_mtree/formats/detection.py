@@ -43,6 +43,8 @@ def detect_format(head: Sequence[Line], options: Options) -> str:
         return "brackets"
     if _is_conllu(first):
         return "conllu"
+    if 2 * sum(bool(LOOKS_LIKE_LOGIC.match(line)) for line in content) > len(content):
+        return "logic"  # Before tables, since its variables `a` and `b` look like a header.
     header = find_header(head, options)
     named_table = options.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
     if header and (len(header[2]) > 1 or named_table or head[header[0]][1] == first):

@@ -93,8 +93,8 @@ class Parser:
         texts = [" ".join(sentence.split()) for sentence in sentences]
         unfit = InputError(f"a sentence must have 1 to {MAX_SENTENCE:,} characters. Mend this one.")
         found: dict[str, Tree | InputError] = {}
+        identity = self._identity()
         with self._store() as store:
-            identity = self._identity()
             keys = {text: hashlib.sha256(f"{identity}{text}".encode()).digest() for text in texts}
             for text, key in keys.items():
                 if not 0 < len(text) <= MAX_SENTENCE:

@@ -20,8 +20,8 @@ def _rows(lines: Iterable[Line], delimiter: str, name: str) -> Iterator[Row]:
     if delimiter == "\t":
         # Most TSV files do not quote, and may start a cell with the word `"`.
         for number, line in lines:
-            cells = ((cell, _QUOTED.fullmatch(cell)) for cell in line.split("\t"))
-            yield number, [match[1].replace('""', '"') if match else cell for cell, match in cells]
+            quoted = ((cell, _QUOTED.fullmatch(cell)) for cell in line.split("\t"))
+            yield number, [match[1].replace('""', '"') if match else cell for cell, match in quoted]
         return
     numbers: list[int] = []
 

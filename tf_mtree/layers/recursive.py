@@ -88,7 +88,7 @@ class Recursive(keras.layers.Layer):
         # The schedule's shapes depend on the data, so the model around cannot be compiled whole.
         self.supports_jit = False
         self._encoder = Encoder(cell, go_backwards, jit_compile)
-        if not self.trainable:
+        if not kwargs.get("trainable", True):
             self.trainable = False  # Reaches the layers that were attached just now.
 
     def build(self, inputs_shape: tuple[Any, ...], trees_shape: Mapping[str, Any]) -> None:
@@ -210,8 +210,7 @@ class Recursive(keras.layers.Layer):
             **super().get_config(),
             "cell": keras.saving.serialize_keras_object(self.cell),
             "embedding": keras.saving.serialize_keras_object(self.embedding),
-            **{name: getattr(self, name) for name in options.split()},
-        }
+        } | {name: getattr(self, name) for name in options.split()}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Recursive":

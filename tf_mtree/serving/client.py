@@ -86,7 +86,7 @@ class Client:
                 example = shaped(job, Settings(**run["settings"]), example, place)
             if len(trees_of(example)) != len(sides):
                 raise InputError(f"give {'a pair' if len(sides) == 2 else 'one tree'}.", place)
-            row = {}
+            row: dict[str, Any] = {}
             for (prefix, layout), tree in zip(sides.items(), trees_of(example), strict=True):
                 layout.check(tree, place)
                 if tree.extra_edges and not layout.extra_edges:
@@ -108,5 +108,7 @@ class Client:
         else:
             trees = self._parser.parse(texts) if texts else []
         parsed: dict[Any, Any] = dict(zip(texts, trees, strict=True))
-        groups = [[parsed[p] if isinstance(p, str) else p for p in group] for group in parts]
+        groups: list[Any] = [
+            [parsed[p] if isinstance(p, str) else p for p in group] for group in parts
+        ]
         return [Pair(*group) if len(group) > 1 else group[0] for group in groups]

@@ -98,7 +98,7 @@ class Run:
             given = list(map(self._task.relabel, examples))
             kept = [example for example in given if example is not None]
             if len(kept) < len(given):
-                log.info(f"Left out {len(given) - len(kept):,} examples of no class of this task.")
+                log.info(f"Left out {len(given) - len(kept):,} examples of a dropped class.")
         packed = self._pack(kept, Targets(self._target.dataset_labels, self._target.per_node))
         return self._predictor.metrics(packed, self._predictor.outputs(packed), kept)
 
@@ -111,8 +111,8 @@ class Run:
         trees = trees_of(shaped(self._job, self._settings, example, place_of(example, 0)))
         kinds = (layers.Recursive, layers.Bidirectional)
         outer = next((layer for layer in self.model.layers if isinstance(layer, kinds)), None)
-        layer = getattr(outer, "forward_layer", outer)
-        if outer is None or layer is None or len(layer.cell.state_size) != 2:
+        layer: Any = getattr(outer, "forward_layer", outer)
+        if outer is None or len(layer.cell.state_size) != 2:
             return [(tree, None) for tree in trees]
         front = keras.Model(self.model.input, (outer.input[0], self._vectorization.output))
         batch = self._pack([example], None).batch(keras.ops.zeros([1], "int32"), padded=True)

@@ -163,7 +163,7 @@ def _svg_parts(picture: Picture, top: float) -> tuple[list[str], float, float]:
 
 def as_svg(pictures: Sequence[Picture]) -> str:
     """The pictures one under another."""
-    parts, width, height = [], 460.0, 0.0
+    parts, width, height = list[str](), 460.0, 0.0
     for picture in pictures:
         more, needed, height = _svg_parts(picture, height)
         parts, width = parts + more, max(width, needed)

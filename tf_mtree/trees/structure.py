@@ -15,6 +15,9 @@ class NodeError(InputError):
         self.node = indices[0]
         super().__init__(self.counted_from(0))
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self._template, *self._indices)
+
     def counted_from(self, first: int) -> str:
         """The cause, for a file format whose first node is `first`."""
         return self._template.format(*(index + first for index in self._indices))

@@ -91,7 +91,7 @@ class Tree:
         put(self, "parents", parents)
         put(self, "relations", _strings("relations", relations, size))
         put(self, "label", _label(label))
-        put(self, "id", id)
+        put(self, "id", _id(id))
         put(self, "tags", None if tags is None else _strings("tags", tags, size))
         put(self, "node_labels", _node_labels(node_labels, size))
         put(self, "features", _vectors("features", features, size))
@@ -205,6 +205,7 @@ class Pair:
         if not (isinstance(self.a, Tree) and isinstance(self.b, Tree)):
             raise InputError("both sides of a pair must be trees. Wrap each in Tree(...).")
         object.__setattr__(self, "label", _label(self.label))
+        object.__setattr__(self, "id", _id(self.id))
 
     def replace(self, **changes: Any) -> "Pair":
         """Returns a copy with some arguments changed."""
@@ -281,6 +282,14 @@ def _label(value: Any) -> Label | None:
         raise InputError(f"a label must be a string or a number, not {type(value).__name__}.")
     if isinstance(value, float) and not math.isfinite(value):
         raise InputError(f"the label is {value}. Give a finite number, or leave the label out.")
+    return value
+
+
+def _id(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    finite = isinstance(value, float) and math.isfinite(value)
+    if not (finite or isinstance(value, str | int | None)):
+        raise InputError(f"an id must be a string or a number, not {str(value)[:20]}.")
     return value
 
 

@@ -1,0 +1,125 @@
+"""Batches, from memory and from TFRecords."""
+
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_mtree as mt
+from tests.samples import sentences
+from tf_mtree.data.records import decode_records
+
+DOGS = mt.Tree(["Dogs", "bark"], [1, -1], ["nsubj", "root"], label="pos", node_labels=[None, "pos"])
+NO = mt.Tree(["No"], [-1], label="neg", node_labels=["neg"])
+
+
+def listed(batch):
+    def plain(x):
+        return x.to_list() if isinstance(x, tf.RaggedTensor) else x.numpy().tolist()
+
+    return tf.nest.map_structure(plain, batch)
+
+
+def test_a_batch_is_ragged_or_padded():
+    assert listed(next(iter(mt.dataset([DOGS, NO], ["neg", "pos"])))) == (
+        {
+            "tokens": [[b"Dogs", b"bark"], [b"No"]],
+            "parents": [[1, -1], [-1]],
+            "relations": [[b"nsubj", b"root"], [b"0"]],
+            "levels": [[0, 1], [0]],
+            "length": [2, 1],
+        },
+        [1, 0],
+    )
+    data = mt.dataset([DOGS, NO], ["neg", "pos"], per_node=True, padded=True)
+    batch, labels, weights = listed(next(iter(data)))
+    assert batch["tokens"] == [[b"Dogs", b"bark"], [b"No", b""]]
+    assert (labels, weights) == ([[0, 1], [0, 0]], [[0, 1], [1, 0]])
+
+
+def test_shuffling_is_seeded_and_differs_between_epochs():
+    trees = [NO.replace(label=i) for i in range(20)]
+
+    def two_epochs():
+        data = mt.dataset(trees, float, shuffle=True, seed=1)
+        return [next(iter(data))[1].numpy().tolist() for _ in range(2)]
+
+    first, second = two_epochs()
+    assert first != second and sorted(first) == list(range(20))
+    assert two_epochs() == [first, second]
+
+
+def test_a_huge_tree_does_not_inflate_its_neighbours():
+    size = 100_000
+    chain = mt.Tree(["a"] * size, [*range(1, size), -1])
+    star = mt.Tree(["a"] * size, [-1] + [0] * (size - 1))
+    data = mt.dataset([DOGS, chain, star, NO, NO, DOGS], batch_size=4, max_nodes=1000, padded=True)
+    assert [tuple(b["tokens"].shape) for b in data] == [
+        (1, 2),
+        (1, size),
+        (1, size),
+        (1, 1),
+        (2, 2),
+    ]
+    layer = mt.layers.Recursive(mt.cells.ChildSumCell(2), embedding=mt.layers.Embedding(1, 2))
+    for batch in data.skip(1).take(2):
+        assert np.isfinite(layer(tf.zeros_like(batch["parents"]), batch)).all()
+
+
+@pytest.mark.parametrize(
+    ("examples", "message"),
+    [
+        ([DOGS, NO.replace(label="meh")], "tree 1: the label 'meh' is unknown"),
+        ([DOGS.replace(label=None, source="f:7")], "f:7: there is no label"),
+        ([DOGS, mt.Pair(NO, NO, "pos")], "pair 1: this is a pair"),
+        ([DOGS, NO.replace(features=[[1.0]])], "tree 1: .*features"),
+        ([DOGS, "text"], "example 1: expected a Tree"),
+        ([], "no examples"),
+    ],
+)
+def test_a_bad_example_is_named(examples, message):
+    with pytest.raises(mt.InputError, match=message):
+        mt.dataset(examples, ["neg", "pos"])
+
+
+def test_adapt_learns_the_same_from_trees_and_from_batches():
+    trees = sentences(30, dag=True)
+    found = []
+    for data in (trees, mt.dataset(trees, ["neg", "pos"]), mt.dataset(trees, padded=True)):
+        vectorize = mt.layers.TreeVectorization(max_tokens=5)
+        vectorize.adapt(data)
+        found.append((vectorize.get_vocabulary(), vectorize.get_relations()))
+    assert found[0] == found[1] == found[2]
+    assert (vectorize.vocabulary_size(), vectorize.num_relations()) == (5, 4)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_records_give_the_same_batches_and_trees(tmp_path, padded):
+    trees = [t.replace(features=np.ones((len(t), 2)) * len(t)) for t in sentences(22, dag=True)]
+    pairs = [mt.Pair(a, b, a.label, 7) for a, b in zip(trees, reversed(trees), strict=True)]
+    for name, examples, per_node in (("pairs", pairs, False), ("nodes", [DOGS, NO] * 3, True)):
+        assert mt.write_records(examples, tmp_path / name, shards=3) == len(examples)
+        options = {
+            "labels": ["neg", "pos"],
+            "batch_size": 5,
+            "padded": padded,
+            "per_node": per_node,
+        }
+        streamed = mt.read_records(tmp_path / name, **options)
+        assert list(map(listed, streamed)) == list(map(listed, mt.dataset(examples, **options)))
+    assert list(decode_records(tmp_path / "nodes")) == [DOGS, NO] * 3
+
+
+def test_faults_in_records_are_named(tmp_path):
+    folder = tmp_path / "records"
+    mt.write_records([DOGS, NO], folder, shards=1)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not among"):
+        list(mt.read_records(folder, ["pos", "other"]))
+    shard = next(folder.glob("*.tfrecord"))
+    shard.write_bytes(shard.read_bytes()[:-9])
+    with pytest.raises(mt.InputError, match="cut off"):
+        list(decode_records(folder))
+    (folder / "records.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(mt.InputError, match="format version 2"):
+        mt.read_records(folder)

@@ -1,0 +1,296 @@
+"""Exports agree with their Keras models, in processes that know nothing of this package."""
+
+import dataclasses
+import json
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.core.framework.tensor_pb2 import TensorProto
+
+import tf_mtree as mt
+from tests.samples import TINY, python, read_json, sentences, write_jsonl
+
+TREES = sentences(12, arity=2)
+RNG = np.random.default_rng(0)
+
+
+def paired(label):
+    return [mt.Pair(a, b, label(a)) for a, b in zip(TREES, reversed(TREES), strict=True)]
+
+
+def with_vectors(tree):
+    vectors = {name: RNG.normal(size=(len(tree), 2)) for name in ("features", "edge_features")}
+    return tree.replace(tokens=None, **vectors)
+
+
+# Between them: every head, every cell, a DAG, and a model without words.
+MODELS = {
+    "pair": ("classify", "multiplicative", paired(lambda tree: tree.label)),
+    "class": ("classify", "tree-rnn", TREES),
+    "score": ("regress", "tree-rntn", [tree.replace(label=len(tree) / 7) for tree in TREES]),
+    "nodes": (
+        "classify",
+        "nary-lstm",
+        [t.replace(label=None, node_labels=t.tokens) for t in TREES],
+    ),
+    "node-scores": (
+        "regress",
+        "full",
+        [t.replace(label=None, node_labels=t.levels) for t in TREES],
+    ),
+    "dag": ("classify", "child-sum", sentences(12, dag=True)),
+    "features": ("classify", "additive", list(map(with_vectors, TREES))),
+}
+
+
+@dataclasses.dataclass
+class Export:
+    run: mt.Run
+    version: Path
+    examples: list
+
+    def request(self, examples=None):
+        return mt.Client(self.version).rest_body(examples or self.examples)["inputs"]
+
+    def tensors(self, request):
+        dtypes = read_json(self.version / "assets.extra/tf_mtree.json")["inputs"]
+        return {key: tf.constant(values, dtypes[key][0]) for key, values in request.items()}
+
+    def check(self, response, count=None):
+        """Compares the numbers and labels of a response with the Keras model's."""
+        batch = next(iter(mt.dataset(self.examples)))
+        expected = tf.nest.flatten(self.run.model(batch))[0].numpy()
+        key = next(k for k in ("probabilities", "score", "node_labels") if k in response)
+        for i, example in enumerate(self.examples[:count]):
+            found, wanted = np.array(response[key][i]), expected[i]
+            if "node_labels" in response:
+                found, wanted = found[: len(example)], wanted[: len(example)]
+            np.testing.assert_allclose(found.ravel(), wanted.ravel(), atol=1e-5)
+            if "label" in response:
+                assert (
+                    np.array(response["label"][i]).astype(str) == self.run.labels[wanted.argmax()]
+                )
+
+
+@pytest.fixture(scope="module")
+def exports(tmp_path_factory):
+    folder, made = tmp_path_factory.mktemp("exports"), {}
+    for name, (task, cell, examples) in MODELS.items():
+        data = write_jsonl(folder / f"{name}.jsonl", examples)
+        options = TINY | {"epochs": 1, "cell": cell, "xla": name == "pair"}
+        mt.train(task, folder / name, train=data, dev=data, **options)
+        run = mt.Run(folder / name)
+        made[name] = Export(run, mt.export(run, folder / "served" / name, max_nodes=50), examples)
+    return made
+
+
+def with_junk_in_the_padding(request):
+    junk = {"tokens": "good", "relations": "det", "parents": 77, "edges": [-5, 900]}
+    junk["features"] = [float("nan"), 1e30]
+    changed = dict(request)
+    for key in [key for key in request if not key.endswith("length")]:
+        prefix = key[:2] if key[1] == "_" else "extra_" if key.startswith("extra") else ""
+        rows = zip(request[key], request[prefix + "length"], strict=True)
+        changed[key] = [
+            row[:n] + [junk[key.split("_")[-1]]] * (len(row) - n + 2) for row, n in rows
+        ]
+    return changed
+
+
+BARE = """
+import json, sys
+sys.modules["tf_mtree"] = None
+import tensorflow as tf
+responses = []
+for version, requests, examples in json.load(sys.stdin):
+    loaded = tf.saved_model.load(version)
+    serve = loaded.signatures["serving_default"]
+    specs = serve.structured_input_signature[1]
+    found = [serve(**{k: tf.constant(v, specs[k].dtype) for k, v in r.items()}) for r in requests]
+    found.append(loaded.signatures["examples"](tf.constant(list(map(bytes.fromhex, examples)))))
+    responses.append([{k: v.numpy().tolist() for k, v in r.items()} for r in found])
+print(json.dumps(responses, default=bytes.decode))
+"""
+
+
+def test_in_a_bare_process_alone_in_a_batch_and_with_any_padding(exports):
+    jobs = [
+        (
+            str(export.version),
+            [
+                export.request(export.examples[:1]),
+                export.request(),
+                with_junk_in_the_padding(export.request()),
+            ],
+            [proto.hex() for proto in mt.Client(export.version).examples(export.examples)],
+        )
+        for export in exports.values()
+    ]
+    responses = json.loads(python(BARE, input=json.dumps(jobs)))
+    for export, (alone, *batches) in zip(exports.values(), responses, strict=True):
+        export.check(alone, count=1)
+        for response in batches:
+            export.check(response)
+            assert {len(rows) for rows in response.values()} == {len(export.examples)}
+    assert "tokens" not in exports["features"].request()
+    assert sum(exports["dag"].request()["extra_length"]) > 0
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+def test_through_the_cpp_loader(exports, tmp_path):
+    root, program = tf.sysconfig.get_lib(), tmp_path / "load"
+    flags = ["-std=c++17", "-w", "-DNDEBUG", "-DEIGEN_MAX_ALIGN_BYTES=64", f"-I{root}/include"]
+    links = [
+        f"-L{root}",
+        "-l:libtensorflow_cc.so.2",
+        "-l:libtensorflow_framework.so.2",
+        f"-Wl,-rpath,{root}",
+    ]
+    source = Path(__file__).with_name("load_saved_model.cc")
+    subprocess.run(["g++", *flags, source, *links, "-o", program], check=True)
+    arguments = []
+    for name, export in exports.items():
+        request = tf.train.Example()
+        for key, tensor in export.tensors(with_junk_in_the_padding(export.request())).items():
+            request.features.feature[key].bytes_list.value.append(
+                tf.io.serialize_tensor(tensor).numpy()
+            )
+        (tmp_path / name).write_bytes(request.SerializeToString())
+        arguments += [export.version, tmp_path / name, tmp_path / f"{name}.out"]
+    subprocess.run([program, *arguments], check=True)
+    for name, export in exports.items():
+        response = tf.train.Example.FromString(
+            (tmp_path / f"{name}.out").read_bytes()
+        ).features.feature
+        protos = {
+            key: TensorProto.FromString(response[key].bytes_list.value[0]) for key in response
+        }
+        export.check({key: tf.make_ndarray(proto) for key, proto in protos.items()})
+
+
+SAVED_MODEL_CLI = """
+import json, sys
+from tensorflow.python.tools import saved_model_cli
+for sys.argv[1:] in json.load(sys.stdin):
+    try:
+        saved_model_cli.main()
+    except SystemExit as end:
+        assert not end.code
+"""
+
+
+def test_through_saved_model_cli(exports, tmp_path):
+    commands = []
+    for name, export in exports.items():
+        inputs = ";".join(f"{key}={values!r}" for key, values in export.request().items())
+        commands.append(
+            ["run", "--dir", str(export.version), "--tag_set=serve", "--input_exprs", inputs]
+        )
+        commands[-1] += ["--signature_def=serving_default", "--outdir", str(tmp_path / name)]
+    python(SAVED_MODEL_CLI, input=json.dumps(commands))
+    for name, export in exports.items():
+        export.check(
+            {file.stem: np.load(file, allow_pickle=True) for file in (tmp_path / name).iterdir()}
+        )
+
+
+@pytest.fixture(scope="module")
+def loaded(exports):
+    return tf.saved_model.load(exports["pair"].version)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"b_parents": [[1, 0, -1]]}, "cycle"),
+        ({"a_parents": [[1, -1, 7]]}, "out of range"),
+        ({"a_parents": [[-1, -1, 1]]}, "several roots"),
+        ({"a_length": [4]}, "Bad `length`"),
+        ({"a_length": [0]}, "Bad `length`"),
+        ({"b_tokens": [["a"]]}, "Bad `length`"),
+        ({"a_length": [51]}, "Too many nodes"),
+        ({"a_length": [3, 3]}, "same first dimension"),
+    ],
+)
+def test_a_bad_request_is_refused_and_the_next_is_answered(exports, loaded, change, cause):
+    export, tree = exports["pair"], mt.Tree(["a", "b", "c"], [1, -1, 1])
+    serve = loaded.signatures["serving_default"]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=cause):
+        serve(**export.tensors(export.request([(tree, tree)]) | change))
+    assert len(serve(**export.tensors(export.request()))["label"]) == 12
+
+
+def test_eight_threads_get_their_own_answers(exports, loaded):
+    export, serve = exports["pair"], loaded.signatures["serving_default"]
+    expected = serve(**export.tensors(export.request()))["probabilities"]
+    requests = [export.tensors(export.request([example])) for example in export.examples] * 10
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(lambda request: serve(**request)["probabilities"][0], requests))
+    np.testing.assert_allclose(found, np.tile(expected, [10, 1]), atol=1e-5)
+
+
+def test_embed_gives_the_root_vectors_of_single_trees(exports, loaded):
+    export = exports["pair"]
+    body = mt.Client(export.version).rest_body(TREES, "embed")["inputs"]
+    found = loaded.signatures["embed"](**{k: tf.constant(v) for k, v in body.items()})["embedding"]
+    encoder = keras.Model(export.run.model.input, export.run.model.get_layer("encoding").output)
+    np.testing.assert_allclose(
+        found, encoder(next(iter(mt.dataset(export.examples))))[:12], atol=1e-5
+    )
+
+
+def test_the_default_export_of_a_compiled_model_holds_no_xla(exports):
+    graph = (exports["pair"].version / "saved_model.pb").read_bytes()
+    assert b"XlaDynamic" not in graph and b"PyFunc" not in graph
+    warmup = exports["pair"].version / "assets.extra/tf_serving_warmup_requests"
+    assert len(list(tf.data.TFRecordDataset(str(warmup)))) == 3
+
+
+def test_a_version_with_other_inputs_needs_force(exports, tmp_path, mtree):
+    served = shutil.copytree(exports["dag"].version.parent, tmp_path / "served")
+    command = ["export", exports["class"].run.folder, "--out", served]
+    assert "--force" in mtree(*command, fails=True)
+    assert mtree(*command, "--force") == f"{served / '2'}\n"
+    assert sorted(p.name for p in served.iterdir()) == [
+        "1",
+        "2",
+        "batching.config",
+        "models.config",
+    ]
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_a_users_own_model_exports_and_can_be_fine_tuned(tmp_path, xla):
+    trees, table = mt.Input(), keras.Input((2,), name="table")
+    vectorize = mt.layers.TreeVectorization()
+    vectorize.adapt(TREES)
+    ids = vectorize(trees)
+    root = mt.layers.MTreeLSTM(4, 4)(keras.layers.Embedding(8, 4)(ids["tokens"]), ids)
+    logits = keras.layers.Dense(2)(keras.layers.Concatenate()([root, table]))
+    model = keras.Model({"trees": trees, "table": table}, logits)
+    version = mt.export(model, tmp_path, labels=["neg", "pos"], from_logits=True, xla=xla)
+    assert (b"XlaDynamic" in (version / "saved_model.pb").read_bytes()) == xla
+
+    loaded, rows = tf.saved_model.load(version), tf.ones([12, 2])
+    request = {k: tf.constant(v) for k, v in mt.Client(tmp_path).rest_body(TREES)["inputs"].items()}
+
+    def gradients(probabilities, variables):
+        with tf.GradientTape() as tape:
+            loss = -tf.reduce_mean(tf.math.log(probabilities()[:, 0]))
+        return [loss, *map(tf.convert_to_tensor, tape.gradient(loss, variables))]
+
+    batch = {"trees": next(iter(mt.dataset(TREES))), "table": rows}
+    expected = gradients(lambda: tf.nn.softmax(model(batch)), model.trainable_weights)
+    served = (
+        lambda: loaded.serve(request | {"table": rows})["probabilities"],
+        list(loaded.trainable_variables),
+    )
+    for found in (gradients(*served), tf.function(lambda: gradients(*served))()):
+        for a, b in zip(found, expected, strict=True):
+            np.testing.assert_allclose(a, b, atol=1e-5)

@@ -1,0 +1,112 @@
+"""The built-in corpora, the logic generator and the metrics."""
+
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+from sklearn import metrics as sklearn_metrics
+
+import tf_mtree as mt
+from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.metrics import class_metrics, score_metrics
+from tf_mtree.tasks.registry import load_corpus, resolve, shaped
+
+
+def corpus_of(task, **options):
+    return load_corpus(resolve(Job.of(task, **options))[0])
+
+
+@pytest.mark.parametrize(
+    ("task", "folder", "structure", "counts"),
+    [
+        ("sick-entailment", "sick", "amr", (4500, 500, 4927)),
+        ("sick-relatedness", "sick", "constituency", (4500, 500, 4927)),
+        ("sst-binary", "sst", "dependency", (6920, 872, 1821)),
+        ("snli", "snli", "dependency", (6490 + 20_337, 9842, 9824)),
+    ],
+)
+def test_corpus_sizes(shared, task, folder, structure, counts):
+    corpus = corpus_of(task, data=shared / "data" / folder, structure=structure)
+    assert tuple(map(len, (corpus.train, corpus.dev, corpus.test))) == counts
+    labels = {example.label for example in corpus.train}
+    assert labels == set(corpus.target.labels) if corpus.target.labels else max(labels) == 5
+
+
+@pytest.mark.parametrize(
+    ("file", "damage"),
+    [
+        ("train/b.rels", lambda lines: lines[:-1]),
+        ("train/id.txt", lambda lines: lines[::-1]),
+        ("train/a.toks", lambda lines: lines[1:] + lines[:1]),
+        ("SICK_train.txt", lambda lines: lines[:-1]),
+    ],
+)
+def test_a_cut_or_misaligned_corpus_file_is_named(shared, tmp_path, file, damage):
+    data = shutil.copytree(shared / "data/sick", tmp_path / "sick", copy_function=shutil.copyfile)
+    (data / file).write_text("".join(damage((data / file).read_text().splitlines(keepends=True))))
+    with pytest.raises(mt.InputError, match=file):
+        corpus_of("sick-entailment", data=data)
+
+
+def test_the_labeller_agrees_with_the_authors(shared):
+    for size in range(13):
+        pairs = list(mt.read(shared / f"data/logic/test{size}"))[:400]
+        assert [mt.logic.relation(p.a, p.b) for p in pairs] == [p.label for p in pairs]
+        assert {min(mt.logic.formula_size(pair), 12) for pair in pairs} == {size}
+
+
+def test_the_generator_is_seeded_and_keeps_its_splits_apart():
+    train = list(mt.logic.generate(1000, max_size=1, seed=1))
+    assert train == list(mt.logic.generate(1000, max_size=1, seed=1))
+    assert len(set(train)) == 1000
+    assert not set(train) & set(mt.logic.generate(200, "test", max_size=1, seed=2))
+    with pytest.raises(mt.InputError, match="only"):
+        list(mt.logic.generate(100, size=0))
+    large = list(mt.logic.generate(30, size=50, variables=30, per_pair=8))
+    assert {mt.logic.formula_size(pair) for pair in large} == {50}
+    assert all(pair.label == mt.logic.relation(pair.a, pair.b) for pair in large)
+    assert len(Counter(pair.label for pair in train)) == 7
+
+
+def test_logic_structures():
+    tree = mt.logic.parse_formula("not a or b")
+
+    def shape(example, cell):
+        return shaped(*resolve(Job.of("logic", cell=cell)), example, "")
+
+    assert " ".join(shape(tree, "lstm").tokens) == "( ( not a ) ( or b ) )"
+    assert shape(tree, "tree-rnn").parents == (4, 4, 5, 5, 6, 6, -1)
+    assert shape(shape(tree, "tree-rnn"), "multiplicative") == tree
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "cause"),
+    [
+        ("a and b or c", 8, "ambiguous"),
+        ("a and (b or c", 6, "never closed"),
+        ("a b", 2, "expected `and` or `or`"),
+        ("a and", 5, "ends early"),
+        ("a)", 1, "closes nothing"),
+        ("not & a", 4, "expected a variable"),
+        ("a or z", 5, "unknown"),
+    ],
+)
+def test_a_bad_formula_gets_a_caret(text, column, cause):
+    with pytest.raises(mt.InputError, match=cause) as caught:
+        mt.logic.parse_formula(text, "abc")
+    assert str(caught.value).split("\n")[1:] == [f"    {text}", " " * (4 + column) + "^"]
+
+
+def test_metrics():
+    rng = np.random.default_rng(0)
+    truth, probabilities = rng.integers(3, size=50), rng.dirichlet([1, 1, 1, 1], 50)
+    found, predicted = class_metrics(truth, probabilities, "abcd"), probabilities.argmax(1)
+    assert found["macro_f1"] == pytest.approx(
+        sklearn_metrics.f1_score(truth, predicted, average="macro")
+    )
+    matrix = [list(row.values()) for row in found["confusion"].values()]
+    assert matrix == sklearn_metrics.confusion_matrix(truth, predicted).tolist()
+    scores = score_metrics(np.array([1, 2, 3]), np.array([1, 4, 9]))
+    assert (scores["spearman"], scores["mse"]) == pytest.approx((1, 40 / 3))
+    assert score_metrics(np.array([1, 2]), np.array([3, 3]))["pearson"] is None
