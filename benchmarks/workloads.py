@@ -1,19 +1,98 @@
-from dataclasses import dataclass
+"""The data that every contender gets, as trees and as plain arrays."""
+
+import random
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+import tf_mtree as mt
+
 RATE, L2, EMBEDDING_RATE = 1e-3, 1e-4, 0.1
+INPUT_SIZE, UNITS, RELATION_SIZE, HIDDEN = 300, 150, 100, 50
 
 
 @dataclass
 class Batch:
-    words: np.ndarray
+    """Trees end to end; for pairs every `a`, then every `b`."""
+
+    words: np.ndarray  # Rows of the table.
     parents: np.ndarray
     relations: np.ndarray
     labels: np.ndarray
+    size: int
 
 
 @dataclass
 class Workload:
+    """`kind` says what has a label: `pairs`, `nodes` or `trees`."""
+
     kind: str
-    tune_embeddings: bool
+    examples: list
+    labels: list
+    tune_embeddings: bool = False
+    words: list[str] = field(init=False)
+    relations: list[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        random.Random(0).shuffle(self.examples)
+        trees = self.trees(self.examples)
+        self.words = sorted({word for tree in trees for word in tree.tokens})
+        self.relations = sorted({relation for tree in trees for relation in tree.relations})
+        self.dense = trees[0].features is not None
+        if self.dense:
+            self.words, self.table = [], np.concatenate([tree.features for tree in trees])
+        else:
+            shape = (len(self.words) + 2, INPUT_SIZE)
+            self.table = np.random.default_rng(0).normal(0, 0.3, shape).astype("float32")
+
+    def trees(self, examples: list) -> list[mt.Tree]:
+        return (
+            [p.a for p in examples] + [p.b for p in examples] if self.kind == "pairs" else examples
+        )
+
+    def batches(self, size: int) -> list[Batch]:
+        """With the ids that `TreeVectorization` would give."""
+        word_ids = {word: i for i, word in enumerate(self.words, 2)}
+        relation_ids = {relation: i for i, relation in enumerate(self.relations, 1)}
+        batches, first_row = [], 0
+        for start in range(0, len(self.examples), size):
+            examples = self.examples[start : start + size]
+            words, parents, relations = [], [], []
+            for tree in self.trees(examples):
+                parents += [p + len(words) if p >= 0 else -1 for p in tree.parents]
+                rows = range(first_row, first_row + len(tree))
+                words += rows if self.dense else [word_ids[word] for word in tree.tokens]
+                relations += [relation_ids[relation] for relation in tree.relations]
+                first_row = rows.stop
+            labels = [e.node_labels if self.kind == "nodes" else [e.label] for e in examples]
+            classes = [self.labels.index(label) for group in labels for label in group]
+            batches.append(
+                Batch(*map(np.array, (words, parents, relations, classes)), len(examples))
+            )
+        return batches
+
+
+def sick(data: Path) -> Workload:
+    """SICK's training pairs on dependency trees, with frozen vectors."""
+    lines = (data / "sick/SICK_train.txt").read_text(encoding="utf-8").splitlines()[1:]
+    labelled = zip(mt.read(data / "sick/train"), (line.split()[-1] for line in lines), strict=True)
+    pairs = [pair.replace(label=label) for pair, label in labelled]
+    return Workload("pairs", pairs, sorted({pair.label for pair in pairs}))
+
+
+def sst(data: Path) -> Workload:
+    """2,000 constituency trees of SST with a loss on every node; all its words are tuned."""
+    workload = Workload("nodes", list(mt.read(data / "sst/trees/train.txt")), [*range(5)], True)
+    del workload.examples[2000:]
+    return workload
+
+
+def dense(count: int = 2048) -> Workload:
+    """Random trees of 5 to 35 nodes with random features, in which nothing repeats."""
+    rng, trees = np.random.default_rng(0), []
+    for size in rng.integers(5, 36, count):
+        parents = [-1, *(int(rng.integers(node)) for node in range(1, size))]
+        features = rng.normal(0, 0.3, (size, INPUT_SIZE))
+        trees.append(mt.Tree(None, parents, features=features, label=int(features[0, 0] > 0)))
+    return Workload("trees", trees, [0, 1])

@@ -1,0 +1,1 @@
+"""The same mTreeLSTM in other libraries."""

@@ -8,11 +8,15 @@ from torch.nn import functional
 
 from benchmarks.workloads import EMBEDDING_RATE, L2, RATE, Batch, Workload
 
+# The L2 term drives unused weights towards zero, where denormals would slow the products.
+torch.set_flush_denormal(True)
+
 
 class TorchPeer:
     """A subclass gives `schedule(batch)` and `encode(plan, every_node)`."""
 
     name = ""
+    threads = torch.get_num_threads()
 
     def __init__(self, workload: Workload, weights: dict, device: str = "cpu") -> None:
         self.kind, self.device = workload.kind, device
@@ -34,8 +38,16 @@ class TorchPeer:
     def tensor(self, values: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(np.ascontiguousarray(values)).to(self.device)
 
-    def inputs(self, words: torch.Tensor) -> torch.Tensor:
-        return functional.embedding(words, self.table, sparse=True)
+    def tables(self, words: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """The words' two projections, the two recurrent kernels, and each relation's gate."""
+        w, x = self.weights, functional.embedding(words, self.table, sparse=True)
+        return (
+            torch.addmm(w["bias"], x, w["kernel"]),
+            torch.addmm(w["forget_bias"], x, w["forget_kernel"]),
+            torch.cat([w["W_mh"], w["forget_recurrent"]], 1),
+            w["W_hm"] @ w["recurrent_kernel"],
+            w["relation_embeddings"] @ w["W_mr"],
+        )
 
     def finish(self, iou: torch.Tensor, kept: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
         # tanh and sigmoid are several times slower on a strided view than on a copy of it.
@@ -57,6 +69,7 @@ class TorchPeer:
         return torch.addmm(w["output_bias"], x, w["output_kernel"])
 
     def train(self, prepared: list) -> None:
+        torch.set_num_threads(self.threads)
         for plan, labels in prepared:
             functional.cross_entropy(self.logits(plan), labels).backward()
             for optimizer in self.optimizers:
@@ -64,6 +77,7 @@ class TorchPeer:
                 optimizer.zero_grad()
 
     def predict(self, prepared: list) -> np.ndarray:
+        torch.set_num_threads(self.threads)
         with torch.inference_mode():
             return torch.cat([self.logits(plan).softmax(1) for plan, _ in prepared]).cpu().numpy()
 

@@ -50,13 +50,8 @@ class TorchLevels(TorchPeer):
         }
 
     def encode(self, plan: dict, every_node: bool) -> torch.Tensor:
-        w, units = self.weights, self.units
-        x = self.inputs(plan["words"])
-        x_iou = torch.addmm(w["bias"], x, w["kernel"])
-        x_f = torch.addmm(w["forget_bias"], x, w["forget_kernel"])
-        send = torch.cat([w["W_mh"], w["forget_recurrent"]], 1)
-        receive = w["W_hm"] @ w["recurrent_kernel"]
-        gates = (w["relation_embeddings"] @ w["W_mr"]).index_select(0, plan["relations"])
+        x_iou, x_f, send, receive, gates = self.tables(plan["words"])
+        units, gates = self.units, gates.index_select(0, plan["relations"])
 
         leaves = self.finish(x_iou.index_select(0, plan["leaf_rows"]), None)
         leaf_h, leaf_c = (
@@ -85,3 +80,10 @@ class TorchLevels(TorchPeer):
         if every_node:
             return torch.cat(outputs).index_select(0, plan["node_order"])
         return c.index_select(0, plan["root_order"])
+
+
+class TorchLevelsOneThread(TorchLevels):
+    """Small batches can be faster without a second thread."""
+
+    name = "PyTorch, by level, one thread"
+    threads = 1

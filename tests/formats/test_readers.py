@@ -18,11 +18,14 @@ from tf_mtree.formats import source
 from tf_mtree.formats.jsonl import json_line, to_json
 
 FILES = {
-    "a.conllu": "# label = pos\n1\tnull\t_\t_\t_\t_\t2\tdet\t_\t_\n2\té\t_\t_\t_\t_\t0\troot\t_\t_\n\n"
+    "a.conllu": "# label = pos\n1\tnull\t_\t_\t_\t_\t2\tdet\t_\t_\n"
+    "2\té\t_\t_\t_\t_\t0\troot\t_\t_\n\n"
     "1\t#\t_\t_\t_\t_\t0\troot\t_\t_\n",
     "a.ptb": '(3 (2 NA) (3 (2 ") (4 é)))\n(1 (2 a)\n   (0 b))\n',
-    "a.amr": '# ::id 1 ::label pos\n(w / want-01 :ARG0 (c / cat :name "é (x)")\n  :ARG1 c)\n\n(r / rain)\n',
-    "a.jsonl": '{"tokens": ["é", "b"], "parents": [1, -1], "label": 2}\n{"tokens": ["a"], "parents": [-1]}\n',
+    "a.amr": '# ::id 1 ::label pos\n(w / want-01 :ARG0 (c / cat :name "é (x)")\n'
+    "  :ARG1 c)\n\n(r / rain)\n",
+    "a.jsonl": '{"tokens": ["é", "b"], "parents": [1, -1], "label": 2}\n'
+    '{"tokens": ["a"], "parents": [-1]}\n',
     "a.csv": 'id,tree,label\n1,"(S (X ,) (Y é))",pos\n2,(S (X null) (Y NA)),neg\n',
     "a.tsv": 'a\tb\tscore\n( a " )\t( b é )\t4.5\n( a b )\t( c d )\t1\n',
     "a.logic": "#\ta\t( not b )\n<\t( a ( and b ) )\ta\n",

@@ -98,7 +98,8 @@ def test_a_stack_of_every_cell_reloads_in_a_new_process(tmp_path):
     printed = python(
         "import sys, tf_mtree as mt, keras\n"
         "model = keras.saving.load_model(sys.argv[1] + '/model.keras')\n"
-        "print(model(next(iter(mt.dataset(mt.read(sys.argv[1] + '/trees.jsonl'))))).numpy().tolist())",
+        "(batch,) = mt.dataset(mt.read(sys.argv[1] + '/trees.jsonl'))\n"
+        "print(model(batch).numpy().tolist())",
         tmp_path,
     )
     expected = model(next(iter(mt.dataset(examples)))).numpy()

@@ -11,7 +11,7 @@ from tf_mtree.formats.source import Line
 from tf_mtree.formats.table import find_header
 
 _FIRST_ID = re.compile(r"1|1-\d+|0\.1")
-_BRACKETED = re.compile(r"\s*\((?:\s|[^\s()]*\s*(?:\(|$)|[^\s()]+\s+[^\s()]+\)\s*$)")
+_BRACKETED = re.compile(r"\s*\((?:\s|[^\s()]*\s*(?:\(|$)|\S+\s+[^\s()]+\)\s*(?:\(|$))", re.ASCII)
 
 
 def is_content(line: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_mtree.layers.recursive import Recursive
+from tf_mtree.layers.recursive import Recursive, freeze_with
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -51,6 +51,7 @@ class Bidirectional(keras.layers.Layer):
         self.merge_mode = merge_mode
         self.supports_masking = True
         self.supports_jit = False
+        freeze_with(self, layer, backward_layer)
 
     def build(self, inputs_shape: tuple[Any, ...], trees_shape: Mapping[str, Any]) -> None:
         for layer in (self.forward_layer, self.backward_layer):

@@ -45,11 +45,15 @@ class CellEquations:
             )
         return state
 
+    def variables(self) -> list[keras.Variable]:
+        """The cell's weights, in an order that freezing some of them does not change."""
+        return sorted(self.cell.weights, key=id)
+
     def _projected(self, tables: Tensors) -> Any:
         return tuple(tables) if self.projects_tuple else tables[0]
 
     def _using(self, weights: Tensors) -> keras.StatelessScope:
-        mapping = list(zip(self.cell.weights, weights, strict=True))
+        mapping = list(zip(self.variables(), weights, strict=True))
         return keras.StatelessScope(mapping, initialize_variables=False)
 
 
@@ -105,7 +109,7 @@ class Encoder:
         operands = Operands(
             inputs=[pad_rows(part, table_capacity) for part in _listed(projected)],
             edges=edges,
-            weights=_listed(list(cell.weights)),
+            weights=_listed(self.equations.variables()),
             send=_listed(cell.send_kernel()),
             receive=_listed(cell.receive_kernel()),
             mask=[make_mask(mask_shape)] if make_mask else [],

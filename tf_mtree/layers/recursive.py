@@ -15,6 +15,13 @@ from tf_mtree.layers.forest import Forest, refuse
 READOUTS = ("root", "max", "mean")
 
 
+def freeze_with(owner: keras.layers.Layer, *parts: keras.layers.Layer | None) -> None:
+    """Keras does not pass a constructor's `trainable=False` on to sublayers."""
+    for part in parts:
+        if part is not None and not owner.trainable:
+            part.trainable = False
+
+
 @keras.saving.register_keras_serializable("tf_mtree")
 class Recursive(keras.layers.Layer):
     """Runs a cell over a batch of trees or DAGs, as `keras.layers.RNN` does over sequences.
@@ -88,8 +95,7 @@ class Recursive(keras.layers.Layer):
         # The schedule's shapes depend on the data, so the model around cannot be compiled whole.
         self.supports_jit = False
         self._encoder = Encoder(cell, go_backwards, jit_compile)
-        if not kwargs.get("trainable", True):
-            self.trainable = False  # Reaches the layers that were attached just now.
+        freeze_with(self, cell, embedding)
 
     def build(self, inputs_shape: tuple[Any, ...], trees_shape: Mapping[str, Any]) -> None:
         if not isinstance(trees_shape, Mapping) or "parents" not in trees_shape:

@@ -1,6 +1,8 @@
 """Runs a model over packed examples, and turns its outputs into predictions and metrics."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import keras
@@ -16,7 +18,8 @@ from tf_mtree.tasks.metrics import class_metrics, score_metrics
 from tf_mtree.tasks.task import Task
 from tf_mtree.trees.tree import Example, Tree
 
-_BATCH_SIZE, _MAX_NODES = 256, 65_536
+_MAX_NODES = 65_536
+_THREADS = 3
 
 
 def _number(value: np.float32) -> float:
@@ -30,13 +33,22 @@ class Predictor:
         self.model, self.task, self.target = model, task, target
         self._function: Any = None
 
-    def outputs(self, packed: Packed) -> np.ndarray:
+    def outputs(self, packed: Packed, batch_size: int = 256) -> np.ndarray:
         """A row per example or, for a per-node model, per node."""
-        data = batches(packed, _BATCH_SIZE, _MAX_NODES)
+        data = batches(packed, batch_size, _MAX_NODES)
         if self._function is None:
             spec = data.element_spec[0] if packed.targets else data.element_spec
             self._function = tf.function(self._step, input_signature=[spec], autograph=False)
-        return np.concatenate([self._function(x[0] if packed.targets else x) for x in data])
+            self._function.get_concrete_function()
+        # A batch's loop keeps about one core busy, so a few batches run side by side.
+        running: deque[Future[tf.Tensor]] = deque()
+        done = []
+        with ThreadPoolExecutor(_THREADS) as pool:
+            for batch in data:
+                running.append(pool.submit(self._function, batch[0] if packed.targets else batch))
+                if len(running) > _THREADS:
+                    done.append(running.popleft().result())
+        return np.concatenate(done + [future.result() for future in running])
 
     def _step(self, batch: Any) -> tf.Tensor:
         output = self.model(batch, training=False)

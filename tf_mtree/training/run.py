@@ -165,5 +165,5 @@ class Run:
             self._warned = True
             log.warning(
                 f"Warning: {len(unknown) / len(edges):.0%} of the relations are unknown to this "
-                f"run, such as {sorted(set(unknown))[:5]}. Parse the input as its training data was."
+                f"run, such as {sorted(set(unknown))[:5]}. Parse it like the training data."
             )

@@ -1,0 +1,79 @@
+"""What the commands cost from start to end, and how fast an exported SICK model answers."""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import tf_mtree as mt
+from benchmarks.measuring import DATA, publish, seconds, table
+
+SICK = ["sick-entailment", "--data", DATA / "sick"]
+SICK += ["--vectors", DATA / "vectors/glove.840B.300d.sick.txt.gz"]
+
+
+def train(out: Path, *arguments: object) -> list[str]:
+    """Seconds until the first epoch has ended, seconds in all, and peak MiB."""
+    command = [sys.executable, "-m", "tf_mtree", "train", *arguments, "--out", out]
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
+    epochs = [time.perf_counter() - start for line in process.stderr if line.startswith("Epoch")]
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command} failed")
+    each = np.median(np.diff(epochs))
+    times = (epochs[0] - each, each, time.perf_counter() - start)
+    return [*(f"{value:.1f}" for value in times), f"{usage.ru_maxrss / 2**10:,.0f}"]
+
+
+def serve(run: Path, xla: bool) -> list[str]:
+    """Median milliseconds for one pair, and pairs a second in batches, from strings to labels."""
+    import tensorflow as tf
+
+    version = mt.export(run, run / f"served-{xla}", xla=xla)
+    loaded, client = tf.saved_model.load(version), mt.Client(version)
+    pairs = list(mt.read(DATA / "sick/dev"))
+
+    def timed(size: int) -> np.ndarray:
+        bodies = (client.rest_body(pairs[i : i + size]) for i in range(0, 500 - size + 1, size))
+        requests = [{key: tf.constant(v) for key, v in body["inputs"].items()} for body in bodies]
+        calls = [functools.partial(loaded.signatures["serving_default"], **r) for r in requests]
+        return np.array([[seconds(call) for call in calls] for _ in range(4)])[1:]
+
+    rates = (f"{size / np.median(timed(size)):,.0f}" for size in (25, 250))
+    return [f"{1000 * np.median(timed(1)):.1f}", *rates]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        training = table(
+            ["Command", "Start-up (s)", "Each epoch (s)", "In all (s)", "Peak MiB"],
+            ["`mtree train sick-entailment`", *train(folder / "sick", *SICK)],
+            ["`mtree train logic`", *train(folder / "logic", "logic")],
+        )
+        serving = table(
+            ["Export", "One pair (ms)", "Pairs a second, batch 25", "Pairs a second, batch 250"],
+            ["Default", *serve(folder / "sick", xla=False)],
+            ["`--xla`", *serve(folder / "sick", xla=True)],
+        )
+    publish(
+        "commands",
+        "Whole commands, and serving",
+        training,
+        "Start-up is the time to the end of the first epoch less a usual epoch. It covers "
+        "imports, reading, and compiling for both training and dev, so the first step is earlier.",
+        serving,
+        "Requests are SICK's dev pairs, sent from Python to the loaded `serving_default`; medians.",
+    )
+
+
+if __name__ == "__main__":
+    main()

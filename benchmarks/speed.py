@@ -1,0 +1,172 @@
+"""Training and prediction beside the peers, all in one process, taking turns."""
+
+import argparse
+import functools
+from collections.abc import Callable
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import tf_mtree as mt
+from benchmarks import workloads
+from benchmarks.measuring import DATA, interleaved, publish, seconds, table
+from benchmarks.ours import AsTrained, Stock
+from benchmarks.peers.dgl_topological import Dgl
+from benchmarks.peers.dynet_autobatch import Dynet
+from benchmarks.peers.torch_levels import TorchLevels, TorchLevelsOneThread
+from benchmarks.peers.torch_recursion import TorchRecursion
+from tf_mtree.training.compiling import STEPS_PER_EXECUTION
+
+# How many examples a peer runs in a round; the slow ones would take minutes for them all.
+PEERS = {TorchLevels: 10**6, TorchLevelsOneThread: 2000, Dgl: 500, Dynet: 400, TorchRecursion: 75}
+OURS, PREDICTOR = "tf-mtree, as `mtree train` builds it", "tf-mtree, as `mtree predict` runs it"
+
+Entry = tuple[Callable[[], object], int]  # The work, and how many examples it covers.
+
+
+def entries(workload: workloads.Workload, ours: dict, size: int, predict: bool) -> dict[str, dict]:
+    """For each action, each contender's entry. Checks that the peers give our states."""
+    found: dict[str, dict[str, Entry]] = {"Train": {}, "Predict": {}}
+    count = len(workload.examples)
+    for name, entry in ours.items():
+        data = entry.data(size)
+        found["Train"][name] = (
+            functools.partial(entry.model.fit, data, verbose=0, shuffle=False),
+            count,
+        )
+        found["Predict"][name] = functools.partial(entry.saved.predict, data, verbose=0), count
+    main = ours[OURS]
+    found["Predict"][PREDICTOR] = (
+        functools.partial(main.predictor.outputs, main.packed, size),
+        count,
+    )
+    batches, states = workload.batches(size), main.states(size)
+    for kind, most in PEERS.items():
+        peer, chosen = kind(workload, main.weights()), batches[: max(1, most // size)]
+        prepared, covered = list(map(peer.prepare, chosen)), sum(batch.size for batch in chosen)
+        np.testing.assert_allclose(peer.states(prepared[0]), states, atol=2e-4, err_msg=peer.name)
+        found["Train"][peer.name] = functools.partial(peer.train, prepared), covered
+        found["Predict"][peer.name] = functools.partial(peer.predict, prepared), covered
+    return found if predict else {"Train": found["Train"]}
+
+
+def race(
+    workload: workloads.Workload, ours: dict, sizes: list[int], predict: bool, rounds: int
+) -> tuple:
+    """Returns the table, each column's rates, and the seconds that our first passes took extra."""
+    columns, extra = {}, []
+    for size in sizes:
+        for action, field in entries(workload, ours, size, predict).items():
+            first = {name: seconds(work) for name, (work, _) in field.items()}
+            times = interleaved({name: work for name, (work, _) in field.items()}, rounds)
+            columns[f"{action}, batch {size}"] = {n: field[n][1] / t for n, t in times.items()}
+            extra.append(f"{first[OURS] - np.median(times[OURS]):.1f} s")
+            print(action, size, {n: round(field[n][1] / np.median(t)) for n, t in times.items()})
+
+    def cell(name: str, rates: dict[str, np.ndarray]) -> str:
+        if name not in rates:
+            return ""
+        fastest = max((rates[peer.name] for peer in PEERS), key=np.median)
+        ratios = rates[name] / fastest
+        spread = f" ({ratios.min():.2f} to {ratios.max():.2f})" if name == OURS else ""
+        return f"{np.median(rates[name]):,.0f}; {np.median(ratios):.2f}×{spread}"
+
+    names = [*ours, *[PREDICTOR] * predict, *(peer.name for peer in PEERS)]
+    rows = [[name, *(cell(name, rates) for rates in columns.values())] for name in names]
+    return table(["", *columns], *rows, ["Tracing and compiling, once", *extra]), columns
+
+
+def distinct_subtrees(batch: workloads.Batch) -> set[tuple]:
+    """Each is a word followed by its (relation, child) pairs."""
+
+    @functools.cache
+    def subtree(node: int) -> tuple:
+        children = np.flatnonzero(batch.parents == node)
+        return batch.words[node], *sorted((batch.relations[c], subtree(c)) for c in children)
+
+    return set(map(subtree, range(len(batch.parents))))
+
+
+def share_of_peak(workload: workloads.Workload, columns: dict) -> str:
+    """Counts only the products that the batch's distinct words and subtrees need."""
+    matrix = tf.random.normal([2048, 2048])
+    peak = 2 * 2048**3 / min(seconds(lambda: (matrix @ matrix).numpy()) for _ in range(10))
+    units, shares = workloads.UNITS, []
+    for size in (25, 256):
+        operations = 0
+        for batch in workload.batches(size):
+            distinct = distinct_subtrees(batch)
+            products = 2 * len(set(batch.words)) * workloads.INPUT_SIZE * 4 * units
+            products += 3 * sum(2 + 3 * (len(node) > 1) for node in distinct) * units**2
+            operations += 2 * (products + 3 * 3 * units**3)
+        rate = np.median(columns[f"Train, batch {size}"][OURS])
+        shares.append(f"{operations / len(workload.examples) * rate / peak:.0%} at batch {size}")
+    return (
+        f"A product of two 2048 × 2048 matrices reaches {peak / 1e9:.0f} GFLOP/s here. "
+        f"The products that a SICK training step needs reach {' and '.join(shares)}."
+    )
+
+
+def chains(rounds: int) -> str:
+    """mTreeLSTM on chains beside Keras' LSTM, both on stock Adam."""
+    count, length = 1000, 40
+    x = np.random.default_rng(0).normal(0, 0.3, (count, length, workloads.INPUT_SIZE))
+    parents, labels = [*range(1, length), -1], (x[:, -1, 0] > 0).tolist()
+    trees = [
+        mt.Tree(None, parents, features=f, label=int(y)) for f, y in zip(x, labels, strict=True)
+    ]
+    inputs = mt.Input(features=workloads.INPUT_SIZE)
+    ids = mt.layers.TreeVectorization(relations=["0"])(inputs)
+    roots = {
+        "mTreeLSTM": mt.layers.MTreeLSTM(workloads.UNITS, 2)(ids["features"], ids),
+        "LSTM": keras.layers.LSTM(workloads.UNITS)(ids["features"]),
+    }
+    models = {
+        name: keras.Model(inputs, keras.layers.Dense(2, "softmax")(r)) for name, r in roots.items()
+    }
+    for model in models.values():
+        model.compile(
+            "adam", "sparse_categorical_crossentropy", steps_per_execution=STEPS_PER_EXECUTION
+        )
+    ratios = []
+    for size in (25, 250):
+        data = mt.dataset(trees, [0, 1], batch_size=size, padded=True)
+        fits = {
+            n: functools.partial(m.fit, data, verbose=0, shuffle=False) for n, m in models.items()
+        }
+        times = interleaved(fits, rounds + 1)
+        ratios.append(f"{np.median((times['mTreeLSTM'] / times['LSTM'])[1:]):.2f}× at batch {size}")
+    times = " and ".join(ratios)
+    return f"On chains of {length} nodes, training takes {times} the time of Keras' LSTM."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    rounds = parser.parse_args().rounds
+    sick, sst, dense = workloads.sick(DATA), workloads.sst(DATA), workloads.dense()
+    ours = {OURS: AsTrained(sick), "tf-mtree, no shared subtrees": AsTrained(sick, share=False)}
+    ours["tf-mtree, stock `Embedding` and Adam, ragged"] = Stock(sick)
+    sick_table, columns = race(sick, ours, [25, 256], True, rounds)
+    ours = {OURS: AsTrained(sst), "tf-mtree, no shared subtrees": AsTrained(sst, share=False)}
+    ours["tf-mtree, 200,000 more words"] = AsTrained(sst, spare_words=200_000)
+    publish(
+        "speed",
+        "Speed beside the peers",
+        f"Each cell has examples a second, then the ratio to the fastest peer: medians of {rounds} "
+        "rounds, with the first row's range. [The method](../../docs/performance.md).",
+        "## SICK pairs, frozen vectors",
+        sick_table,
+        share_of_peak(sick, columns),
+        f"## SST constituency trees, {len(sst.words):,} tuned words, a loss on every node",
+        race(sst, ours, [25], False, rounds)[0],
+        "## Random trees with dense features",
+        race(dense, {OURS: AsTrained(dense)}, [25, 256], False, rounds)[0],
+        "## Chains",
+        chains(rounds),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""The benchmarks compare like with like. Nothing here asserts a time."""
+
+import importlib.util
+
+import pytest
+
+from tests.samples import python
+
+pytestmark = pytest.mark.skipif(
+    not all(map(importlib.util.find_spec, ["torch", "dgl", "dynet", "jax"])),
+    reason="needs the bench extra",
+)
+
+PAIRS = """
+import pathlib, sys
+import tf_mtree as mt
+from benchmarks import workloads
+from tests.samples import sentences
+trees = sentences(12)
+examples = [mt.Pair(a, b, a.label) for a, b in zip(trees, trees[::-1])]
+pairs = workloads.Workload("pairs", examples, ["neg", "pos"])
+"""
+
+
+def test_every_peer_gives_our_states_and_predictions_and_takes_our_step(request):
+    python(
+        PAIRS
+        + """
+import numpy as np
+from benchmarks import speed
+from benchmarks.ours import AsTrained
+ours = AsTrained(pairs)
+found = speed.entries(pairs, {speed.OURS: ours}, 12, predict=True)
+before = {name: work() for name, (work, _) in found["Predict"].items()}
+for work, _ in found["Train"].values():
+    work()
+for name, (work, _) in found["Predict"].items():
+    np.testing.assert_allclose(before[name], before[speed.OURS], atol=1e-5, err_msg=name)
+    after = ours.predictor.outputs(ours.packed)
+    assert np.abs(work() - after).max() < 0.2 * np.abs(after - before[name]).max(), name
+""",
+        cwd=request.config.rootpath,
+    )
+
+
+def test_the_stablehlo_step_gives_tensorflows_results_under_jax(request, tmp_path):
+    code = """
+from benchmarks import gpu
+folder = pathlib.Path(sys.argv[1])
+gpu.write(folder, pairs, 12)
+gpu.compare(folder, gpu.through_jax(folder)[0], rounds=1)
+"""
+    python(PAIRS + code, tmp_path, cwd=request.config.rootpath)
+    program = (tmp_path / "step.mlir").read_text()
+    assert "stablehlo.while" in program
+    assert not any(sign in program for sign in ("tensor<?", "stablehlo.send", "custom_call"))

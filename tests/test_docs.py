@@ -1,0 +1,86 @@
+"""The docs' examples run, their links lead somewhere, and the public names stay."""
+
+import dataclasses
+import doctest
+import importlib
+import pkgutil
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import keras
+import pytest
+
+import tf_mtree as mt
+from tf_mtree.models.settings import Settings
+from tf_mtree.registration import CLASSES
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MODULES = [m.name for m in pkgutil.walk_packages(mt.__path__, "tf_mtree.") if "__" not in m.name]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_and_links(page, tmp_path, monkeypatch, mtree):
+    """`python`, `sh` and `json` blocks run in order. `py` and `console` blocks are sketches."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    text, names = page.read_text(encoding="utf-8"), {"__name__": "docs"}
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.M | re.S):
+        if language == "python":
+            (tmp_path / "block.py").write_text(block, encoding="utf-8")
+            exec(compile(block, tmp_path / "block.py", "exec"), names)
+        for line in block.splitlines() if language == "sh" else ():
+            command, *arguments = shlex.split(line, comments=True)
+            assert command == "mtree"
+            mtree(*arguments)
+        if language == "json":
+            (tmp_path / "block.jsonl").write_text(block, encoding="utf-8")
+            assert len(list(mt.read("block.jsonl"))) == block.count("\n")
+    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_docstring_examples():
+    results = [doctest.testmod(importlib.import_module(name)) for name in MODULES]
+    assert sum(result.attempted for result in results) > 15
+    assert not any(result.failed for result in results)
+
+
+def test_the_syntax_tree_example_learns():
+    accuracy, majority = runpy.run_path(str(ROOT / "examples/python_syntax.py"))["main"]()
+    assert accuracy > 0.93 > majority
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/training.md").read_text(encoding="utf-8")
+    assert [f.name for f in dataclasses.fields(Settings) if f"`{f.name}`" not in page] == []
+
+
+def test_every_saved_class_can_be_found_after_a_bare_import():
+    for name in MODULES:
+        importlib.import_module(name)
+    registered = {key for key in keras.saving.get_custom_objects() if key.startswith("tf_mtree>")}
+    assert registered == {
+        f"tf_mtree>{name}" for names in CLASSES.values() for name in names.split()
+    }
+
+
+def test_the_public_names():
+    public = {
+        mt: "Client DistributedFit HyperModel Input InputError Pair Parser Run Tree __version__ "
+        "cells dataset export from_penman from_stanza layers logic read read_records read_vectors "
+        "train transforms tune write_records",
+        mt.layers: "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair "
+        "TreeVectorization",
+        mt.cells: "AdditiveCell Cell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell "
+        "TreeRNNCell TreeRNTNCell",
+        mt.transforms: "binarize chain collapse_unary drop_extra_edges map_tokens "
+        "tags_as_relations",
+        mt.logic: "formula_size generate parse_formula relation",
+    }
+    for module, names in public.items():
+        assert module.__all__ == names.split()
+        assert all(getattr(module, name) for name in module.__all__)
