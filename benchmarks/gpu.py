@@ -43,9 +43,13 @@ def compiled_step(workload: workloads.Workload, size: int) -> tuple[Callable, li
         plan, places = schedule(graph, tf.constant(2 * size), on_gpu=True)
         roots = take(places, take(merged, np.flatnonzero(batch.parents < 0)))
 
+    # The two counts bound the kernels' gradients, which in one whole program makes them shapes.
+    arrays, counts = plan[:-2], (int(plan.leaves), int(plan.size))
+
     @tf.function(jit_compile=True, autograph=False)
     def step(x: tf.Tensor, roots: tf.Tensor, *rest: tf.Tensor) -> list[tf.Tensor]:
-        plan, weights = Plan(*rest[: len(Plan._fields)]), list(rest[len(Plan._fields) :])
+        plan = Plan(*rest[: len(arrays)], *map(tf.constant, counts))
+        weights = list(rest[len(arrays) :])
         with tf.GradientTape() as tape:
             tape.watch(weights)
             with keras.StatelessScope(zip(cell.weights, weights, strict=True)):
@@ -56,7 +60,12 @@ def compiled_step(workload: workloads.Workload, size: int) -> tuple[Callable, li
             loss = tf.reduce_sum(tf.square(take(c, roots)))
         return [loss, *tape.gradient(loss, weights)]
 
-    arguments = [tf.constant(workload.table[words]), roots, *plan, *map(tf.identity, cell.weights)]
+    arguments = [
+        tf.constant(workload.table[words]),
+        roots,
+        *arrays,
+        *map(tf.identity, cell.weights),
+    ]
     return step, arguments, ours.weights()
 
 

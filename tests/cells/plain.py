@@ -17,7 +17,7 @@ def child_sum_family(name, w, x, relation, children):
         if name == "multiplicative":
             total += ((w["relation_embeddings"][r] @ w["W_mr"]) * (h @ w["W_mh"])) @ w["W_hm"]
         else:
-            total += h @ w["W_hh"][r] if name == "full" else h
+            total += h @ np.hsplit(w["W_hh"], 4)[r] if name == "full" else h
         kept += c * sigmoid(x @ w["forget_kernel"] + h @ w["forget_recurrent"] + w["forget_bias"])
     i, o, u = np.split(x @ w["kernel"] + total @ w["recurrent_kernel"] + w["bias"], 3)
     c = sigmoid(i) * np.tanh(u) + kept

@@ -38,7 +38,8 @@ def in_our_layout(slides):
         "forget_bias": w["b_f"],
         "relation_embeddings": w.get("E"),
     }
-    return ours | {k: np.swapaxes(w[k], -1, -2) for k in ("W_mr", "W_mh", "W_hm", "W_hh") if k in w}
+    ours["W_hh"] = np.hstack([matrix.T for matrix in w["W_hh"]]) if "W_hh" in w else None
+    return ours | {name: w[name].T for name in ("W_mr", "W_mh", "W_hm") if name in w}
 
 
 def relation_ids(tree, names):

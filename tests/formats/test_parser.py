@@ -57,8 +57,11 @@ def test_parse_gives_trees_and_remembers_them(models, tmp_path, mtree, monkeypat
     printed = mtree(*command)
     trees = [json.loads(line) for line in printed.splitlines()]
     assert [tree["tokens"][1] for tree in trees] == ["film", "plot"]
-    assert trees[0]["parents"] == [1, 3, 3, -1]
-    assert trees[0]["relations"] == ["det", "nsubj", "cop", "root"]
+    options = {"dir": str(models), "tokenize_pretokenized": True, "download_method": None}
+    pipeline = pytest.importorskip("stanza").Pipeline("en", **options)
+    words = pipeline("the film is good").sentences[0].words
+    assert trees[0]["parents"] == [word.head - 1 for word in words]
+    assert trees[0]["relations"] == [word.deprel for word in words]
     monkeypatch.setattr("stanza.Pipeline", None)
     assert mtree(*command) == printed
 

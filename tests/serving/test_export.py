@@ -148,6 +148,7 @@ def test_through_the_cpp_loader(exports, tmp_path):
     flags = ["-std=c++17", "-w", "-DNDEBUG", "-DEIGEN_MAX_ALIGN_BYTES=64", f"-I{root}/include"]
     links = [
         f"-L{root}",
+        "-Wl,--no-as-needed",  # Sessions register themselves; no symbol refers to them.
         "-l:libtensorflow_cc.so.2",
         "-l:libtensorflow_framework.so.2",
         f"-Wl,-rpath,{root}",

@@ -18,8 +18,9 @@ class Cell(keras.layers.Layer):
         units: The size of the output, which is the first part of the state.
         activation: For candidates and outputs.
         recurrent_activation: For gates.
-        kernel_initializer: For the weights on a node's input.
-        recurrent_initializer: For the weights on children's states.
+        kernel_initializer: For the weights on a node's input; by default uniform in
+            ±1/√(inputs), as in the mTreeLSTM authors' code.
+        recurrent_initializer: For the weights on children's states; the same by default.
         bias_initializer: For the biases.
         kernel_regularizer: For the weights on a node's input.
         recurrent_regularizer: For the weights on children's states.
@@ -41,8 +42,8 @@ class Cell(keras.layers.Layer):
         *,
         activation: Any = "tanh",
         recurrent_activation: Any = "sigmoid",
-        kernel_initializer: Any = "glorot_uniform",
-        recurrent_initializer: Any = "glorot_uniform",
+        kernel_initializer: Any = None,
+        recurrent_initializer: Any = None,
         bias_initializer: Any = "zeros",
         kernel_regularizer: Any = None,
         recurrent_regularizer: Any = None,
@@ -56,9 +57,11 @@ class Cell(keras.layers.Layer):
         self.state_size: tuple[Any, ...] = (units,)
         self.activation = keras.activations.get(activation)
         self.recurrent_activation = keras.activations.get(recurrent_activation)
+        # A node sums its children, so it starts best with smaller weights than Glorot's.
+        small = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
         self._initializers = {
-            "kernel": keras.initializers.get(kernel_initializer),
-            "recurrent": keras.initializers.get(recurrent_initializer),
+            "kernel": keras.initializers.get(kernel_initializer or small),
+            "recurrent": keras.initializers.get(recurrent_initializer or small),
             "bias": keras.initializers.get(bias_initializer),
         }
         self._regularizers = {

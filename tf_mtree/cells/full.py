@@ -27,11 +27,13 @@ class FullCell(ChildSumCell):
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         super().build(input_shape)
-        shape = (self.num_relations, self.units, self.units)
+        # Side by side, so that an initializer sees one matrix's inputs and not all relations'.
+        shape = (self.units, self.num_relations * self.units)
         self.relation_kernels = self.weight("W_hh", shape, "recurrent")
 
     def edge_table(self, features: tf.Tensor | None) -> tf.Tensor:
-        return self.relation_kernels
+        by_relation = tf.reshape(self.relation_kernels, [self.units, -1, self.units])
+        return tf.transpose(by_relation, [1, 0, 2])
 
     def message(self, child: Any, parent: Any, edge: Any) -> tuple[tf.Tensor, ...]:
         h, kept = super().message(child, parent, edge)

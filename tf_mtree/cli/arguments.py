@@ -124,7 +124,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     tune = command("tune", "Search settings on dev, and keep the best trial as a run folder.")
     _training(tune)
-    tune.add_argument("--trials", type=_count, default=20, metavar="N", help="(default: 20)")
+    tune.add_argument(
+        "--trials", type=_count, metavar="N", help="(default: 20, or all of Hyperband's)"
+    )
     tune.add_argument("--method", choices=("random", "bayesian", "hyperband"), default="random")
 
     evaluate = command("evaluate", "Score a run on labelled examples.")

@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from tf_mtree.cli import commands
@@ -56,6 +57,7 @@ def _hide_native_logs() -> None:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding="utf-8", errors="backslashreplace")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    warnings.filterwarnings("ignore", module="keras")
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
     logging.getLogger("absl").addFilter(lambda record: record.levelno >= logging.ERROR)
 

@@ -50,7 +50,7 @@ def _example(line: str, place: str, options: Options) -> Record:
         raise InputError("a string holds half of a character. Mend its \\u escape.") from None
     except (ValueError, RecursionError) as error:
         cause = f"this is not valid JSON ({getattr(error, 'msg', 'too large')})."
-        raise InputError(f"{cause} Write one whole object on each line.") from None
+        raise InputError(f"{cause} Write one whole object on each line, and no array.") from None
     if not isinstance(fields, dict):
         raise InputError(f"expected an object, not a {type(fields).__name__}. Write one a line.")
 

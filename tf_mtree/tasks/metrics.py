@@ -9,15 +9,20 @@ from tf_mtree.data.targets import label_name
 from tf_mtree.trees.tree import Label
 
 _MOST_CLASSES_IN_CONFUSION = 200
+_LEAST_LOSS_GAIN = 0.002
 
 
-def is_better(objective: str, new: dict[str, Any], old: dict[str, Any]) -> bool:
-    """Whether `new` beats `old`. A small dev set often ties, and then the loss decides."""
-    return merit(objective, new) > merit(objective, old)
+def last_gain(objective: str, epochs: Sequence[dict[str, Any]]) -> int:
+    """The last epoch, from 1, that raised the objective, or kept it and clearly cut the loss."""
+    gain, best = 0, (-np.inf, -np.inf)
+    for epoch, metrics in enumerate(epochs, 1):
+        if (now := merit(objective, metrics)) > (best[0], best[1] + _LEAST_LOSS_GAIN):
+            gain, best = epoch, now
+    return gain
 
 
 def merit(objective: str, metrics: dict[str, Any]) -> tuple[float, float]:
-    """A sort key that is higher for better metrics."""
+    """A sort key, higher for better. A small dev set often ties, and then the loss decides."""
     value = -metrics["mse"] if objective == "mse" else metrics[objective]
     return -np.inf if value is None else value, -metrics.get("loss", 0.0)
 

@@ -1,8 +1,6 @@
 """Runs a model over packed examples, and turns its outputs into predictions and metrics."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import keras
@@ -19,7 +17,6 @@ from tf_mtree.tasks.task import Task
 from tf_mtree.trees.tree import Example, Tree
 
 _MAX_NODES = 65_536
-_THREADS = 3
 
 
 def _number(value: np.float32) -> float:
@@ -39,16 +36,7 @@ class Predictor:
         if self._function is None:
             spec = data.element_spec[0] if packed.targets else data.element_spec
             self._function = tf.function(self._step, input_signature=[spec], autograph=False)
-            self._function.get_concrete_function()
-        # A batch's loop keeps about one core busy, so a few batches run side by side.
-        running: deque[Future[tf.Tensor]] = deque()
-        done = []
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for batch in data:
-                running.append(pool.submit(self._function, batch[0] if packed.targets else batch))
-                if len(running) > _THREADS:
-                    done.append(running.popleft().result())
-        return np.concatenate(done + [future.result() for future in running])
+        return np.concatenate([self._function(x[0] if packed.targets else x) for x in data])
 
     def _step(self, batch: Any) -> tf.Tensor:
         output = self.model(batch, training=False)

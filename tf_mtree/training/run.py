@@ -114,9 +114,10 @@ class Run:
         layer: Any = getattr(outer, "forward_layer", outer)
         if outer is None or len(layer.cell.state_size) != 2:
             return [(tree, None) for tree in trees]
-        front = keras.Model(self.model.input, (outer.input[0], self._vectorization.output))
         batch = self._pack([example], None).batch(keras.ops.zeros([1], "int32"), padded=True)
-        gates = layer.forget_gates(*front(batch)).numpy().tolist()
+        inputs = keras.Model(self.model.input, outer.input[0])(batch)
+        ids = self._vectorization(layers.JoinPair()(batch) if len(trees) == 2 else batch)
+        gates = layer.forget_gates(inputs, ids).numpy().tolist()
         return [(tree, row[: len(tree)]) for tree, row in zip(trees, gates, strict=True)]
 
     @functools.cached_property

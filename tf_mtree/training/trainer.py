@@ -17,7 +17,7 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.jsonl import json_line
 from tf_mtree.models.network import count_parameters
 from tf_mtree.models.settings import Settings
-from tf_mtree.tasks.metrics import is_better
+from tf_mtree.tasks.metrics import last_gain, merit
 from tf_mtree.tasks.registry import TASKS
 from tf_mtree.training import folder as files
 from tf_mtree.training.checkpoint import Progress, load_checkpoint, save_checkpoint
@@ -86,8 +86,9 @@ class Trainer:
         progress, objective = self.progress, self.task.objective
         patience = patience_in_epochs(self.settings, self.data.train.size)
         for epoch in range(len(progress.history) + 1, self.settings.epochs + 1):
-            if epoch - 1 - progress.best_epoch >= patience:
-                log.info(f"Stopping: dev has not improved since epoch {progress.best_epoch}.")
+            devs = [past["dev"] for past in progress.history]
+            if len(devs) - (gain := last_gain(objective, devs)) >= patience:
+                log.info(f"Stopping: dev has hardly improved since epoch {gain}.")
                 break
             loss = self._epoch(epoch)
             outputs = self.predictor.outputs(self.data.dev)
@@ -100,7 +101,7 @@ class Trainer:
                 )
             dev = self.predictor.metrics(self.data.dev, outputs, self.data.corpus.dev)
             history = [*progress.history, {"loss": loss, "dev": dev}]
-            if epoch == 1 or is_better(objective, dev, history[progress.best_epoch - 1]["dev"]):
+            if all(merit(objective, dev) > merit(objective, past) for past in devs):
                 progress = Progress(history, epoch, [weight.numpy() for weight in self.weights])
             else:
                 progress = Progress(history, progress.best_epoch, progress.best_weights)

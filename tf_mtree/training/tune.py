@@ -25,14 +25,15 @@ log = logging.getLogger(__name__)
 
 METHODS = ("random", "bayesian", "hyperband")
 _SEARCH_NOTE = "search.json"
-_RANDOM_STARTS = 5
+_TRIALS, _RANDOM_STARTS = 20, 5
+_MOST_HYPERBAND_EPOCHS = 26  # Three rounds; a fourth would triple the trials.
 
 
 def tune(
     task: str,
     out: PathLike | None = None,
     *,
-    trials: int = 20,
+    trials: int | None = None,
     method: str = "random",
     resume: bool = False,
     overwrite: bool = False,
@@ -43,7 +44,7 @@ def tune(
     Args:
         task: As for `train`.
         out: Becomes the best trial's run folder; by default `runs/<task>`.
-        trials: The most trials to run.
+        trials: The most trials to run: by default 20, or all of Hyperband's schedule.
         method: `"random"`, `"bayesian"` or `"hyperband"`.
         resume: Keep the trials that the folder already has.
         overwrite: Replace the run in the folder.
@@ -53,7 +54,7 @@ def tune(
         The best trial's metrics, with all trials in order under `ranking`. A worker gets `{}`.
     """
     job, base = resolve(Job.of(task, **options))
-    if method not in METHODS or trials < 1:
+    if method not in METHODS or (trials is not None and trials < 1):
         raise InputError(f"give --trials from 1, and a --method among {', '.join(METHODS)}.")
     if "-" in (job.train, job.dev, job.test):
         raise InputError("every trial reads the data anew. Give files, not standard input.")
@@ -97,7 +98,7 @@ def tune(
 
 
 def _search(
-    job: Job, base: Settings, corpus: Corpus, search: Path, method: str, limit: int
+    job: Job, base: Settings, corpus: Corpus, search: Path, method: str, limit: int | None
 ) -> None:
     """Keras-Tuner's own files can be cut off by a kill, so they are not kept.
 
@@ -114,16 +115,18 @@ def _search(
     given = {
         "hyperparameters": space,
         "seed": job.seed + 1,
-        "max_consecutive_failed_trials": limit + 1,
+        "max_consecutive_failed_trials": None,
     }
     if method == "hyperband":
-        oracle = keras_tuner.oracles.HyperbandOracle(objective, min(base.epochs, 27), **given)
+        most = min(base.epochs, _MOST_HYPERBAND_EPOCHS)
+        oracle = keras_tuner.oracles.HyperbandOracle(objective, most, 3, limit or 1, **given)
         oracle.max_trials = limit
     elif method == "bayesian":
+        limit = limit or _TRIALS
         starts = max(2, min(_RANDOM_STARTS, limit // 2))
         oracle = keras_tuner.oracles.BayesianOptimizationOracle(objective, limit, starts, **given)
     else:
-        oracle = keras_tuner.oracles.RandomSearchOracle(objective, limit, **given)
+        oracle = keras_tuner.oracles.RandomSearchOracle(objective, limit or _TRIALS, **given)
 
     def settings_of(hp: Any, epochs_key: str) -> dict[str, Any]:
         drawn = sample_settings(hp, job, base, corpus)

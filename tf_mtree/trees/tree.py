@@ -248,6 +248,8 @@ def _listed(name: str, values: Any, size: int | None = None) -> tuple[Any, ...]:
 
 
 def _index(name: str, value: Any) -> int:
+    if isinstance(value, float) and value.is_integer():  # As data frames write them.
+        return int(value)
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise InputError(f"{name} must hold whole numbers, but has {value!r}.")
     return operator.index(value)
