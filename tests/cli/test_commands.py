@@ -133,10 +133,12 @@ def test_node_labels_with_some_missing_on_binarised_trees(tmp_path, mtree):
     assert np.mean(right) > 0.97
 
 
-def test_the_logic_task_needs_no_file_and_reads_typed_formulas(tmp_path, mtree):
-    printed = mtree(
-        "train", "logic", "--max-size=1", "--epochs=1", "--out", tmp_path / "run", *TINY_OPTIONS
-    )
+@pytest.mark.parametrize(
+    "model", [["--recipe=best"], ["--recipe=paper", "--cell=lstm"]], ids=" ".join
+)
+def test_the_logic_task_needs_no_file_and_reads_typed_formulas(tmp_path, mtree, model):
+    options = ["--max-size=1", "--epochs=1", "--batch-size=256", "--out", tmp_path / "run"]
+    printed = mtree("train", "logic", *model, *options, "--set=hidden=8")
     assert "Accuracy by formula size" in printed
     assert {"1", "7", "12"} <= read_json(tmp_path / "run/metrics.json")["test"]["by_size"].keys()
     (tmp_path / "pairs").write_text("not (a and b)\t(not a) or (not b)\n")

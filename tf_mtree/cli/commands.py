@@ -93,9 +93,7 @@ def convert(records: str | None, shards: int, binarize: bool, **reading: Any) ->
 
 
 def _pictures(example: Example, number: int, run: "mt.Run | None") -> list[Picture]:
-    facts = [f"{number}." if example.id is None else f"{example.id}:"]
-    if example.label is not None:
-        facts.append(f"label {example.label}")
+    facts = [] if example.label is None else [f"label {example.label}"]
     pictures = [Picture(tree) for tree in trees_of(example)]
     if run:
         prediction = next(run.predict([example]))
@@ -109,7 +107,9 @@ def _pictures(example: Example, number: int, run: "mt.Run | None") -> list[Pictu
             Picture(tree, "", gates, notes and notes + [None] * (len(tree) - len(notes)))
             for tree, gates in run.forget_gates(example)
         ]
-    titles = ["  ".join([*facts, "a"]), "b"] if isinstance(example, Pair) else ["  ".join(facts)]
+    name = number if example.id is None else example.id
+    first, *rest = [f"{name}a.", f"{name}b."] if isinstance(example, Pair) else [f"{name}."]
+    titles = [f"{first} {', '.join(facts)}".rstrip(), *rest]
     return [dataclasses.replace(p, title=t) for p, t in zip(pictures, titles, strict=True)]
 
 

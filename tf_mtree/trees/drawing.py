@@ -44,6 +44,11 @@ class Picture:
         tree = self.tree
         return printable(tree.tokens[node] or (tree.tags[node] if tree.tags else "") or "•")
 
+    def edge(self, node: int) -> str:
+        """The relation of a node's edge to its parent, and its gate."""
+        gate = "" if self.gates is None else f" {self.gates[node]:.2f}"
+        return printable(self.tree.relations[node]) + gate
+
     def note(self, node: int) -> str:
         """A node's prediction or label."""
         notes = self.notes or self.tree.node_labels
@@ -58,7 +63,7 @@ class Picture:
 def _colour(gate: float) -> tuple[int, ...]:
     """From orange, for forgotten, through grey to blue, for kept."""
     end, middle = (0, 90, 200) if gate > 0.5 else (235, 110, 0), 175
-    share = min(1.0, abs(gate - 0.5) * 2.5)
+    share = min(1.0, abs(gate - 0.5) * 4)
     return tuple(round(middle + (channel - middle) * share) for channel in end)
 
 
@@ -80,13 +85,9 @@ def as_text(picture: Picture, colour: bool = False) -> str:
         del rails[max(depth - 1, 0) :]
         edge = ""
         if depth:
-            edge = f"{'└─' if last else '├─'} {printable(tree.relations[node])}"
-            if picture.gates is not None:
-                edge += f" {picture.gates[node]:.2f}"
-                if colour:
-                    edge = "\x1b[38;2;{};{};{}m{}\x1b[0m".format(
-                        *_colour(picture.gates[node]), edge
-                    )
+            edge = f"{'└─' if last else '├─'} {picture.edge(node)}"
+            if colour and picture.gates is not None:
+                edge = "\x1b[38;2;{};{};{}m{}\x1b[0m".format(*_colour(picture.gates[node]), edge)
             indent = "".join(rails[:_MOST_INDENTS]) + (
                 f"({depth}) " if depth > _MOST_INDENTS else ""
             )
@@ -110,7 +111,7 @@ def _positions(picture: Picture) -> tuple[list[float], list[int], float]:
     in_order = all(tree.tokens) and not any(r.isdigit() or r[:1] == ":" for r in tree.relations)
     columns = range(len(tree)) if in_order else [n for n, _, _ in order if not children[n]]
     widths = [
-        max(len(picture.name(n)), len(picture.note(n)), len(tree.relations[n]))
+        max(len(picture.name(n)), len(picture.note(n)), len(picture.edge(n)))
         for n in range(len(tree))
     ]
     for node, _, _ in order:
@@ -136,34 +137,40 @@ def _svg_parts(picture: Picture, top: float) -> tuple[list[str], float, float]:
     ys = [top + 58 + depth * _ROW for depth in depths]
     halo = 'stroke="white" stroke-width="4" paint-order="stroke" text-anchor="middle"'
     lines, texts = [], [_text(_MARGIN, top + 22, printable(picture.title), 'font-weight="bold"')]
-    edges = [(n, p, tree.relations[n]) for n, p in enumerate(tree.parents) if p >= 0]
-    for index, (child, parent, relation) in enumerate([*edges, *tree.extra_edges]):
-        stroke, label = 'stroke="#999" stroke-width="1.5"', printable(relation)
-        if index >= len(edges):
-            stroke += ' stroke-dasharray="5 4"'
-        elif picture.gates is not None:
+    small, bottom = f'font-size="11" fill="#444" {halo}', max(ys) + 30
+
+    def under(node: int) -> tuple[float, float]:
+        return xs[node], ys[node] + (22 if picture.note(node) else 8)
+
+    for child, parent in ((n, p) for n, p in enumerate(tree.parents) if p >= 0):
+        stroke = 'stroke="#999" stroke-width="1.5"'
+        if picture.gates is not None:
             gate = picture.gates[child]
             stroke = 'stroke="rgb({},{},{})" stroke-width="{:.1f}"'.format(
                 *_colour(gate), 1 + 4 * gate
             )
-            label += f" {gate:.2f}"
-        x1, y1 = xs[parent], ys[parent] + (22 if picture.note(parent) else 8)
-        x2, y2 = xs[child], ys[child] - 16
+        (x1, y1), x2, y2 = under(parent), xs[child], ys[child] - 31
         lines.append(f'<line x1="{x1:.0f}" y1="{y1:.0f}" x2="{x2:.0f}" y2="{y2:.0f}" {stroke}/>')
-        at = (x1 + 0.7 * (x2 - x1), y1 + 0.7 * (y2 - y1))
-        texts.append(_text(*at, label, f'font-size="11" fill="#444" {halo}'))
+        texts.append(_text(x2, y2 + 13, picture.edge(child), small))
+    for child, parent, relation in tree.extra_edges:
+        (x1, y1), (x2, y2) = under(parent), under(child)
+        low = max(y1, y2) + 30
+        curve = f"M {x1:.0f} {y1:.0f} C {x1:.0f} {low:.0f} {x2:.0f} {low:.0f} {x2:.0f} {y2:.0f}"
+        lines.append(f'<path d="{curve}" fill="none" stroke="#999" stroke-dasharray="5 4"/>')
+        texts.append(_text((x1 + x2) / 2, (y1 + y2 + 6 * low) / 8 + 4, printable(relation), small))
+        bottom = max(bottom, low + 10)
     for node in range(len(tree)):
         texts.append(_text(xs[node], ys[node], picture.name(node), halo))
         if note := picture.note(node):
             texts.append(
                 _text(xs[node], ys[node] + 15, note, f'font-size="11" fill="#b00060" {halo}')
             )
-    return lines + texts, max(width, len(picture.title) * _CHARACTER + 2 * _MARGIN), max(ys) + 30
+    return lines + texts, max(width, len(picture.title) * _CHARACTER + 2 * _MARGIN), bottom
 
 
 def as_svg(pictures: Sequence[Picture]) -> str:
     """The pictures one under another."""
-    parts, width, height = list[str](), 460.0, 0.0
+    parts, width, height = list[str](), 480.0, 0.0
     for picture in pictures:
         more, needed, height = _svg_parts(picture, height)
         parts, width = parts + more, max(width, needed)
