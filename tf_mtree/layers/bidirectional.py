@@ -6,7 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_mtree.layers.recursive import Recursive, freeze_with
+from tf_mtree.layers.recursive import Recursive
+from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -84,15 +85,9 @@ class Bidirectional(keras.layers.Layer):
         return merge(up, down)
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "layer": keras.saving.serialize_keras_object(self.forward_layer),
-            "backward_layer": keras.saving.serialize_keras_object(self.backward_layer),
-            "merge_mode": self.merge_mode,
-        }
+        layers = serialize_layers(layer=self.forward_layer, backward_layer=self.backward_layer)
+        return super().get_config() | layers | {"merge_mode": self.merge_mode}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Bidirectional":
-        names = ("layer", "backward_layer")
-        loaded = {name: keras.saving.deserialize_keras_object(config[name]) for name in names}
-        return cls(**{**config, **loaded})
+        return cls(**with_layers(config, "layer", "backward_layer"))

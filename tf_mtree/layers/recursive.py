@@ -11,15 +11,11 @@ from tf_mtree.cells.base import Cell
 from tf_mtree.engine.graph import take
 from tf_mtree.layers.encoder import Encoder
 from tf_mtree.layers.forest import Forest, refuse
+from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
 
 READOUTS = ("root", "max", "mean")
-
-
-def freeze_with(owner: keras.layers.Layer, *parts: keras.layers.Layer | None) -> None:
-    """Keras does not pass a constructor's `trainable=False` on to sublayers."""
-    for part in parts:
-        if part is not None and not owner.trainable:
-            part.trainable = False
+_OPTIONS = ["return_sequences", "return_state", "readout", "go_backwards", "dropout"]
+_OPTIONS += ["recurrent_dropout", "share_subtrees", "jit_compile", "seed"]
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -208,18 +204,9 @@ class Recursive(keras.layers.Layer):
         return [mask, *(None for _ in self.cell.state_size)] if self.return_state else mask
 
     def get_config(self) -> dict[str, Any]:
-        options = (
-            "return_sequences return_state readout go_backwards dropout recurrent_dropout "
-            "share_subtrees jit_compile seed"
-        )
-        return {
-            **super().get_config(),
-            "cell": keras.saving.serialize_keras_object(self.cell),
-            "embedding": keras.saving.serialize_keras_object(self.embedding),
-        } | {name: getattr(self, name) for name in options.split()}
+        config = super().get_config() | {name: getattr(self, name) for name in _OPTIONS}
+        return config | serialize_layers(cell=self.cell, embedding=self.embedding)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Recursive":
-        layers = [name for name in ("cell", "embedding") if name in config]
-        loaded = {name: keras.saving.deserialize_keras_object(config[name]) for name in layers}
-        return cls(**{**config, **loaded})
+        return cls(**with_layers(config, "cell", "embedding"))
