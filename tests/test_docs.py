@@ -39,7 +39,7 @@ def test_examples_and_links(page, tmp_path, monkeypatch, mtree):
         if language == "json":
             (tmp_path / "block.jsonl").write_text(block, encoding="utf-8")
             assert len(list(mt.read("block.jsonl"))) == block.count("\n")
-    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    links = re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"(?s)```.*?```", "", text))
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
