@@ -102,7 +102,7 @@ class Study:
 
     def publish(self, *paragraphs: str) -> None:
         """Prints the tables, and writes them to the results folder."""
-        text = "\n\n".join(paragraphs) + "\n"
+        text = "\n\n".join(filter(None, paragraphs)) + "\n"
         self.options.results.mkdir(parents=True, exist_ok=True)
         (self.options.results / f"{self.task}.md").write_text(text, encoding="utf-8")
         print(text)
@@ -116,9 +116,9 @@ def spread(values: Sequence[float], published: float | None, digits: int = 1) ->
 
 
 def table(header: Sequence[str], rows: Mapping[str, Sequence[str]]) -> str:
-    """A Markdown table."""
+    """A Markdown table; nothing if there are no rows."""
     lines = [header, ["---"] * len(header), *([name, *cells] for name, cells in rows.items())]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""
 
 
 def paired_bootstrap(
