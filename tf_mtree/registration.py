@@ -15,6 +15,7 @@ CLASSES = {
     "TreeRNTNCell",
     "layers": "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair TreeVectorization",
     "models.comparison": "Matching TensorComparison",
+    "models.predicting": "TreeModel",
     "models.worlds": "WorldEmbedding WorldsCell",
 }
 

@@ -57,7 +57,7 @@ def _tile_width(size: tf.Tensor, per_level: tf.Tensor, on_gpu: bool) -> tf.Tenso
     """Wide tiles make efficient products, but near the roots their lanes run empty."""
     # A GPU pays for each tile and hardly for its lanes, so there a tile can hold a level.
     share, widest = (2, 4096) if on_gpu else (32, 128)
-    by_size = tf.clip_by_value(power_of_two(size) // share, 2 * MIN_WIDTH, widest)
+    by_size = tf.clip_by_value(power_of_two(size) // share, MIN_WIDTH, widest)
     return tf.minimum(by_size, power_of_two(per_level, MIN_WIDTH))
 
 

@@ -12,6 +12,7 @@ from tf_mtree.data.inputs import Input
 from tf_mtree.errors import InputError
 from tf_mtree.models.comparison import Matching, TensorComparison
 from tf_mtree.models.encoders import Sources, encode
+from tf_mtree.models.predicting import TreeModel
 from tf_mtree.models.settings import Settings
 from tf_mtree.models.target import Target
 
@@ -77,7 +78,7 @@ def build_network(
         expectation.kernel.assign(points[:, None])
     # A per-node model gives its trees' vectors too, or it could not serve them.
     outputs = [output, whole] if target.per_node else output
-    return Network(keras.Model(inputs, outputs), keras.Model(inputs, taught), loss)
+    return Network(TreeModel(inputs, outputs), keras.Model(inputs, taught), loss)
 
 
 def _compare(settings: Settings, a: Any, b: Any) -> Any:

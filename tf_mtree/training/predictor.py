@@ -11,6 +11,7 @@ from tf_mtree.data.packing import Packed
 from tf_mtree.data.pipeline import batches
 from tf_mtree.data.targets import label_name
 from tf_mtree.errors import InputError
+from tf_mtree.models.predicting import Overlapped
 from tf_mtree.models.target import Target
 from tf_mtree.tasks.metrics import class_metrics, score_metrics
 from tf_mtree.tasks.task import Task
@@ -28,17 +29,14 @@ class Predictor:
 
     def __init__(self, model: keras.Model, task: Task, target: Target) -> None:
         self.model, self.task, self.target = model, task, target
-        self._function: Any = None
+        self._steps = Overlapped(self._step)
 
     def outputs(self, packed: Packed, batch_size: int = 256) -> np.ndarray:
         """A row per example or, for a per-node model, per node."""
-        data = batches(packed, batch_size, _MAX_NODES)
-        if self._function is None:
-            spec = data.element_spec[0] if packed.targets else data.element_spec
-            self._function = tf.function(self._step, input_signature=[spec], autograph=False)
-        return np.concatenate([self._function(x[0] if packed.targets else x) for x in data])
+        return np.concatenate(list(self._steps(batches(packed, batch_size, _MAX_NODES))))
 
-    def _step(self, batch: Any) -> tf.Tensor:
+    def _step(self, element: Any) -> tf.Tensor:
+        batch = element[0] if isinstance(element, tuple) else element
         output = self.model(batch, training=False)
         if self.target.per_node:
             return tf.boolean_mask(output[0], tf.sequence_mask(batch["length"]))
