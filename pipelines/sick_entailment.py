@@ -1,86 +1,72 @@
 """The slides' SICK entailment and model-size tables."""
 
-import csv
-import re
-from pathlib import Path
-
 import numpy as np
-from study import Study, paired_bootstrap, parse_options, spread, table
+from study import Study, parse_options
+from tables import CELL_CLAIMS, CLAIM_HEADER, accuracy_claims, legend, publish, spread, table
+
+import tf_mtree as mt
 
 PUBLISHED = {
-    "mTreeLSTM (D)": (84.0, 81.6, 87.8),
-    "TreeLSTM (D)": (82.9, 81.0, 84.3),
-    "mTreeLSTM (A)": (83.3, 85.3, 88.5),
-    "TreeLSTM (A)": (82.6, 84.0, 88.2),
+    "LSTM": (77.3, 74.6, 77.5),
     "TreeLSTM (C)": (79.0, 78.1, 85.3),
     "N-ary TreeLSTM (C)": (None, None, None),
-    "LSTM": (77.3, 74.6, 77.5),
+    "TreeLSTM (D)": (82.9, 81.0, 84.3),
+    "TreeLSTM (A)": (82.6, 84.0, 88.2),
+    "mTreeLSTM (A)": (83.3, 85.3, 88.5),
+    "mTreeLSTM (D)": (84.0, 81.6, 87.8),
     "addTreeLSTM (D)": (83.4, None, None),
     "fullTreeLSTM (D)": (83.5, None, None),
+    "best": (None, None, None),
 }
-SIZES = {"TreeLSTM (D)": "301K", "addTreeLSTM (D)": "361K", "fullTreeLSTM (D)": "1.1M"}
-SIZES["mTreeLSTM (D)"] = "361K"
-CLAIMS = [
-    ("mTreeLSTM (D)", "TreeLSTM (D)", "all"),
-    ("mTreeLSTM (A)", "TreeLSTM (A)", "all"),
-    ("mTreeLSTM (A)", "mTreeLSTM (D)", "long"),
-    ("mTreeLSTM (A)", "mTreeLSTM (D)", "negation"),
-    ("TreeLSTM (A)", "TreeLSTM (D)", "long"),
-    ("TreeLSTM (A)", "TreeLSTM (D)", "negation"),
-]
+SIZES = {
+    "TreeLSTM (D)": "301K",
+    "addTreeLSTM (D)": "361K",
+    "fullTreeLSTM (D)": "1.1M",
+    "mTreeLSTM (D)": "361K",
+}
+AMR_CLAIMS = [("mTreeLSTM (A)", "mTreeLSTM (D)"), ("TreeLSTM (A)", "TreeLSTM (D)")]
 LONG = 18
-NEGATION = re.compile(r"\b(no|not|nobody|none|nothing|never)\b|n't", re.IGNORECASE)
+NEGATIONS = {"no", "not", "n't", "nobody", "none", "nothing", "never"}
 
 
-def read_test(folder: Path) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The test labels, and which pairs each column covers."""
-    with (folder / "SICK_test_annotated.txt").open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
-    pairs = [(row["sentence_A"], row["sentence_B"]) for row in rows]
-    return np.array([row["entailment_judgment"] for row in rows]), {
-        "all": np.ones(len(rows), bool),
-        "long": np.array([max(len(text.split()) for text in pair) > LONG for pair in pairs]),
-        "negation": np.array([any(map(NEGATION.search, pair)) for pair in pairs]),
+def subsets_of(pairs: list[mt.Pair]) -> dict[str, np.ndarray]:
+    """Which pairs each column covers."""
+    words = [[word.lower() for word in (*pair.a.words, *pair.b.words)] for pair in pairs]
+    return {
+        "all": np.ones(len(pairs), bool),
+        "long": np.array([max(len(pair.a.words), len(pair.b.words)) > LONG for pair in pairs]),
+        "negation": np.array([not NEGATIONS.isdisjoint(both) for both in words]),
     }
 
 
 def main() -> None:
-    options = parse_options(__doc__, seeds=5)
+    options = parse_options(__doc__, PUBLISHED, seeds=5)
     study = Study("sick-entailment", options)
-    for row in filter(options.only.__contains__, PUBLISHED):
-        study.add(row)
-    truth, subsets = read_test(options.data)
-    right = {row: 100.0 * (study.predictions(row, "label") == truth) for row in study.folders}
+    study.train_rows(study.available("*/a.amr"))
+    hits, subsets = study.hits(), subsets_of(study.test_examples())
 
-    accuracies = {
-        row: [
-            spread(right[row][:, chosen].mean(axis=1).tolist(), published)
-            for chosen, published in zip(subsets.values(), PUBLISHED[row], strict=True)
-        ]
-        for row in right
-    }
-    sizes = {
-        row: [f"{study.metrics[row][0]['parameters']:,} ({size})"]
-        for row, size in SIZES.items()
-        if row in right
-    }
+    accuracies: dict[str, list[str]] = {row: [] for row in PUBLISHED}
     claims = {}
-    for better, worse, subset in CLAIMS:
-        if {better, worse} <= right.keys():
-            gains = (right[better].mean(axis=0) - right[worse].mean(axis=0))[subsets[subset]]
-            result = paired_bootstrap(lambda sample, g=gains: g[sample].mean(), len(gains), 1)
-            claims[f"{better} beats {worse}: {subset}"] = result
-    study.publish(
+    for column, (name, chosen) in enumerate(subsets.items()):
+        within = {row: runs[:, chosen] for row, runs in hits.items() if chosen.any()}
+        for row, published in PUBLISHED.items():
+            means = [run.mean() for run in within.get(row, ())]
+            accuracies[row].append(spread(means, published[column]))
+        claims |= accuracy_claims(within, CELL_CLAIMS if name == "all" else AMR_CLAIMS, name)
+    sizes = {
+        row: [f"{study.rows[row][0].metrics['parameters']:,} ({size})", accuracies[row][0]]
+        for row, size in SIZES.items()
+        if row in hits
+    }
+    publish(
+        options.results / "sick-entailment.md",
         "# SICK entailment",
-        f"Test accuracy in percent: mean ± deviation of {options.seeds} seeds (published). "
-        "[The method](../../docs/results.md) defines the rows and columns.",
-        table(
-            ["Model", *(f"{name} ({s.sum():,} pairs)" for name, s in subsets.items())], accuracies
-        ),
-        table(["Model", "Parameters"], sizes),
-        table(["Claim", "Difference", "95% interval", "Here"], claims),
+        legend(options.seeds),
+        table(["Model", *(f"{k} ({s.sum():,} pairs)" for k, s in subsets.items())], accuracies),
+        table(["Model", "Parameters", "Accuracy"], sizes),
+        table(CLAIM_HEADER, claims),
     )
-    study.export_best("accuracy")
+    study.export_best()
 
 
 if __name__ == "__main__":

@@ -1,20 +1,20 @@
 """The slides' SICK relatedness table."""
 
 import numpy as np
-from study import Study, paired_bootstrap, parse_options, spread, table
+from study import Study, parse_options
+from tables import CELL_CLAIMS, CLAIM_HEADER, legend, paired_bootstrap, publish, spread, table
 
-import tf_mtree as mt
-
+METRICS = ("pearson", "spearman", "mse")
 PUBLISHED = {
-    "mTreeLSTM (D)": (0.8717, 0.8141, 0.2443),
-    "TreeLSTM (D)": (0.8631, 0.8034, 0.2600),
-    "mTreeLSTM (A)": (0.8527, 0.7884, 0.2788),
-    "TreeLSTM (A)": (0.8415, 0.7742, 0.2986),
+    "LSTM": (0.8409, 0.7782, 0.3035),
     "TreeLSTM (C)": (0.8497, 0.7904, 0.2861),
     "N-ary TreeLSTM (C)": (None, None, None),
-    "LSTM": (0.8409, 0.7782, 0.3035),
+    "TreeLSTM (D)": (0.8631, 0.8034, 0.2600),
+    "TreeLSTM (A)": (0.8415, 0.7742, 0.2986),
+    "mTreeLSTM (A)": (0.8527, 0.7884, 0.2788),
+    "mTreeLSTM (D)": (0.8717, 0.8141, 0.2443),
+    "best": (None, None, None),
 }
-CLAIMS = [("mTreeLSTM (D)", "TreeLSTM (D)"), ("mTreeLSTM (A)", "TreeLSTM (A)")]
 RATES = (1e-3, 2e-3, 4e-3)
 
 
@@ -28,28 +28,31 @@ def compare(better: np.ndarray, worse: np.ndarray, truth: np.ndarray) -> list[st
 
 
 def main() -> None:
-    options = parse_options(__doc__, seeds=5)
-    study, scores = Study("sick-relatedness", options), {}
-    for row in filter(options.only.__contains__, PUBLISHED):
-        rate = study.best_rate(row, RATES, "pearson")
-        study.add(row, learning_rate=rate)
-        columns = zip(("pearson", "spearman", "mse"), PUBLISHED[row], strict=True)
-        tests = [metrics["test"] for metrics in study.metrics[row]]
-        scores[row] = [*(spread([t[name] for t in tests], p, 4) for name, p in columns), str(rate)]
-    truth = np.array([pair.label for pair in mt.read(options.data / "test")], float)
+    options = parse_options(__doc__, PUBLISHED, seeds=5)
+    study = Study("sick-relatedness", options)
+    study.train_rows(study.available("*/a.amr"), "pearson", RATES)
+    scores = {}
+    for row, published in PUBLISHED.items():
+        cells = [
+            spread(study.scores(row, m), p, 4) for m, p in zip(METRICS, published, strict=True)
+        ]
+        scores[row] = [
+            *cells,
+            str(study.setting(row, "learning_rate") if row in study.rows else ""),
+        ]
+    truth = np.array([pair.label for pair in study.test_examples()], float)
+    predicted = {row: study.predictions(row, "score") for row in study.rows}
     claims = {
-        f"{a} beats {b}": compare(
-            study.predictions(a, "score"), study.predictions(b, "score"), truth
-        )
-        for a, b in CLAIMS
-        if {a, b} <= scores.keys()
+        f"{better} beats {worse}: Pearson": compare(predicted[better], predicted[worse], truth)
+        for better, worse in CELL_CLAIMS
+        if {better, worse} <= predicted.keys()
     }
-    study.publish(
+    publish(
+        options.results / "sick-relatedness.md",
         "# SICK relatedness",
-        f"Test scores: mean ± deviation of {options.seeds} seeds (published). "
-        "[The method](../../docs/results.md) defines the rows.",
+        legend(options.seeds, "scores"),
         table(["Model", "Pearson", "Spearman", "MSE", "Rate chosen on dev"], scores),
-        table(["Claim", "Difference in Pearson", "95% interval", "Here"], claims),
+        table(CLAIM_HEADER, claims),
     )
     study.export_best("pearson")
 

@@ -1,19 +1,17 @@
-"""What the experiment scripts share: their options, their runs and their tables."""
+"""What the experiment scripts share: their options, and their runs."""
 
 import argparse
 import json
 import multiprocessing
-import statistics
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import tf_mtree as mt
-
-RESULTS = Path(__file__).parent / "results"
 
 # The slides' names for a cell on a structure.
 MODELS = {
@@ -26,25 +24,38 @@ MODELS = {
     "mTreeLSTM (D)": {"cell": "multiplicative"},
     "addTreeLSTM (D)": {"cell": "additive"},
     "fullTreeLSTM (D)": {"cell": "full"},
+    "best": {"recipe": "best"},
 }
 
 
-def parse_options(description: str, seeds: int) -> argparse.Namespace:
-    """The options that every script takes."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", type=Path, required=True, help="the corpus folder")
-    parser.add_argument("--vectors", type=Path, required=True, help="GloVe 840B, or a subset")
-    parser.add_argument("--amr-vectors", type=Path, help="other vectors for the AMR rows")
-    parser.add_argument("--seeds", type=int, default=seeds)
-    parser.add_argument("--epochs", type=int, help="in place of the recipe's, for a trial run")
-    parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS), metavar="ROW")
-    parser.add_argument("--runs", type=Path, default=Path("runs"))
-    parser.add_argument("--results", type=Path, default=RESULTS)
-    parser.add_argument("--exports", type=Path, default=Path("saved_models"))
+def parse_options(description: str, rows: Iterable[str], seeds: int = 0) -> argparse.Namespace:
+    """The options of a script. One with `seeds` also reads word vectors."""
+    parser, rows = argparse.ArgumentParser(description=description), list(rows)
+    add = parser.add_argument
+    add("--data", type=Path, help="the corpus folder; by default as for `mtree train`")
+    if seeds:
+        add("--vectors", default="glove", help="GloVe 840B or a subset; by default downloaded")
+        add("--amr-vectors", help="other vectors for the AMR rows")
+        add("--seeds", type=int, default=seeds)
+    add("--only", nargs="+", choices=rows, default=rows, metavar="ROW", help="%(choices)s")
+    add("--epochs", type=int, help="in place of the recipe's, for a trial run")
+    add("--jobs", type=int, default=1, help="runs at once; one for each core is fastest")
+    add("--runs", type=Path, default=Path("runs"))
+    add("--results", type=Path, default=Path(__file__).parent / "results")
+    add("--exports", type=Path, default=Path("saved_models"))
     return parser.parse_args()
 
 
-def _train(task: str, folder: Path, **options: Any) -> dict[str, Any]:
+class Result(NamedTuple):
+    """A finished run."""
+
+    folder: Path
+    metrics: dict[str, Any]
+
+
+def _train(task: str, folder: Path, threads: int | None, **options: Any) -> dict[str, Any]:
+    if threads:
+        os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["TF_NUM_INTEROP_THREADS"] = str(threads)
     return mt.train(task, folder, resume=True, **options)
 
 
@@ -53,80 +64,86 @@ class Study:
 
     def __init__(self, task: str, options: argparse.Namespace) -> None:
         self.task, self.options = task, options
-        self.folders: dict[str, list[Path]] = {}
-        self.metrics: dict[str, list[dict[str, Any]]] = {}
+        self.rows: dict[str, list[Result]] = {}
+        self._queue = ThreadPoolExecutor(options.jobs)
 
-    def run(self, row: str, seed: int, score_test: bool, **settings: Any) -> tuple[Path, Any]:
-        """Trains one row with one seed, and returns its folder and metrics."""
-        given, model = self.options, MODELS[row] | settings
-        folder = given.runs / self.task / "-".join(map(str, [*model.values(), seed]))
+    def run_all(self, runs: Iterable[dict[str, Any]], score_test: bool = True) -> list[Result]:
+        """Trains a model for each dict of options to `mt.train`."""
+        started: list[Future[Result]] = [self._queue.submit(self._run, r, score_test) for r in runs]
+        try:
+            return [future.result() for future in started]
+        finally:
+            for future in started:
+                future.cancel()
+
+    def _run(self, run: dict[str, Any], score_test: bool) -> Result:
+        given = self.options
+        run = dict(run)
+        if given.epochs:
+            run["epochs"] = given.epochs
+        folder = given.runs / self.task / "-".join(map(str, run.values()))
         if (done := folder / "metrics.json").exists():
             metrics = json.loads(done.read_text(encoding="utf-8"))
             if "test" in metrics or not score_test:
-                return folder, metrics
+                return Result(folder, metrics)
         print(f"Training {folder}", flush=True)
-        vectors = (model.get("structure") == "amr" and given.amr_vectors) or given.vectors
-        model |= {"data": given.data, "vectors": vectors, "epochs": given.epochs, "seed": seed}
+        if "vectors" in given:
+            run["vectors"] = (run.get("structure") == "amr" and given.amr_vectors) or given.vectors
+        threads = max(1, (os.cpu_count() or 1) // given.jobs) if given.jobs > 1 else None
+        run |= {"data": given.data, "score_test": score_test}
         # A process for each run, because XLA never frees what it has compiled.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return folder, pool.submit(
-                _train, self.task, folder, score_test=score_test, **model
-            ).result()
+            return Result(folder, pool.submit(_train, self.task, folder, threads, **run).result())
 
-    def best_rate(self, row: str, rates: Sequence[float], objective: str) -> float:
-        """The learning rate that does best on dev with seed 0. Test is not scored."""
-        scores = [
-            self.run(row, 0, False, learning_rate=rate)[1]["dev"][objective] for rate in rates
-        ]
-        return rates[int(np.argmax(scores))]
+    def train_rows(
+        self, rows: Iterable[str], objective: str = "accuracy", rates: Sequence[float] = ()
+    ) -> None:
+        """Trains each row with every seed.
 
-    def add(self, row: str, **settings: Any) -> None:
-        """Trains a row with every seed."""
-        runs = [self.run(row, seed, True, **settings) for seed in range(self.options.seeds)]
-        self.folders[row], self.metrics[row] = [f for f, _ in runs], [m for _, m in runs]
+        Given `rates`, a row of the paper takes the one that does best on dev with seed 0.
+        """
+        models = {row: MODELS[row] for row in rows}
+        searched = [row for row in models if rates and row != "best"]
+        trials = (models[row] | {"learning_rate": r, "seed": 0} for row in searched for r in rates)
+        scores = iter(trial.metrics["dev"][objective] for trial in self.run_all(trials, False))
+        for row in searched:
+            best = np.argmax([next(scores) for _ in rates])
+            models[row] = models[row] | {"learning_rate": rates[best]}
+        seeds = range(self.options.seeds)
+        results = iter(self.run_all(m | {"seed": seed} for m in models.values() for seed in seeds))
+        self.rows = {row: [next(results) for _ in seeds] for row in models}
+
+    def available(self, amr: str) -> list[str]:
+        """The chosen rows, less those on AMR if the corpus folder has no file matching `amr`."""
+        has_amr = self.options.data and any(self.options.data.glob(amr))
+        return [row for row in self.options.only if has_amr or not row.endswith("(A)")]
+
+    def scores(self, row: str, name: str, factor: float = 1) -> list[float]:
+        """A test metric of each seed; none if the row was not trained."""
+        return [factor * run.metrics["test"][name] for run in self.rows.get(row, ())]
+
+    def setting(self, row: str, name: str) -> Any:
+        """What a row was trained with."""
+        return mt.Run(self.rows[row][0].folder).config["settings"][name]
 
     def predictions(self, row: str, key: str) -> np.ndarray:
         """`[seeds, test examples]`."""
-        files = (folder / "predictions.jsonl" for folder in self.folders[row])
+        files = (run.folder / "predictions.jsonl" for run in self.rows[row])
         lines = (file.read_text(encoding="utf-8").splitlines() for file in files)
         return np.array([[json.loads(line)[key] for line in run] for run in lines])
 
-    def export_best(self, objective: str) -> None:
+    def test_examples(self) -> list[Any]:
+        """The test split in the order of the predictions, on sequences or trees of words."""
+        row = min(self.rows, key=lambda row: row.endswith("(A)"))
+        return mt.Run(self.rows[row][0].folder).examples("test")
+
+    def hits(self) -> dict[str, np.ndarray]:
+        """For each row `[seeds, test examples]`: 100 where it is right, and else 0."""
+        truth = np.array([example.label for example in self.test_examples()])
+        return {row: 100.0 * (self.predictions(row, "label") == truth) for row in self.rows}
+
+    def export_best(self, objective: str = "accuracy") -> None:
         """Exports the run that is best on dev."""
-        runs = [
-            (metrics["dev"][objective], folder)
-            for row, folders in self.folders.items()
-            for folder, metrics in zip(folders, self.metrics[row], strict=True)
-        ]
-        print(f"Exported {mt.export(max(runs)[1], self.options.exports / self.task, force=True)}")
-
-    def publish(self, *paragraphs: str) -> None:
-        """Prints the tables, and writes them to the results folder."""
-        text = "\n\n".join(filter(None, paragraphs)) + "\n"
-        self.options.results.mkdir(parents=True, exist_ok=True)
-        (self.options.results / f"{self.task}.md").write_text(text, encoding="utf-8")
-        print(text)
-
-
-def spread(values: Sequence[float], published: float | None, digits: int = 1) -> str:
-    """`mean ± deviation (published)`."""
-    deviation = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
-    beside = "" if published is None else f" ({published:.{digits}f})"
-    return f"{statistics.mean(values):.{digits}f}{deviation}{beside}"
-
-
-def table(header: Sequence[str], rows: Mapping[str, Sequence[str]]) -> str:
-    """A Markdown table; nothing if there are no rows."""
-    lines = [header, ["---"] * len(header), *([name, *cells] for name, cells in rows.items())]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""
-
-
-def paired_bootstrap(
-    difference: Callable[[np.ndarray], float], size: int, digits: int
-) -> list[str]:
-    """A difference between two models, its 95% interval over test examples, and the verdict."""
-    samples = np.random.default_rng(0).integers(size, size=(2000, size))
-    low, high = np.percentile([difference(sample) for sample in samples], [2.5, 97.5])
-    verdict = "holds" if low > 0 else "reversed" if high < 0 else "not shown"
-    interval = f"{low:+.{digits}f} to {high:+.{digits}f}"
-    return [f"{difference(np.arange(size)):+.{digits}f}", interval, verdict]
+        runs = (run for row in self.rows.values() for run in row)
+        best = max(runs, key=lambda run: run.metrics["dev"][objective])
+        print(f"Exported {mt.export(best.folder, self.options.exports / self.task, force=True)}")

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -44,3 +45,18 @@ def mtree(capsys):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["MTREE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def stanza_models(tmp_path_factory):
+    """A folder of tiny stanza models, trained once for all test processes."""
+    pytest.importorskip("stanza", reason="needs the parse extra")
+    from tests.stanza_models import train_models
+
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "stanza"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "resources.json").exists():
+            folder.mkdir(exist_ok=True)
+            train_models(folder)
+    return folder

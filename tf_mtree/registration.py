@@ -14,6 +14,7 @@ CLASSES = {
     "cells": "AdditiveCell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell TreeRNNCell "
     "TreeRNTNCell",
     "layers": "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair TreeVectorization",
+    "models.alignment": "Alignment",
     "models.comparison": "Matching TensorComparison",
     "models.predicting": "TreeModel",
     "models.worlds": "WorldEmbedding WorldsCell",

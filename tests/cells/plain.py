@@ -34,7 +34,7 @@ def ordered(name, w, x, relation, children):
         return (np.tanh(own + below),)
     if name == "tree-rntn":
         tensor = w["tensor"].reshape(units, units, units)
-        product = np.einsum("i,ikj,j->k", states[0][0], tensor, states[1][0])
+        product = np.einsum("i,ijk,j->k", states[0][0], tensor, states[1][0])
         return (np.tanh(own + below) + np.tanh(product),)
     own, below = np.split(own, 4), np.split(below, 3 + arity)
     c = sigmoid(own[0] + below[0]) * np.tanh(own[2] + below[2])

@@ -164,6 +164,7 @@ def test_the_sick_model_has_the_slides_size(shared, tmp_path):
         {"word_lstm": 4, "top_down": True, "readout": "max", "recurrent_dropout": 0.1},
         {"supervise_nodes": True, "optimizer": "adagrad", "input_dropout": 0.1},
         {"cell": "bag-of-words"},
+        {"averaging": 0.9, "initial_scale": "unit", "batch_size": 4},
     ],
     ids=lambda settings: next(iter(settings)),
 )
@@ -179,7 +180,7 @@ def test_other_architectures_reload_to_the_same_predictions(tmp_path, settings):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["sick-entailment"], "--data"),
+        (["sick-entailment", "--data=missing"], "not a folder"),
         (["classify"], "--train"),
         (["classify", "--train=missing.csv"], "missing.csv: No such file"),
         (["logic", "--set=unit=3"], "Try units"),

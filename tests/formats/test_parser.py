@@ -1,4 +1,4 @@
-"""Raw text, through a real stanza pipeline whose tiny models are trained here."""
+"""Raw text, through a real stanza pipeline with tiny models."""
 
 import json
 import random
@@ -8,56 +8,17 @@ import pytest
 import tensorflow as tf
 
 import tf_mtree as mt
-from tests.samples import TINY_OPTIONS, python, read_json
-
-NOUNS, ADJECTIVES = ["film", "plot", "cast", "music"], ["good", "fine", "bad", "dull"]
-TEXTS = [f"the {noun} is {adjective}" for noun in NOUNS for adjective in ADJECTIVES]
-
-TRAIN = """
-import json, sys
-from stanza.models import parser, tagger
-for module, arguments in zip((tagger, parser), json.load(sys.stdin)):
-    module.main(arguments)
-"""
+from tests.samples import TINY_OPTIONS, read_json
+from tests.stanza_models import TEXTS
 
 
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    pytest.importorskip("stanza", reason="needs the parse extra")
-    folder = tmp_path_factory.mktemp("stanza")
-    columns = [("DET", 2, "det"), ("NOUN", 4, "nsubj"), ("AUX", 4, "cop"), ("ADJ", 0, "root")]
-    with (folder / "train.conllu").open("w") as file:
-        for text in TEXTS * 8:
-            for i, (word, (tag, head, relation)) in enumerate(
-                zip(text.split(), columns, strict=True), 1
-            ):
-                file.write(f"{i}\t{word}\t{word}\t{tag}\t{tag}\t_\t{head}\t{relation}\t_\t_\n")
-            file.write("\n")
-    common = f"--train_file {file.name} --eval_file {file.name} --lang en --shorthand en_tiny"
-    common += " --no_pretrain --no_char --hidden_dim 32 --max_steps 60 --eval_interval 30"
-    common += " --batch_size 200 --dropout 0 --word_dropout 0 --lr 0.01 --save_name tiny.pt"
-    jobs = [
-        [*common.split(), "--save_dir", str(folder / "en" / name)] for name in ("pos", "depparse")
-    ]
-    python(TRAIN, input=json.dumps(jobs), cwd=folder)
-    chosen = {"tokenize": "tiny", "pos": "tiny", "lemma": "identity", "depparse": "tiny"}
-    language = {name: {package: {}} for name, package in chosen.items()}
-    language |= {
-        "lang_name": "English",
-        "packages": {"default": chosen},
-        "default_processors": chosen,
-    }
-    (folder / "resources.json").write_text(json.dumps({"en": language}))
-    return folder
-
-
-def test_parse_gives_trees_and_remembers_them(models, tmp_path, mtree, monkeypatch):
+def test_parse_gives_trees_and_remembers_them(stanza_models, tmp_path, mtree, monkeypatch):
     (tmp_path / "text").write_text("the film is good\n\n  the  plot is dull \n")
-    command = ["parse", tmp_path / "text", "--parser-dir", models, "--pretokenized"]
+    command = ["parse", tmp_path / "text", "--parser-dir", stanza_models, "--pretokenized"]
     printed = mtree(*command)
     trees = [json.loads(line) for line in printed.splitlines()]
     assert [tree["tokens"][1] for tree in trees] == ["film", "plot"]
-    options = {"dir": str(models), "tokenize_pretokenized": True, "download_method": None}
+    options = {"dir": str(stanza_models), "tokenize_pretokenized": True, "download_method": None}
     pipeline = pytest.importorskip("stanza").Pipeline("en", **options)
     words = pipeline("the film is good").sentences[0].words
     assert trees[0]["parents"] == [word.head - 1 for word in words]
@@ -66,16 +27,23 @@ def test_parse_gives_trees_and_remembers_them(models, tmp_path, mtree, monkeypat
     assert mtree(*command) == printed
 
 
-def test_from_a_csv_of_sentences_through_a_search_to_a_request(models, tmp_path, mtree):
+def test_from_a_csv_of_sentences_through_a_search_to_a_request(stanza_models, tmp_path, mtree):
     texts = random.Random(0).sample(TEXTS * 8, 128)
     rows = [f"{text},{'pos' if text.endswith(('good', 'fine')) else 'neg'}\n" for text in texts]
     (tmp_path / "reviews.csv").write_text("".join(["text,label\n", *rows]))
     mtree(
         *("tune", "classify", "--train", tmp_path / "reviews.csv", "--out", tmp_path / "run"),
-        *("--parser-dir", models, "--pretokenized", "--trials=2", "--epochs=10", *TINY_OPTIONS),
+        *(
+            "--parser-dir",
+            stanza_models,
+            "--pretokenized",
+            "--trials=2",
+            "--epochs=10",
+            *TINY_OPTIONS,
+        ),
         *("--learning-rate=0.03", "--set=optimizer=adam"),
     )
-    assert read_json(tmp_path / "run/config.json")["parser"]["model_dir"] == str(models)
+    assert read_json(tmp_path / "run/config.json")["parser"]["model_dir"] == str(stanza_models)
     version = mtree("export", tmp_path / "run", "--out", tmp_path / "served").strip()
     body = mt.Client(tmp_path / "served").rest_body(["the cast is fine", "the film is bad"])
     loaded = tf.saved_model.load(version)

@@ -32,3 +32,12 @@ def test_steps_equal_keras(rule):
         step([dense, sparse])
         stock.apply([dense + 0.5 * theirs[0], tf.convert_to_tensor(sparse)], theirs)
     np.testing.assert_allclose([v.numpy() for v in ours], [v.numpy() for v in theirs], atol=1e-5)
+
+
+def test_the_average_is_a_weighted_mean_of_the_steps_and_is_lent_only():
+    weight, fused = keras.Variable([10.0]), FusedOptimizer("sgd", 1.0, averaging=0.5)
+    for _ in range(3):
+        fused.apply([tf.constant([1.0])], [weight])
+    with fused.averaged([weight]):
+        assert weight.numpy() == pytest.approx((9 * 1 + 8 * 2 + 7 * 4) / 7)
+    assert weight.numpy() == 7

@@ -22,6 +22,7 @@ class Cell(keras.layers.Layer):
             ±1/√(inputs), as in the mTreeLSTM authors' code.
         recurrent_initializer: For the weights on children's states; the same by default.
         bias_initializer: For the biases.
+        unit_forget_bias: Add 1 to the initial bias of forget gates, which suits deep trees.
         kernel_regularizer: For the weights on a node's input.
         recurrent_regularizer: For the weights on children's states.
         bias_regularizer: For the biases.
@@ -45,6 +46,7 @@ class Cell(keras.layers.Layer):
         kernel_initializer: Any = None,
         recurrent_initializer: Any = None,
         bias_initializer: Any = "zeros",
+        unit_forget_bias: bool = False,
         kernel_regularizer: Any = None,
         recurrent_regularizer: Any = None,
         bias_regularizer: Any = None,
@@ -57,6 +59,7 @@ class Cell(keras.layers.Layer):
         self.state_size: tuple[Any, ...] = (units,)
         self.activation = keras.activations.get(activation)
         self.recurrent_activation = keras.activations.get(recurrent_activation)
+        self.unit_forget_bias = unit_forget_bias
         # A node sums its children, so it starts best with smaller weights than Glorot's.
         small = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
         self._initializers = {
@@ -70,12 +73,20 @@ class Cell(keras.layers.Layer):
             "bias": keras.regularizers.get(bias_regularizer),
         }
 
-    def weight(self, name: str, shape: tuple[int, ...], kind: str) -> keras.Variable:
-        """Adds a `"kernel"`, `"recurrent"` or `"bias"` weight, with that kind's options."""
+    def weight(
+        self, name: str, shape: tuple[int, ...], kind: str, offset: Any = 0.0
+    ) -> keras.Variable:
+        """Adds a `"kernel"`, `"recurrent"` or `"bias"` weight, with that kind's options.
+
+        `offset` is added to its initial value.
+        """
         # An initializer object repeats its numbers when it is called twice, so take a copy.
         initializer = keras.initializers.get(keras.initializers.serialize(self._initializers[kind]))
         return self.add_weight(
-            name=name, shape=shape, initializer=initializer, regularizer=self._regularizers[kind]
+            name=name,
+            shape=shape,
+            initializer=lambda shape, dtype: initializer(shape, dtype) + tf.cast(offset, dtype),
+            regularizer=self._regularizers[kind],
         )
 
     def message(self, child: Any, parent: Any, edge: Any) -> tuple[tf.Tensor, ...]:
@@ -117,6 +128,7 @@ class Cell(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         config = {
             "units": self.units,
+            "unit_forget_bias": self.unit_forget_bias,
             "activation": keras.activations.serialize(self.activation),
             "recurrent_activation": keras.activations.serialize(self.recurrent_activation),
         }

@@ -23,7 +23,8 @@ class ChildSumCell(Cell):
         h_j  = o_j ⊙ tanh(c_j)
 
     The state is `(h, c)`. `kernel`, `recurrent_kernel` and `bias` hold the gates i, o and u side
-    by side, and multiply from the right, as in Keras. The arguments are those of `Cell`.
+    by side, and multiply from the right, as in Keras. On a chain this is a plain LSTM. The
+    arguments are those of `Cell`.
     """
 
     def __init__(self, units: int, **kwargs: Any) -> None:
@@ -38,7 +39,7 @@ class ChildSumCell(Cell):
         self.bias = self.weight("bias", (3 * units,), "bias")
         self.forget_kernel = self.weight("forget_kernel", (size, units), "kernel")
         self.forget_recurrent_kernel = self.weight("forget_recurrent", (units, units), "recurrent")
-        self.forget_bias = self.weight("forget_bias", (units,), "bias")
+        self.forget_bias = self.weight("forget_bias", (units,), "bias", self.unit_forget_bias)
 
     def project(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return (

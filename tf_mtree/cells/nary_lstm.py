@@ -33,7 +33,8 @@ class NaryLSTMCell(OrderedCell):
         self.state_size = (units, units)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
-        self._build_gates(input_shape, 4, 3 + self.arity)
+        offset = [0.0] * 3 * self.units + [float(self.unit_forget_bias)] * self.units
+        self._build_gates(input_shape, 4, 3 + self.arity, offset)
 
     def update(self, inputs: Any, received: Any) -> tuple[tf.Tensor, ...]:
         gate = self.recurrent_activation

@@ -25,13 +25,15 @@ class OrderedCell(Cell):
         super().__init__(units, **kwargs)
         self.arity = positive("arity", arity)
 
-    def _build_gates(self, input_shape: tuple[Any, ...], of_input: int, of_children: int) -> None:
+    def _build_gates(
+        self, input_shape: tuple[Any, ...], of_input: int, of_children: int, bias_offset: Any = 0.0
+    ) -> None:
         units = self.units
         self.kernel = self.weight("kernel", (input_shape[-1], of_input * units), "kernel")
         self.recurrent_kernel = self.weight(
             "recurrent_kernel", (self.arity * units, of_children * units), "recurrent"
         )
-        self.bias = self.weight("bias", (of_input * units,), "bias")
+        self.bias = self.weight("bias", (of_input * units,), "bias", bias_offset)
 
     def project(self, x: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(dot(x, self.kernel), self.bias)

@@ -9,10 +9,8 @@ from tf_mtree.cells.tree_rnn import TreeRNNCell
 
 
 def bilinear(left: tf.Tensor, tensor: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-    """`leftᵀ T[k] right` for each k, with T laid out as `[left, outputs * right]`."""
-    size = right.shape[-1]
-    halves = tf.reshape(tf.matmul(left, tensor), [-1, tensor.shape[1] // size, size])
-    return tf.reduce_sum(halves * right[:, None, :], axis=-1)
+    """`leftᵀ T[k] right` for each k, with T laid out as `[left * right, outputs]`."""
+    return tf.matmul(tf.reshape(left[:, :, None] * right[:, None], [-1, tensor.shape[0]]), tensor)
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -28,7 +26,7 @@ class TreeRNTNCell(TreeRNNCell):
         if self.arity != 2:
             raise ValueError(f"The tensor joins exactly two children. Received: arity={self.arity}")
         super().build(input_shape)
-        self.tensor = self.weight("tensor", (self.units, self.units * self.units), "recurrent")
+        self.tensor = self.weight("tensor", (self.units * self.units, self.units), "recurrent")
 
     def message(self, child: Any, parent: Any, edge: Any) -> tuple[tf.Tensor, ...]:
         # The first copy is multiplied by M on its way to `update`; the second stays as it is.

@@ -6,6 +6,7 @@ from typing import Any
 from tf_mtree.formats.reading import FORMATS
 from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS
 from tf_mtree.tasks.registry import TASKS
+from tf_mtree.training.tune import METHODS
 from tf_mtree.version import __version__
 
 _FILE = "a file of trees in any format, or - for standard input"
@@ -57,7 +58,7 @@ def _training(command: Any) -> None:
     add("--overwrite", action="store_true", help="replace the run in the folder")
 
     add = command.add_argument_group("data").add_argument
-    add("--data", metavar="DIR", help="the corpus folder of a built-in task")
+    add("--data", metavar="DIR", help="a built-in task's corpus; by default it is downloaded")
     for split in ("train", "dev", "test"):
         add(f"--{split}", metavar="FILE", help=f"your own {split} examples")
     add(
@@ -72,13 +73,13 @@ def _training(command: Any) -> None:
     add("--per-node", action="store_const", const=True, help="learn each node's label")
     add("--structure", metavar="S", help="dependency, constituency, amr, sequence or operator")
     add("--binarize", action="store_true", help="give no node more than two children")
-    add("--vectors", metavar="FILE", help="word vectors as text: GloVe, word2vec or fastText")
+    add("--vectors", metavar="FILE", help="word vectors as text, or `glove` to download those")
     add("--keep-words", type=int, metavar="N", help="also keep the first N words of --vectors")
     add("--max-size", type=_count, metavar="N", help="logic: the largest training bin (default: 6)")
     add("--train-share", type=float, metavar="X", help="train on this share of the examples")
 
     add = command.add_argument_group("model and training").add_argument
-    add("--recipe", metavar="R", help="quick, paper or, for logic, best")
+    add("--recipe", metavar="R", help="quick, paper or, for a built-in task, best")
     add(
         "--cell",
         choices=CHILD_SUM_CELLS + ORDERED_CELLS + BASELINES,
@@ -127,7 +128,7 @@ def build_parser() -> argparse.ArgumentParser:
     tune.add_argument(
         "--trials", type=_count, metavar="N", help="(default: 20, or all of Hyperband's)"
     )
-    tune.add_argument("--method", choices=("random", "bayesian", "hyperband"), default="random")
+    tune.add_argument("--method", choices=METHODS, default="random")
 
     evaluate = command("evaluate", "Score a run on labelled examples.")
     evaluate.add_argument("run", metavar="RUN")

@@ -1,7 +1,8 @@
 """Formulas of propositional logic, typed or in the binary bracketing of the logic corpus."""
 
+import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from tf_mtree.errors import InputError
@@ -115,7 +116,7 @@ def parse_formula(text: str, variables: Iterable[str] | None = None) -> Tree:
     return Tree(tokens, parents)
 
 
-def formula_pair(line: str, place: str, variables: Iterable[str] | None = None) -> Pair:
+def formula_pair(line: str, place: str, parse: Callable[[str], Tree] = parse_formula) -> Pair:
     """Two formulas, after an optional relation, separated by a tab, `,` or `;`."""
     cells = [cell.strip(' "') for cell in re.split("[\t,;]", line.strip().rstrip(",;"))]
     if len(cells) != 2 and not (len(cells) == 3 and cells[0] in RELATIONS):
@@ -123,13 +124,15 @@ def formula_pair(line: str, place: str, variables: Iterable[str] | None = None) 
             "expected two formulas with a tab or a comma between them, and before them at most "
             f"a relation, one of {' '.join(RELATIONS)}."
         )
-    a, b = (parse_formula(cell, variables) for cell in cells[-2:])
+    a, b = map(parse, cells[-2:])
     return Pair(a, b, cells[0] if len(cells) == 3 else None, source=place)
 
 
 def read_logic(lines: Iterable[Line], options: Options) -> Iterator[Record]:
     """Yields a pair of operator trees per line."""
+    # Small formulas recur all through a corpus.
+    parse = functools.lru_cache(2**15)(lambda text: parse_formula(text, options.variables))
     for number, line in lines:
         if line.strip():
             place = f"{options.name}:{number}"
-            yield attempt(place, formula_pair, line, place, options.variables)
+            yield attempt(place, formula_pair, line, place, parse)

@@ -4,12 +4,12 @@ import contextlib
 import hashlib
 import importlib.metadata
 import json
-import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from tf_mtree.cache import cache_folder
 from tf_mtree.errors import InputError
 from tf_mtree.formats.brackets import bracket_tree
 from tf_mtree.formats.jsonl import to_json, tree_from_json
@@ -22,12 +22,6 @@ _PROCESSORS = {
     "dependency": "tokenize,pos,lemma,depparse",
     "constituency": "tokenize,pos,constituency",
 }
-
-
-def cache_folder() -> Path:
-    """Where parses and downloads are kept."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("MTREE_CACHE") or home / "tf-mtree")
 
 
 def from_stanza(document: Any, structure: str = "dependency") -> list[Tree]:

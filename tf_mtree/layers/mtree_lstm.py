@@ -10,6 +10,7 @@ from tf_mtree.layers.recursive import Recursive
 _CELL_OPTIONS = (
     "activation",
     "recurrent_activation",
+    "unit_forget_bias",
     *(
         f"{kind}_{option}"
         for kind in ("kernel", "recurrent", "bias")

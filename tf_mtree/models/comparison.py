@@ -38,7 +38,7 @@ class TensorComparison(keras.layers.Layer):
         left, right = a_shape[-1], b_shape[-1]
         self.kernel = self.add_weight(name="kernel", shape=(left + right, self.units))
         self.bias = self.add_weight(name="bias", shape=(self.units,), initializer="zeros")
-        self.tensor = self.add_weight(name="tensor", shape=(left, self.units * right))
+        self.tensor = self.add_weight(name="tensor", shape=(left * right, self.units))
 
     def call(self, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
         plain = tf.matmul(tf.concat([a, b], 1), self.kernel) + self.bias

@@ -40,8 +40,10 @@ def build_network(
         raise InputError("labels on nodes need single trees, but these are pairs.")
     inputs = Input(**vars(sources.layout))
     trees = layers.JoinPair()(inputs) if sources.layout.pair else inputs
-    whole, nodes = encode(settings, sources, trees, per_node)
+    whole, nodes, aligned = encode(settings, sources, trees, per_node)
     whole = keras.layers.Identity(name=ENCODING)(whole)
+    if aligned is not None:
+        whole = keras.layers.Concatenate()([whole, aligned])
 
     head: list[keras.layers.Layer] = []
     if settings.dropout:

@@ -15,6 +15,7 @@ OPTIMIZERS = ("adam", "adagrad", "adadelta", "sgd")
 
 _CHOICES = {
     "cell": CHILD_SUM_CELLS + ORDERED_CELLS + BASELINES,
+    "initial_scale": ("small", "unit"),
     "state": ("h", "c"),
     "readout": ("root", "max", "mean"),
     "comparison": ("matching", "similarity", "tensor"),
@@ -33,11 +34,13 @@ class Settings:
     relation_size: int = 100
     embedding_size: int = 300
     arity: int = 2
+    initial_scale: str = "small"
     word_lstm: int = 0
     top_down: bool = False
     state: str = "h"
     readout: str = "root"
     comparison: str = "matching"
+    attention: int = 0
     hidden: int = 50
     worlds: int = 0
     supervise_nodes: bool = False
@@ -49,6 +52,7 @@ class Settings:
     decay_epochs: int = 0
     l2: float = 0.0
     clip_norm: float = 0.0
+    averaging: float = 0.0
     tune_vectors: bool = False
     embedding_optimizer: str = "adam"
     embedding_scale: float = 1.0
@@ -102,6 +106,6 @@ def _allowed(name: str, value: Any, kind: type) -> str:
     if kind is int:
         least = int(name in _AT_LEAST_ONE)
         return "" if isinstance(value, int) and value >= least else f"a whole number from {least}"
-    limit = 1 if name.endswith("dropout") else math.inf
+    limit = 1 if name.endswith(("dropout", "averaging")) else math.inf
     fits = isinstance(value, int | float) and 0 <= value < limit
     return "" if fits else "a number from 0" + (" to below 1" if limit == 1 else "")

@@ -8,6 +8,7 @@ from typing import Any
 from tf_mtree.formats.parser import Parser
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
+GLOVE = "glove"
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,20 @@ class Job:
         """With absolute paths, so that it means the same from any folder."""
         values = dataclasses.asdict(self)
         for name in (*_PATHS, "parser_dir"):
-            if values[name] not in (None, "-"):
+            if values[name] not in (None, "-") and not (name == "vectors" and self._wants_glove()):
                 values[name] = str(Path(values[name]).resolve())
         return values | {"columns": list(self.columns)}
+
+    def vectors_file(self) -> Path | None:
+        """The file that `vectors` names; GloVe is downloaded if it has to be."""
+        if self._wants_glove():
+            from tf_mtree.tasks.downloads import fetch
+
+            return fetch(GLOVE, "a file to --vectors")
+        return Path(self.vectors) if self.vectors else None
+
+    def _wants_glove(self) -> bool:
+        return self.vectors == GLOVE and not Path(GLOVE).is_file()
 
     def parser(self) -> Parser:
         """The parser for raw sentences."""

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from pathlib import Path
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.brackets import bracket_tree
@@ -10,20 +11,22 @@ from tf_mtree.formats.reading import read
 from tf_mtree.models.settings import Settings
 from tf_mtree.models.target import Target
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.propositions import formula_size, generate, postfix
+from tf_mtree.tasks.propositions import Postfix, formula_size, generate, postfix
 from tf_mtree.tasks.task import Corpus, Task, corpus_folder, hold_out
-from tf_mtree.trees.tree import Example, Tree
+from tf_mtree.trees.tree import Example, Label, Tree
 
-_LAST_BIN = 12
+LABELS: list[Label] = list(RELATIONS)
+LAST_BIN = 12
+_HOME = "propositionallogic/ in github.com/sleepinyourhat/vector-entailment"
 # How many pairs to generate, by the largest training size; small sizes have few to give.
 _TRAIN_PAIRS = {1: 1_500, 2: 10_000, 3: 30_000}
 _MOST_TRAIN_PAIRS, _TEST_PAIRS = 60_000, 10_000
 
 
-def _bracketing(tree: Tree) -> str:
-    """An operator tree as the corpus writes it."""
+def _bracketing(formula: Postfix) -> str:
+    """A formula as the corpus writes it."""
     stack: list[str] = []
-    for token in postfix(tree):
+    for token in formula:
         if token == "not":
             stack[-1] = f"( not {stack[-1]} )"
         elif token in ("and", "or"):
@@ -43,28 +46,38 @@ def _operator_tree(tree: Tree) -> Tree:
     return parse_formula(texts[tree.root])
 
 
-@functools.lru_cache(maxsize=200_000)
 def _shape(tree: Tree, structure: str) -> Tree:
     tree = _operator_tree(tree) if "" in tree.tokens else tree
-    if structure == "operator":
-        return tree
+    return tree if structure == "operator" else _as_written(postfix(tree), structure)
+
+
+@functools.lru_cache(maxsize=200_000)
+def _as_written(formula: Postfix, structure: str) -> Tree:
     if structure == "constituency":
-        return bracket_tree(_bracketing(tree))
-    words = _bracketing(tree).split()
+        return bracket_tree(_bracketing(formula))
+    words = _bracketing(formula).split()
     return Tree(words, [*range(1, len(words)), -1])
 
 
-def _bin(example: Example) -> int:
+def size_bin(example: Example) -> int:
     """The corpus's last bin holds 12 to 19 connectives."""
     size = formula_size(example)
-    return _LAST_BIN if _LAST_BIN < size < 20 else size
+    return LAST_BIN if LAST_BIN < size < 20 else size
+
+
+def _read_bin(path: Path) -> list[Example]:
+    if not path.is_file():
+        raise InputError(f"the file is missing. Fetch it from {_HOME}, and put it here.", str(path))
+    if not (pairs := list(read(path, "logic"))):
+        raise InputError(f"the file is empty. Fetch it again from {_HOME}.", str(path))
+    return pairs
 
 
 def _load(job: Job) -> Corpus:
     train: list[Example]
     test: list[Example]
-    if job.max_size < 1 or (job.data and job.max_size > _LAST_BIN):
-        raise InputError(f"--max-size cannot be {job.max_size}. Give 1 to {_LAST_BIN}.")
+    if job.max_size < 1 or (job.data and job.max_size > LAST_BIN):
+        raise InputError(f"--max-size cannot be {job.max_size}. Give 1 to {LAST_BIN}.")
     if job.data is None:
         count = _TRAIN_PAIRS.get(job.max_size, _MOST_TRAIN_PAIRS)
         train, test = (
@@ -72,34 +85,36 @@ def _load(job: Job) -> Corpus:
             list(generate(_TEST_PAIRS, "test")),
         )
     else:
-        folder = corpus_folder(job, "train0 to train12 and test0 to test12")
+        folder = corpus_folder(job, "logic", "train0 to train12 and test0 to test12")
         train, test = (
-            [pair for size in range(last + 1) for pair in read(folder / f"{split}{size}", "logic")]
-            for split, last in (("train", job.max_size), ("test", _LAST_BIN))
+            [pair for size in range(last + 1) for pair in _read_bin(folder / f"{split}{size}")]
+            for split, last in (("train", job.max_size), ("test", LAST_BIN))
         )
     train, dev = hold_out(train, 0.05)
-    return Corpus(train, dev, test, Target(list(RELATIONS)))
+    return Corpus(train, dev, test, Target(LABELS))
 
 
-def _quick(job: Job, cell: str) -> Settings:
+def _quick(job: Job) -> Settings:
     sizes = Settings(units=96, embedding_size=32, relation_size=16, hidden=128)
     return replace(sizes, batch_size=256, learning_rate=1e-2, epochs=8, decay_epochs=8)
 
 
-def _paper(job: Job, cell: str) -> Settings:
-    l2 = 3e-4
+def _paper(job: Job) -> Settings:
+    cell, l2 = job.settings.get("cell"), 3e-4
     if cell == "tree-rnn":
         l2 = 1e-3 if job.max_size <= 4 else 1e-4
     elif cell == "nary-lstm" and job.max_size <= 3:
         l2 = 1e-3
     sizes = Settings(units=50, embedding_size=50, relation_size=16, comparison="tensor", hidden=100)
     rules = replace(sizes, optimizer="adadelta", embedding_optimizer="adadelta", learning_rate=1.0)
-    return replace(rules, l2=l2, clip_norm=32.0, batch_size=32, epochs=100, patience=10)
+    return replace(
+        rules, initial_scale="unit", l2=l2, clip_norm=32.0, batch_size=32, epochs=100, patience=10
+    )
 
 
-def _best(job: Job, cell: str) -> Settings:
+def _best(job: Job) -> Settings:
     sizes = Settings(worlds=96, units=8, embedding_size=8, relation_size=8, hidden=64)
-    return replace(sizes, batch_size=64, learning_rate=1e-2, epochs=4, decay_epochs=4)
+    return replace(sizes, batch_size=128, learning_rate=1e-2, epochs=4, decay_epochs=4)
 
 
 LOGIC = Task(
@@ -107,5 +122,5 @@ LOGIC = Task(
     {"quick": _quick, "paper": _paper, "best": _best},
     structures=("operator", "constituency", "sequence"),
     shape=_shape,
-    group=_bin,
+    group=size_bin,
 )

@@ -107,7 +107,7 @@ _QUICK = Settings(
     patience=5,
 )
 _PAPER = replace(Settings(), state="c", l2=1e-4)
-_RECIPES = {"quick": lambda *_: _QUICK, "paper": lambda *_: _PAPER}
+_RECIPES = {"quick": lambda _: _QUICK, "paper": lambda _: _PAPER}
 
 CLASSIFY = Task(lambda job: _load(job, scores=False), _RECIPES)
 REGRESS = Task(lambda job: _load(job, scores=True), _RECIPES, objective="mse")

@@ -41,8 +41,8 @@ def resolve(job: Job) -> tuple[Job, Settings]:
         raise InputError("give --train-share above 0 up to 1, and --seed and --keep-words from 0.")
     recipe = job.recipe or ("quick" if own or (job.task == "logic" and not job.data) else "paper")
     _one_of(f"{job.task} recipe", recipe, task.recipes)
-    cell = job.settings.get("cell", "multiplicative")
-    settings = task.recipes[recipe](job, cell).changed(job.settings)
+    settings = task.recipes[recipe](job).changed(job.settings)
+    cell = settings.cell
 
     structure = job.structure or task.structures[0]
     if job.structure is None and cell in ORDERED_CELLS and not own:

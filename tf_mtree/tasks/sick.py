@@ -11,15 +11,21 @@ from tf_mtree.formats.table import read_table
 from tf_mtree.models.settings import Settings
 from tf_mtree.models.target import Target
 from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.parsing import parse_corpus
 from tf_mtree.tasks.task import SPLITS, Corpus, Task, corpus_folder, require_count
-from tf_mtree.trees.tree import Example, Pair, Tree
+from tf_mtree.trees.tree import Example, Label, Pair, Tree
+
+LABELS: list[Label] = ["CONTRADICTION", "ENTAILMENT", "NEUTRAL"]
 
 _TABLES = {"train": "SICK_train.txt", "dev": "SICK_trial.txt", "test": "SICK_test_annotated.txt"}
+_WHOLE_TABLE = "SICK.txt"  # The official archive's, in which a column names each pair's split.
+_SETS = {"train": "TRAIN", "dev": "TRIAL", "test": "TEST"}
+_AMR_HOME = "sick/main/ in github.com/flipz357/bamboo-amr-benchmark"
 
 
-def _rows(table: Path, scores: bool) -> list[Unparsed]:
-    rows = []
-    for row in read_table(read_lines(table), Options(str(table), prefer_scores=scores)):
+def _rows(table: Path, scores: bool, column: str | None = None) -> list[Unparsed]:
+    options, rows = Options(str(table), ("sentence_A", "sentence_B"), column, scores), []
+    for row in read_table(read_lines(table), options):
         if isinstance(row, InputError):
             raise row
         assert isinstance(row, Unparsed)
@@ -27,11 +33,25 @@ def _rows(table: Path, scores: bool) -> list[Unparsed]:
     return rows
 
 
+def _split_rows(folder: Path, split: str, scores: bool) -> tuple[Path, list[Unparsed]]:
+    table, whole = folder / _TABLES[split], folder / _WHOLE_TABLE
+    if not whole.exists() or any((folder / name).exists() for name in _TABLES.values()):
+        return table, _rows(table, scores)
+    rows = _rows(whole, scores, "relatedness_score" if scores else "entailment_label")
+    sets = _rows(whole, False, "SemEval_set")
+    if odd := next((row for row in sets if row.label not in _SETS.values()), None):
+        raise InputError(f"SemEval_set is {odd.label!r}. Is the file cut off?", odd.source)
+    return whole, [row for row, of in zip(rows, sets, strict=True) if of.label == _SETS[split]]
+
+
 def _sides(folder: Path, structure: str, rows: list[Unparsed], table: Path) -> list[list[Tree]]:
     suffix = {"constituency": "cparents", "amr": "amr"}.get(structure, "parents")
     sides = []
     for name in "ab":
         path = folder / f"{name}.{suffix}"
+        if suffix == "amr" and not path.exists():
+            cause = f"SICK comes without AMR. Put a graph for each pair here, as in {_AMR_HOME}."
+            raise InputError(cause, str(path))
         trees = [tree for tree in read(path) if isinstance(tree, Tree)]
         require_count(trees, len(rows), path, table)
         ids = [(tree.source, tree.id) for tree in trees]
@@ -46,20 +66,38 @@ def _sides(folder: Path, structure: str, rows: list[Unparsed], table: Path) -> l
 
 
 def _load(job: Job, target: Target) -> Corpus:
-    folder = corpus_folder(job, f"{', '.join(_TABLES.values())} and their parses")
-    splits: list[list[Example]] = []
+    folder = corpus_folder(job, "sick", f"{_WHOLE_TABLE}, or {', '.join(_TABLES.values())}")
+    unparsed = job.structure != "amr" and not any((folder / split).is_dir() for split in SPLITS)
+    parser, splits = job.parser(), list[list[Example]]()
     for split in SPLITS:
-        table = folder / _TABLES[split]
-        rows = _rows(table, scores=target.labels is None)
-        sides = _sides(folder / split, job.structure or "", rows, table)
+        table, rows = _split_rows(folder, split, scores=target.labels is None)
+        if unparsed:
+            texts = ((str(text), row.source) for row in rows for text in row.sides)
+            trees = parse_corpus(parser, texts, folder / split)
+            sides = [[trees[str(row.sides[side])] for row in rows] for side in (0, 1)]
+        else:
+            sides = _sides(folder / split, job.structure or "", rows, table)
         pairs = zip(*sides, rows, strict=True)
         splits.append([Pair(a, b, row.label, row.id, row.source) for a, b, row in pairs])
-    return Corpus(splits[0], splits[1], splits[2], target)
+    return Corpus(splits[0], splits[1], splits[2], target, parser.used)
 
 
 _ENTAILMENT = Settings(state="c", l2=1e-4)
 _RELATEDNESS = Settings(
     comparison="similarity", learning_rate=2e-3, epochs=15, decay_epochs=15, l2=1e-4
+)
+
+_BEST = Settings(
+    attention=150,
+    hidden=150,
+    input_dropout=0.1,
+    dropout=0.1,
+    averaging=0.995,
+    l2=1e-5,
+    batch_size=50,
+    learning_rate=2e-3,
+    epochs=10,
+    decay_epochs=10,
 )
 
 
@@ -68,11 +106,19 @@ def _quick(paper: Settings) -> Settings:
 
 
 ENTAILMENT = Task(
-    lambda job: _load(job, Target(["CONTRADICTION", "ENTAILMENT", "NEUTRAL"])),
-    {"paper": lambda *_: _ENTAILMENT, "quick": lambda *_: _quick(_ENTAILMENT)},
+    lambda job: _load(job, Target(LABELS)),
+    {
+        "paper": lambda _: _ENTAILMENT,
+        "quick": lambda _: _quick(_ENTAILMENT),
+        "best": lambda _: _BEST,
+    },
 )
 RELATEDNESS = Task(
     lambda job: _load(job, Target(scale=[1, 5])),
-    {"paper": lambda *_: _RELATEDNESS, "quick": lambda *_: _quick(_RELATEDNESS)},
+    {
+        "paper": lambda _: _RELATEDNESS,
+        "quick": lambda _: _quick(_RELATEDNESS),
+        "best": lambda _: _BEST,
+    },
     objective="pearson",
 )

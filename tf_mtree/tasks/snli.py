@@ -11,15 +11,19 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats import conllu
 from tf_mtree.formats.brackets import bracket_tree
+from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
 from tf_mtree.models.settings import Settings
 from tf_mtree.models.target import Target
 from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.parsing import parse_corpus
 from tf_mtree.tasks.task import SPLITS, Corpus, Task, corpus_folder, require_count
-from tf_mtree.trees.tree import Example, Pair, Tree
+from tf_mtree.trees.tree import Example, Label, Pair, Tree
 
 log = logging.getLogger(__name__)
+
+LABELS: list[Label] = ["contradiction", "entailment", "neutral"]
 
 Row = tuple[str, dict[str, Any]]
 
@@ -39,10 +43,20 @@ def _rows(path: Path) -> list[Row]:
     return rows
 
 
-def _trees(job: Job, path: Path, rows: list[Row]) -> Callable[[int, int], Tree | None]:
+def _part(path: Path) -> str:
+    """Such as `train`."""
+    return path.name.split(".jsonl")[0].removeprefix("snli_1.0_")
+
+
+def _trees(
+    job: Job, parser: Parser, path: Path, rows: list[Row]
+) -> Callable[[int, int], Tree | None]:
     """Gives the tree of a row's sentence 1 or 2."""
-    part = path.name.split(".jsonl")[0].removeprefix("snli_1.0_")
-    if job.structure == "constituency":
+    part = _part(path)
+    parses = path.parent / "spacy-parses" / f"{part}.conllu.gz"
+    if job.structure == "constituency" or (
+        job.structure == "sequence" and not parses.parent.is_dir()
+    ):
         parse = functools.cache(bracket_tree)
         return lambda i, side: (text := rows[i][1][f"sentence{side}_binary_parse"]) and parse(text)
     if job.structure == "amr":
@@ -53,7 +67,6 @@ def _trees(job: Job, path: Path, rows: list[Row]) -> Callable[[int, int], Tree |
             graphs.append(require_count(list(read(file, "amr")), len(rows), file, path))
         return lambda i, side: graphs[side - 1][i]
     texts = [row[f"sentence{side}"].strip() for _, row in rows for side in (1, 2)]
-    parses = path.parent / "spacy-parses" / f"{part}.conllu.gz"
     if parses.parent.is_dir():
         blocks = conllu.blocks(read_lines(parses), str(parses))
         trees = {
@@ -61,15 +74,18 @@ def _trees(job: Job, path: Path, rows: list[Row]) -> Callable[[int, int], Tree |
         }
         if missing := next((text for text in texts if text not in trees), None):
             raise InputError(f"there is no parse of {missing!r}. Is the file cut off?", str(parses))
+        if unused := trees.keys() - {*texts}:
+            cause = f"it lacks {len(unused):,} sentences that {parses} has. Is the file cut off?"
+            raise InputError(cause, str(path))
     else:
-        distinct = list(dict.fromkeys(texts))
-        trees = dict(zip(distinct, job.parser().parse(distinct), strict=True))
+        placed = ((text, rows[i // 2][0]) for i, text in enumerate(texts))
+        trees = parse_corpus(parser, placed, parses)
     return lambda i, side: trees[texts[2 * i + side - 1]]
 
 
-def _pairs(job: Job, path: Path) -> list[Example]:
+def _pairs(job: Job, parser: Parser, path: Path) -> list[Example]:
     rows = _rows(path)
-    tree = _trees(job, path, rows)
+    tree = _trees(job, parser, path, rows)
     pairs: list[Example] = []
     no_gold = no_parse = 0
     for i, (place, row) in enumerate(rows):
@@ -90,17 +106,30 @@ def _pairs(job: Job, path: Path) -> list[Example]:
 
 
 def _load(job: Job) -> Corpus:
-    folder = corpus_folder(job, "snli_1.0_{train,dev,test}.jsonl")
+    folder, parser = corpus_folder(job, "snli", "snli_1.0_{train,dev,test}.jsonl"), job.parser()
     splits = []
     for split in SPLITS:
-        if not (paths := sorted(folder.glob(f"snli_1.0_{split}*.jsonl*"))):
-            raise InputError("the file is missing.", str(folder / f"snli_1.0_{split}.jsonl"))
-        splits.append([pair for path in paths for pair in _pairs(job, path)])
-    target = Target(["contradiction", "entailment", "neutral"])
-    return Corpus(splits[0], splits[1], splits[2], target)
+        # A file that lies there both packed and unpacked counts once.
+        paths = {_part(path): path for path in sorted(folder.glob(f"snli_1.0_{split}*.jsonl*"))}
+        if not paths:
+            cause = "the file is missing. Put it here, or leave --data out to download SNLI."
+            raise InputError(cause, str(folder / f"snli_1.0_{split}.jsonl"))
+        splits.append([pair for path in paths.values() for pair in _pairs(job, parser, path)])
+    return Corpus(splits[0], splits[1], splits[2], Target(LABELS), parser.used)
 
 
 _PAPER = Settings(units=100, hidden=200, state="c", batch_size=128, l2=1e-4)
 _QUICK = replace(_PAPER, learning_rate=3e-3, epochs=3, decay_epochs=3)
+_BEST = replace(
+    _PAPER,
+    attention=150,
+    input_dropout=0.1,
+    dropout=0.2,
+    averaging=0.995,
+    l2=1e-5,
+    learning_rate=2e-3,
+    epochs=6,
+    decay_epochs=6,
+)
 
-SNLI = Task(_load, {"paper": lambda *_: _PAPER, "quick": lambda *_: _QUICK})
+SNLI = Task(_load, {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK, "best": lambda _: _BEST})

@@ -5,12 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.reading import read
+from tf_mtree.formats.source import read_lines
 from tf_mtree.models.settings import Settings
 from tf_mtree.models.target import Target
 from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.parsing import parse_corpus
 from tf_mtree.tasks.task import SPLITS, Corpus, Task, corpus_folder, require_count
-from tf_mtree.trees.tree import Example, Label, Tree
+from tf_mtree.trees.tree import Example, Label, Tree, trees_of
+
+LABELS: list[Label] = [0, 1, 2, 3, 4]
 
 _POLARITY: dict[Label | None, Label | None] = {0: "negative", 1: "negative", 2: None}
 _POLARITY |= {3: "positive", 4: "positive"}
@@ -28,16 +33,44 @@ def _binary(example: Example) -> Example | None:
     return _relabelled(example, lambda label: _POLARITY.get(label, label))
 
 
-def _split(folder: Path, split: str, structure: str) -> list[Example]:
-    bracketed = folder / "trees" / f"{split}.txt"
+def _parsed(parser: Parser, trees: list[Example], missing: Path) -> list[Example]:
+    """Dependency trees in which a node has the label of the same phrase in the treebank's tree."""
+    given = [tree for example in trees for tree in trees_of(example)]
+    found = parse_corpus(parser, ((" ".join(t.words), t.source) for t in given), missing)
+    parsed: list[Example] = []
+    for tree in given:
+        parse = found[" ".join(tree.words)]
+        known = dict(zip(_phrases(tree), tree.node_labels or (), strict=False))
+        labels = [known.get(phrase) for phrase in _phrases(parse)]
+        labels[parse.root] = tree.label
+        parsed.append(parse.replace(label=tree.label, node_labels=labels, source=tree.source))
+    return parsed
+
+
+def _phrases(tree: Tree) -> list[str]:
+    """The words below each node, without spaces, since a parser may split them differently."""
+    below = [[node] for node in range(len(tree))]
+    for node in sorted(range(len(tree)), key=tree.levels.__getitem__)[:-1]:
+        below[tree.parents[node]] += below[node]
+    return ["".join(" ".join(tree.tokens[n] for n in sorted(nodes)).split()) for nodes in below]
+
+
+def _split(folder: Path, split: str, structure: str, parser: Parser) -> list[Example]:
+    bracketed, sentences = folder / "trees" / f"{split}.txt", folder / split / "sents.toks"
     trees = list(read(bracketed, "brackets"))
-    if structure == "constituency":
+    has_parses = any((folder / name / "dparents.txt").exists() for name in SPLITS)
+    if structure == "constituency" or (structure == "sequence" and not has_parses):
+        if sentences.exists():
+            count = sum(bool(line.strip()) for _, line in read_lines(sentences))
+            require_count(trees, count, bracketed, sentences)
         return trees
     if structure == "amr":
         path = folder / split / "sents.amr"
         if not path.exists():
             raise InputError("SST has no AMR. Put a graph for each sentence here.", str(path))
         parsed = list(read(path, "amr"))
+    elif not has_parses:
+        return _parsed(parser, trees, folder / split / "dparents.txt")
     else:
         path = folder / split / "dparents.txt"
         # These files count sentiment from -2, and the treebank from 0.
@@ -50,9 +83,9 @@ def _split(folder: Path, split: str, structure: str) -> list[Example]:
 
 
 def _load(job: Job, labels: list[Label]) -> Corpus:
-    folder = corpus_folder(job, "trees/{train,dev,test}.txt and their parses")
-    train, dev, test = (_split(folder, split, job.structure or "") for split in SPLITS)
-    return Corpus(train, dev, test, Target(labels))
+    folder, parser = corpus_folder(job, "sst", "trees/{train,dev,test}.txt"), job.parser()
+    train, dev, test = (_split(folder, split, job.structure or "", parser) for split in SPLITS)
+    return Corpus(train, dev, test, Target(labels), parser.used)
 
 
 _PAPER = Settings(
@@ -65,7 +98,22 @@ _PAPER = Settings(
     patience=3,
 )
 _QUICK = replace(_PAPER, batch_size=100, epochs=3, patience=0)
-_RECIPES = {"paper": lambda *_: _PAPER, "quick": lambda *_: _QUICK}
+_BEST = Settings(
+    cell="nary-lstm",
+    supervise_nodes=True,
+    hidden=0,
+    dropout=0.3,
+    input_dropout=0.3,
+    optimizer="adagrad",
+    learning_rate=0.05,
+    tune_vectors=True,
+    embedding_optimizer="adagrad",
+    embedding_scale=0.1,
+    averaging=0.995,
+    batch_size=50,
+    epochs=8,
+)
+_RECIPES = {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK, "best": lambda _: _BEST}
 
-FINE = Task(lambda job: _load(job, [0, 1, 2, 3, 4]), _RECIPES)
+FINE = Task(lambda job: _load(job, LABELS), _RECIPES)
 BINARY = Task(lambda job: _load(job, ["negative", "positive"]), _RECIPES, relabel=_binary)

@@ -38,7 +38,7 @@ class Task:
 
     Attributes:
         load: Reads the corpus.
-        recipes: Each gives the settings for a job and a cell.
+        recipes: Each gives the settings for a job.
         objective: The dev metric that picks the best epoch and trial.
         structures: The trees that it can run on.
         shape: Turns a tree as read into the job's structure.
@@ -47,7 +47,7 @@ class Task:
     """
 
     load: Callable[[Job], Corpus]
-    recipes: Mapping[str, Callable[[Job, str], Settings]]
+    recipes: Mapping[str, Callable[[Job], Settings]]
     objective: str = "accuracy"
     structures: Sequence[str] = field(default=("dependency", "constituency", "amr", "sequence"))
     shape: Callable[[Tree, str], Tree] = _sentence_shape
@@ -62,10 +62,12 @@ def hold_out(items: Sequence[T], share: float) -> tuple[list[T], list[T]]:
     return kept, [items[i] for i in sorted(held)]
 
 
-def corpus_folder(job: Job, holding: str) -> Path:
-    """The `--data` folder; `holding` says what belongs in it."""
+def corpus_folder(job: Job, name: str, holding: str) -> Path:
+    """The `--data` folder, or else the official corpus. `holding` says what belongs in it."""
     if job.data is None:
-        raise InputError(f"{job.task} needs its corpus. Give --data, a folder with {holding}.")
+        from tf_mtree.tasks.downloads import official_corpus
+
+        return official_corpus(name)
     if not Path(job.data).is_dir():
         raise InputError(f"this is not a folder. Give one with {holding}.", job.data)
     return Path(job.data)

@@ -30,6 +30,7 @@ def compile_network(network: Network, settings: Settings, examples: int) -> None
         tables=[layer.embeddings for layer in owned if isinstance(layer, Embedding)],
         table_rule=settings.embedding_optimizer,
         table_scale=settings.embedding_scale,
+        averaging=settings.averaging,
     )
     optimizer.build(network.trainee.trainable_weights)
     # Padding has the weight 0, and must not count in the mean.

@@ -1,5 +1,6 @@
 """Any task as a Keras-Tuner `HyperModel`."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from tf_mtree.tasks.search_space import sample_settings
 from tf_mtree.training.compiling import compile_network
 from tf_mtree.training.predictor import Predictor
 from tf_mtree.training.prepared import Prepared
-from tf_mtree.training.trainer import patience_in_epochs
+from tf_mtree.training.trainer import has_stalled
 
 
 def tuner_objective(task: str) -> keras_tuner.Objective:
@@ -69,23 +70,25 @@ class HyperModel(keras_tuner.HyperModel):
         settings, data, task = self._settings(hp), self._data, TASKS[self._job.task]
         predictor = Predictor(self._network.model, task, data.target)
 
+        devs: list[dict[str, Any]] = []
+        # The tuner's own callbacks save the weights after `score`, and must find the averages.
+        averaged = contextlib.ExitStack()
+
         def score(epoch: int, logs: dict[str, Any]) -> None:
-            outputs = predictor.outputs(data.dev)
-            value = None
-            if np.isfinite(outputs).all():
-                value = predictor.metrics(data.dev, outputs, data.corpus.dev)[task.objective]
-            else:
-                model.stop_training = True
+            averaged.enter_context(model.optimizer.averaged(model.trainable_weights))
+            outputs, value = predictor.outputs(data.dev), None
+            if finite := np.isfinite(outputs).all():
+                devs.append(predictor.metrics(data.dev, outputs, data.corpus.dev))
+                value = devs[-1][task.objective]
+            model.stop_training = not finite or has_stalled(settings, data, devs)
             logs[self.objective.name] = math.nan if value is None else value
 
-        own = [keras.callbacks.LambdaCallback(on_epoch_end=score)]
-        if settings.patience:
-            patience = patience_in_epochs(settings, data.train.size)
-            name, mode = self.objective.name, self.objective.direction
-            own.append(keras.callbacks.EarlyStopping(name, patience=patience, mode=mode))
+        own = keras.callbacks.LambdaCallback(lambda *_: averaged.close(), on_epoch_end=score)
         train = batches(data.train, settings.batch_size, settings.max_nodes, True, self._job.seed)
         kwargs = {"epochs": settings.epochs, "shuffle": False} | kwargs
-        return model.fit(train, callbacks=[*own, *callbacks], **kwargs)
+        history = model.fit(train, callbacks=[own, *callbacks], **kwargs)
+        averaged.pop_all()
+        return history
 
     def _settings(self, hp: keras_tuner.HyperParameters) -> Settings:
         return self._base.changed(self.options(hp))

@@ -4,7 +4,8 @@ Keras' own take a dozen passes over each weight, which is much of a small batch'
 Adam moves every row of an embedding table in every step.
 """
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -43,6 +44,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         tables: The embedding tables.
         table_rule: Their rule.
         table_scale: Their rate, as a multiple of `learning_rate`.
+        averaging: The decay of a moving average of the dense weights; 0 keeps none.
     """
 
     def __init__(
@@ -55,12 +57,15 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         tables: Sequence[keras.Variable] = (),
         table_rule: str = "sgd",
         table_scale: float = 1.0,
+        averaging: float = 0.0,
     ) -> None:
         super().__init__(learning_rate, global_clipnorm=global_clipnorm, name="fused")
         self._rule, self._l2 = rule, l2
         self._table_ids = frozenset(id(table) for table in tables)
         self._table_rule, self._table_scale = table_rule, table_scale
         self._slots: dict[str, list[keras.Variable]] = {}
+        self._averaging = averaging
+        self._averages: dict[str, keras.Variable] = {}
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         for variable in variables:
@@ -71,7 +76,22 @@ class FusedOptimizer(keras.optimizers.Optimizer):
                 )
                 for i, start in enumerate(_STARTS[rule])
             ]
+            if self._averaging and id(variable) not in self._table_ids:
+                average = self.add_variable_from_reference(variable, "average")
+                self._averages[str(id(variable))] = average
         super().build(variables)
+
+    @contextlib.contextmanager
+    def averaged(self, variables: Sequence[keras.Variable]) -> Iterator[None]:
+        """Inside, the variables hold their moving averages, if there are any."""
+        kept = [(v, v.numpy()) for v in variables if str(id(v)) in self._averages]
+        for variable, _ in kept:
+            variable.assign(self._averages[str(id(variable))])
+        try:
+            yield
+        finally:
+            for variable, value in kept:
+                variable.assign(value)
 
     def apply(self, grads: Sequence[Any], trainable_variables: Sequence[Any]) -> None:
         if not self.built:
@@ -105,7 +125,13 @@ class FusedOptimizer(keras.optimizers.Optimizer):
                 change, new = _step(self._rule, gradient + self._l2 * weight, slots, count)
                 for slot, value in zip(slots, new, strict=True):
                     slot.value.assign(value)
-                weight.value.assign_sub(rate * change)
+                moved = weight - rate * change
+                weight.value.assign(moved)
+                if self._averaging:
+                    # The first steps weigh more, so that the average does not start at zero.
+                    share = (1 - self._averaging) / (1 - self._averaging**count)
+                    average = self._averages[str(id(weight))]
+                    average.value.assign_add(share * (moved - average))
 
         if alone and not tf.executing_eagerly():
             update_dense = tf.function(update_dense, jit_compile=True, autograph=False)

@@ -81,14 +81,14 @@ class Prepared:
             moments = (mean, np.where(variance > 0, variance, 1.0))
             words = words if any(words) else []
         matrix = None
-        if words and self.job.vectors:
+        if words and (vectors := self.job.vectors_file()):
             # Words of dev and test that have a vector can be known without being trained on.
             unseen = sorted({word for t in _trees(others) for word in t.tokens} - counts.keys())
-            found = read_vectors(self.job.vectors, words + unseen, keep_first=self.job.keep_words)
+            found = read_vectors(vectors, words + unseen, keep_first=self.job.keep_words)
             types, tokens = filter(None, words), filter(None, counts.elements())
             if not (share := found.coverage(tokens)):
                 cause = "no training word has a vector here. Give vectors for the same language."
-                raise InputError(cause, self.job.vectors)
+                raise InputError(cause, str(vectors))
             log.info(
                 f"Vectors cover {share:.1%} of tokens and {found.coverage(types):.1%} of words."
             )

@@ -18,6 +18,7 @@ from tf_mtree.models.target import Target
 from tf_mtree.tasks.files import Skipper, read_file
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import TASKS, load_corpus, shaped
+from tf_mtree.tasks.task import SPLITS
 from tf_mtree.training import folder as files
 from tf_mtree.trees.tree import Example, Tree, place_of, trees_of
 
@@ -80,6 +81,12 @@ class Run:
             words = self._vectorization.get_vocabulary(include_special_tokens=False)
             defaults["variables"] = [w for w in words if w.isidentifier() and w not in CONNECTIVES]
         return read_file(path, Skipper(skip_invalid), **defaults | options)
+
+    def examples(self, split: str) -> list[Example]:
+        """The `"train"`, `"dev"` or `"test"` split of the run's own corpus, read again."""
+        if split not in SPLITS:
+            raise InputError(f"there is no split {split!r}. Use one of {', '.join(SPLITS)}.")
+        return getattr(load_corpus(self._job), split)
 
     def predict(self, examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
         """Yields a prediction for each tree or pair, in order."""

@@ -32,10 +32,12 @@ log = logging.getLogger(__name__)
 _LEAST_PATIENT_STEPS = 150
 
 
-def patience_in_epochs(settings: Settings, examples: int) -> float:
-    """How many epochs in a row may fail to improve on dev."""
-    steps = math.ceil(examples / settings.batch_size)
-    return max(settings.patience, _LEAST_PATIENT_STEPS // steps) if settings.patience else math.inf
+def has_stalled(settings: Settings, data: Prepared, devs: list[dict[str, Any]]) -> bool:
+    """Whether to stop early, given the dev metrics of each epoch so far."""
+    steps = math.ceil(data.train.size / settings.batch_size)
+    patience = max(settings.patience, _LEAST_PATIENT_STEPS // steps)
+    idle = len(devs) - last_gain(TASKS[data.job.task].objective, devs)
+    return bool(settings.patience) and idle >= patience
 
 
 class _Bar(keras.callbacks.Callback):
@@ -84,14 +86,16 @@ class Trainer:
     def fit(self) -> None:
         """Runs the epochs that are left."""
         progress, objective = self.progress, self.task.objective
-        patience = patience_in_epochs(self.settings, self.data.train.size)
         for epoch in range(len(progress.history) + 1, self.settings.epochs + 1):
             devs = [past["dev"] for past in progress.history]
-            if len(devs) - (gain := last_gain(objective, devs)) >= patience:
+            if has_stalled(self.settings, self.data, devs):
+                gain = last_gain(objective, devs)
                 log.info(f"Stopping: dev has hardly improved since epoch {gain}.")
                 break
             loss = self._epoch(epoch)
-            outputs = self.predictor.outputs(self.data.dev)
+            with self.network.trainee.optimizer.averaged(self.weights):
+                outputs = self.predictor.outputs(self.data.dev)
+                weights = [weight.numpy() for weight in self.weights]
             if not (math.isfinite(loss) and np.isfinite(outputs).all()):
                 kept = f"The checkpoint of epoch {epoch - 1} is kept. " if epoch > 1 else ""
                 raise InputError(
@@ -102,7 +106,7 @@ class Trainer:
             dev = self.predictor.metrics(self.data.dev, outputs, self.data.corpus.dev)
             history = [*progress.history, {"loss": loss, "dev": dev}]
             if all(merit(objective, dev) > merit(objective, past) for past in devs):
-                progress = Progress(history, epoch, [weight.numpy() for weight in self.weights])
+                progress = Progress(history, epoch, weights)
             else:
                 progress = Progress(history, progress.best_epoch, progress.best_weights)
             self.progress = progress
@@ -155,6 +159,7 @@ class Trainer:
             "parameters": count_parameters(self.network.model),
             "best_epoch": best,
             "epochs": len(self.progress.history),
+            "train_count": data.train.size,
             "dev": self.progress.history[best - 1]["dev"],
         }
         if score_test and data.test:

@@ -66,14 +66,14 @@ def tune(
     if not is_worker:
         files.check_free(folder, resume, overwrite)
     corpus = load_corpus(job)
+    if is_worker:
+        _search(job, base, corpus, search, method, trials)
+        return {}
 
     from tf_mtree.training.prepared import Prepared
 
     note = {"format_version": files.FORMAT_VERSION, "job": job.to_json(), "method": method}
     note["data_sha256"] = Prepared(job, base, corpus).fingerprint()
-    if is_worker:
-        _search(job, base, corpus, search, method, trials)
-        return {}
     with files.claimed(folder, resume, overwrite):
         if (search / _SEARCH_NOTE).exists():
             if files.read_json(search / _SEARCH_NOTE) != note:

@@ -1,0 +1,113 @@
+"""The parts that the recipes' models are built from."""
+
+import runpy
+import time
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_mtree as mt
+from tests.samples import TINY, as_ids, sentences, write_jsonl
+from tf_mtree.models.alignment import Alignment
+from tf_mtree.models.predicting import Overlapped
+
+
+def pairs(count, label):
+    trees = sentences(count)
+    return [mt.Pair(a, b, label(a)) for a, b in zip(trees, trees[::-1], strict=True)]
+
+
+def test_alignment_follows_its_equations_and_ignores_padding():
+    nodes, lengths = np.random.default_rng(0).normal(size=(4, 5, 3)), [2, 5, 1, 3]
+    layer = Alignment(6)
+    found = layer(tf.constant(nodes, "float32"), tf.constant(lengths))
+    real = [tree[:length] for tree, length in zip(nodes, lengths, strict=True)]
+    for x, other, row in zip(real, real[2:] + real[:2], found, strict=True):
+        cosines = x @ other.T / np.outer(*(np.linalg.norm(v, axis=1) for v in (x, other)))
+        weights = np.exp(np.exp(layer.log_sharpness.numpy()) * cosines)
+        y = weights / weights.sum(1, keepdims=True) @ other
+        v = np.maximum(np.hstack([x, x - y, x * y]) @ layer.kernel.numpy(), 0)
+        np.testing.assert_allclose(row, np.hstack([v.max(0), v.mean(0)]), atol=1e-5)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="at most 1000 nodes"):
+        layer(tf.ones([2, 1001, 3]), tf.constant([1, 1001]))
+
+
+def test_a_model_with_attention_predicts_alike_by_every_route(tmp_path):
+    examples = pairs(30, lambda tree: tree.label)
+    path = write_jsonl(tmp_path / "pairs.jsonl", examples)
+    mt.train("classify", tmp_path / "run", train=path, epochs=1, attention=4, **TINY)
+    run = mt.Run(tmp_path / "run")
+    wanted = [list(p["probabilities"].values()) for p in run.predict(examples)]
+    data = mt.dataset(examples, batch_size=4)
+    np.testing.assert_allclose(run.model.predict(data), wanted, atol=1e-6)
+    version = mt.export(run, tmp_path / "served")
+    inputs = {
+        k: tf.constant(v) for k, v in mt.Client(version).rest_body(examples)["inputs"].items()
+    }
+    served = tf.saved_model.load(version).signatures["serving_default"](**inputs)
+    np.testing.assert_allclose(served["probabilities"], wanted, atol=1e-6)
+
+
+def test_overlapped_batches_keep_their_order_and_their_errors():
+    def slow_if_even(x):
+        time.sleep(0.02 * (x % 2 == 0))
+        return x
+
+    def step(x):
+        tf.debugging.assert_less(x, tf.constant(9, tf.int64), "too large")
+        return tf.numpy_function(slow_if_even, [x], tf.int64)
+
+    assert list(map(int, Overlapped(step)(tf.data.Dataset.range(9)))) == list(range(9))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
+        list(Overlapped(step)(tf.data.Dataset.range(20)))
+
+
+def test_child_sum_on_a_chain_is_keras_lstm():
+    x, lstm = tf.random.normal([1, 6, 3], seed=0), keras.layers.LSTM(4)
+    wanted, trees = lstm(x), as_ids([mt.Tree(["the"] * 6, [1, 2, 3, 4, 5, -1])], padded=True)
+    cell = mt.cells.ChildSumCell(4, unit_forget_bias=True)
+    layer = mt.layers.Recursive(cell, jit_compile=False)
+    layer(x, trees)
+    kernels = [np.split(kernel, 4, axis=1) for kernel in lstm.get_weights()[:2]]
+    for (i, f, u, o), gates, forget in zip(
+        kernels,
+        (cell.kernel, cell.recurrent_kernel),
+        (cell.forget_kernel, cell.forget_recurrent_kernel),
+        strict=True,
+    ):
+        gates.assign(np.hstack([i, o, u]))
+        forget.assign(f)
+    np.testing.assert_allclose(layer(x, trees), wanted, atol=1e-6)
+
+
+class Letters:
+    """A tokenizer whose pieces are a word's bytes."""
+
+    cls_token_id, sep_token_id = 1, 2
+
+    def __call__(self, words):
+        return tf.strings.unicode_decode(words, "UTF-8")
+
+
+def test_the_transformer_example_pools_pieces_and_trains_both_heads():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/transformer.py"))
+    keras.utils.set_random_seed(0)
+    names = ("token_ids", "padding_mask", "segment_ids")
+    inputs, table = (
+        {n: keras.Input((None,), dtype="int32", name=n) for n in names},
+        keras.layers.Embedding(128, 8, "he_normal"),
+    )
+    backbone = keras.Model(inputs, {"sequence_output": table(inputs["token_ids"])})
+    words = example["WordVectors"](Letters(), backbone)
+    found = words(tf.constant([["ab", "c"], ["dee", ""]]), tf.constant([2, 1])).numpy()
+    for vector, word in zip(found.reshape(4, 8), (b"ab", b"c", b"dee"), strict=False):
+        np.testing.assert_allclose(vector, table.embeddings.numpy()[list(word)].mean(0), atol=1e-6)
+
+    train = pairs(100, lambda tree: example["LABELS"][tree.label == "pos"])
+    model = example["build_model"](Letters(), backbone, train)
+    example["fit"](model, train, 10)
+    history = model.history.history
+    assert all(history[f"{h}_loss"][-1] < 0.8 * history[f"{h}_loss"][0] for h in example["HEADS"])

@@ -1,0 +1,104 @@
+"""The experiment scripts, on tiny corpora with tiny models."""
+
+import importlib
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tf_mtree as mt
+from tests import corpora
+from tests.samples import TINY
+
+PIPELINES = Path(__file__).parents[1] / "pipelines"
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """Runs a script in this process, and returns its tables' cells by their row's name."""
+    monkeypatch.syspath_prepend(PIPELINES)
+    monkeypatch.chdir(tmp_path)
+    study = importlib.import_module("study")
+    monkeypatch.setattr(study, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor())
+    train = mt.train
+    monkeypatch.setattr(mt, "train", lambda *a, **options: train(*a, **options | TINY))
+
+    def script(name, files, *rows, exports=False):
+        if not exports:
+            monkeypatch.setattr(study.Study, "export_best", lambda *_: None)
+        corpora.write(tmp_path, files | {"vectors.txt": corpora.vectors()})
+        options = [] if name == "logic" else ["--vectors=vectors.txt", "--seeds=1"]
+        options += ["--data=.", "--results=out", "--epochs=1", "--only", *rows]
+        monkeypatch.setattr(sys, "argv", [name, *options])
+        importlib.import_module(name).main()
+        lines = next(tmp_path.glob("out/*.md")).read_text(encoding="utf-8").splitlines()
+        table = (line[2:-2].split(" | ") for line in reversed(lines) if line.startswith("|"))
+        return {row[0]: row[1:] for row in table} | {"text": "\n".join(lines)}
+
+    return script
+
+
+def scored(folder):
+    return json.loads(Path("runs", folder, "metrics.json").read_text())["test"]
+
+
+def test_entailment_as_a_command_exports_and_then_skips_finished_runs(tmp_path):
+    corpora.write(tmp_path, corpora.sick() | {"vectors.txt": corpora.vectors()})
+    command = [sys.executable, PIPELINES / "sick_entailment.py", "--data=.", "--results=out"]
+    command += ["--vectors=vectors.txt", "--seeds=1", "--epochs=1", "--jobs=2", "--only=LSTM"]
+    first, again = (
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+        for _ in range(2)
+    )
+    assert ("Training" in first, "Training" in again) == (True, False)
+    accuracy = 100 * scored(tmp_path / "runs/sick-entailment/lstm-0-1")["accuracy"]
+    assert f"| LSTM | {accuracy:.1f} (77.3) |" in again
+    assert (tmp_path / "saved_models/sick-entailment/1/saved_model.pb").exists()
+
+
+def test_relatedness_picks_its_rate_on_dev(script, tmp_path):
+    rows = script("sick_relatedness", corpora.sick(), "TreeLSTM (D)", "best")
+    trials = [json.loads(p.read_text()) for p in tmp_path.glob("runs/*/child-sum*/metrics.json")]
+    *others, chosen = sorted(trials, key=lambda metrics: metrics["dev"]["pearson"])
+    assert ["test" in metrics for metrics in others] == [False, False]
+    assert rows["TreeLSTM (D)"][0] == f"{chosen['test']['pearson']:.4f} (0.8631)"
+    assert rows["best"][2] == f"{scored('sick-relatedness/best-0-1')['mse']:.4f}"
+
+
+def test_sst_runs_on_amr_graphs_that_the_user_supplies(script):
+    rows = script("sst", corpora.sst(), "mTreeLSTM (A)", "best")
+    accuracy = 100 * scored("sst-binary/multiplicative-amr-0-1")["accuracy"]
+    assert rows["mTreeLSTM (A)"][1] == f"{accuracy:.1f} (83.2)"
+    assert rows["TreeLSTM (A)"] == ["not measured (44.4)", "not measured (82.9)"]
+
+
+def test_snli_says_that_a_sample_is_not_comparable(script):
+    rows = script("snli", corpora.snli(), "TreeLSTM (A)", "mTreeLSTM (A)")
+    assert "Not comparable with the published figures:** trained on 19 pairs" in rows["text"]
+    ours, other = (scored(f"snli/{c}-amr-0-1")["accuracy"] for c in ("multiplicative", "child-sum"))
+    assert rows["mTreeLSTM (A) beats TreeLSTM (A)"][0] == f"{100 * (ours - other):+.1f}"
+
+
+def test_logic_draws_both_figures(script, tmp_path, monkeypatch):
+    logic = importlib.import_module("logic")
+    for name, value in {"CUT_OFFS": (6,), "PERCENTAGES": (30, 100), "GENERATED_PAIRS": 9}.items():
+        monkeypatch.setattr(logic, name, value)
+    rows = script("logic", corpora.logic(), "LSTM", "best", exports=True)
+    by_size = scored("logic/paper-child-sum-sequence-6-1.0-128-2.0-1-20")["by_size"]
+    assert rows["LSTM"][:12] == [f"{100 * by_size[str(size)]:.1f}" for size in range(1, 13)]
+    assert "(72." in rows["LSTM"][12]
+    assert len(list(tmp_path.glob("out/*.png"))) == 2
+    assert (tmp_path / "saved_models/logic/1/saved_model.pb").exists()
+
+
+def test_the_bootstrap_tells_a_gain_from_noise(monkeypatch):
+    monkeypatch.syspath_prepend(PIPELINES)
+    rng, claims = np.random.default_rng(0), importlib.import_module("tables").accuracy_claims
+    hits = {name: 100.0 * (rng.random((3, 900)) < p) for name, p in (("a", 0.8), ("b", 0.7))}
+    hits["shuffled"] = rng.permutation(hits["a"], axis=1)
+    found = claims(hits, [("a", "b"), ("b", "a"), ("a", "shuffled"), ("a", "absent")])
+    assert [row[2] for row in found.values()] == ["holds", "reversed", "not shown"]

@@ -1,0 +1,58 @@
+"""Attention between the two trees of a pair."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_mtree.layers.forest import refuse
+
+MAX_ALIGNED_NODES = 1000  # In one tree. Memory grows with the product of the two sizes.
+
+
+@keras.saving.register_keras_serializable("tf_mtree")
+class Alignment(keras.layers.Layer):
+    """Sums up how each tree's nodes differ from their best matches in the other tree.
+
+    After the ESIM of Chen et al. (2017). With x_i a node's vector, and j over the other tree:
+
+        y_i = Σ_j softmax_j(s · cos(x_i, x_j)) x_j
+        v_i = relu(W [x_i; x_i − y_i; x_i ⊙ y_i] + b)
+
+    It takes the `[trees, nodes, size]` vectors and the lengths of a batch from `JoinPair`, and
+    gives each tree the maximum and the mean of its v, `[trees, 2 * units]`.
+    """
+
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+
+    def build(self, nodes_shape: tuple[Any, ...], length_shape: Any) -> None:
+        self.kernel = self.add_weight(name="kernel", shape=(3 * nodes_shape[-1], self.units))
+        self.bias = self.add_weight(name="bias", shape=(self.units,), initializer="zeros")
+        start = keras.initializers.Constant(2.5)
+        self.log_sharpness = self.add_weight(name="log_sharpness", shape=(), initializer=start)
+
+    def call(self, nodes: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+        cause = f"Attention takes trees of at most {MAX_ALIGNED_NODES} nodes."
+        nodes = refuse(length > MAX_ALIGNED_NODES, None, cause, nodes)
+        count = tf.shape(nodes)[0]
+        real = tf.sequence_mask(length, tf.shape(nodes)[1])
+
+        def other(x: tf.Tensor) -> tf.Tensor:
+            return tf.concat(tf.split(x, 2)[::-1], 0)
+
+        unit = tf.math.l2_normalize(nodes, -1)
+        scores = tf.exp(self.log_sharpness) * tf.matmul(unit, other(unit), transpose_b=True)
+        weights = tf.nn.softmax(tf.where(other(real)[:, None], scores, scores.dtype.min))
+        places = tf.where(real)
+        x, y = (tf.gather_nd(v, places) for v in (nodes, tf.matmul(weights, other(nodes))))
+        compared = tf.nn.relu(tf.matmul(tf.concat([x, x - y, x * y], 1), self.kernel) + self.bias)
+        pools = (tf.math.unsorted_segment_max, tf.math.unsorted_segment_mean)
+        return tf.concat([pool(compared, places[:, 0], count) for pool in pools], 1)
+
+    def compute_output_shape(self, nodes_shape: Any, length_shape: Any) -> tuple[Any, ...]:
+        return (nodes_shape[0], 2 * self.units)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "units": self.units}
