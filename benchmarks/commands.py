@@ -1,36 +1,23 @@
 """What the commands cost from start to end, and how fast an exported SICK model answers."""
 
 import functools
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 import tf_mtree as mt
 from benchmarks.measuring import DATA, publish, seconds, table
+from benchmarks.timed_command import timed_training
 
 SICK = ["sick-entailment", "--data", DATA / "sick"]
 SICK += ["--vectors", DATA / "vectors/glove.840B.300d.sick.txt.gz"]
 
 
 def train(out: Path, *arguments: object) -> list[str]:
-    """Seconds until the first epoch has ended, seconds in all, and peak MiB."""
-    command = [sys.executable, "-m", "tf_mtree", "train", *arguments, "--out", out]
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    )
-    epochs = [time.perf_counter() - start for line in process.stderr if line.startswith("Epoch")]
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    each = np.median(np.diff(epochs))
-    times = (epochs[0] - each, each, time.perf_counter() - start)
-    return [*(f"{value:.1f}" for value in times), f"{usage.ru_maxrss / 2**10:,.0f}"]
+    """Seconds to the first steps, for an epoch and in all, and peak MiB."""
+    run = timed_training(out, *arguments)
+    return [*(f"{value:.1f}" for value in run[:3]), f"{run.peak_mib:,.0f}"]
 
 
 def serve(run: Path, xla: bool) -> list[str]:
@@ -68,8 +55,8 @@ def main() -> None:
         "commands",
         "Whole commands, and serving",
         training,
-        "Start-up is the time to the end of the first epoch less a usual epoch. It covers "
-        "imports, reading, and compiling for both training and dev, so the first step is earlier.",
+        "Start-up runs from the command to the end of the first 32 steps, when Keras first "
+        "reports. It covers imports, reading, tracing and compiling.",
         serving,
         "Requests are SICK's dev pairs, sent from Python to the loaded `serving_default`; medians.",
     )

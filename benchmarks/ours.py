@@ -14,9 +14,7 @@ from tf_mtree.models.encoders import Sources
 from tf_mtree.models.network import build_network
 from tf_mtree.models.settings import Settings
 from tf_mtree.models.target import Target
-from tf_mtree.tasks.registry import TASKS
 from tf_mtree.training.compiling import compile_network
-from tf_mtree.training.predictor import Predictor
 
 
 class AsTrained:
@@ -47,7 +45,6 @@ class AsTrained:
         self.layer.share_subtrees = share
         self.packed = Packed(workload.examples, Targets(workload.labels, per_node))
         self.saved = network.model
-        self.predictor = Predictor(network.model, TASKS["classify"], target)
 
     def data(self, batch_size: int) -> object:
         return batches(self.packed, batch_size)

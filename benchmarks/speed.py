@@ -19,8 +19,8 @@ from benchmarks.peers.torch_recursion import TorchRecursion
 from tf_mtree.training.compiling import STEPS_PER_EXECUTION
 
 # How many examples a peer runs in a round; the slow ones would take minutes for them all.
-PEERS = {TorchLevels: 10**6, TorchLevelsOneThread: 2000, Dgl: 500, Dynet: 400, TorchRecursion: 75}
-OURS, PREDICTOR = "tf-mtree, as `mtree train` builds it", "tf-mtree, as `mtree predict` runs it"
+PEERS = {TorchLevels: 10**6, TorchLevelsOneThread: 2048, Dgl: 500, Dynet: 400, TorchRecursion: 75}
+OURS = "tf-mtree, as `mtree train` builds it"
 
 Entry = tuple[Callable[[], object], int]  # The work, and how many examples it covers.
 
@@ -37,10 +37,6 @@ def entries(workload: workloads.Workload, ours: dict, size: int, predict: bool) 
         )
         found["Predict"][name] = functools.partial(entry.saved.predict, data, verbose=0), count
     main = ours[OURS]
-    found["Predict"][PREDICTOR] = (
-        functools.partial(main.predictor.outputs, main.packed, size),
-        count,
-    )
     batches, states = workload.batches(size), main.states(size)
     for kind, most in PEERS.items():
         peer, chosen = kind(workload, main.weights()), batches[: max(1, most // size)]
@@ -72,7 +68,7 @@ def race(
         spread = f" ({ratios.min():.2f} to {ratios.max():.2f})" if name == OURS else ""
         return f"{np.median(rates[name]):,.0f}; {np.median(ratios):.2f}×{spread}"
 
-    names = [*ours, *[PREDICTOR] * predict, *(peer.name for peer in PEERS)]
+    names = [*ours, *(peer.name for peer in PEERS)]
     rows = [[name, *(cell(name, rates) for rates in columns.values())] for name in names]
     return table(["", *columns], *rows, ["Tracing and compiling, once", *extra]), columns
 
@@ -143,7 +139,7 @@ def chains(rounds: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     sick, sst, dense = workloads.sick(DATA), workloads.sst(DATA), workloads.dense()
     ours = {OURS: AsTrained(sick), "tf-mtree, no shared subtrees": AsTrained(sick, share=False)}

@@ -45,7 +45,9 @@ def draw_by_size(
 ) -> None:
     """Figure 2: a panel for each largest training size."""
     figure = Figure((11, 5), layout="constrained")
-    for axes, cut_off in zip(figure.subplots(1, len(ours), sharey=True), ours, strict=True):
+    for axes, cut_off in zip(
+        figure.subplots(1, len(ours), sharey=True, squeeze=False)[0], ours, strict=True
+    ):
         _panel(axes, ours[cut_off], published.get(cut_off, {}))
         axes.axvline(cut_off, color="black", linestyle=":")
         axes.set(title=f"Trained on ≤{cut_off}", xlabel="Connectives", xticks=range(1, 13))

@@ -35,7 +35,7 @@ class _LocalInfo(tfds.core.DatasetInfo):
         """These corpora are not on Google Cloud, so it is not asked."""
 
 
-class _TreeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class _TreeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Stores the corpus that `mtree train` reads for `TASK`."""
 
     VERSION = tfds.core.Version("1.0.0")

@@ -5,6 +5,10 @@ state buffer is needed. Each distinct word is projected once, all leaves run in 
 recurrent product, the relation gate is computed once per relation, and `W_hm` is folded into `U`.
 """
 
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import torch
 
@@ -83,7 +87,14 @@ class TorchLevels(TorchPeer):
 
 
 class TorchLevelsOneThread(TorchLevels):
-    """Small batches can be faster without a second thread."""
+    """Small batches can be faster on one thread each. Like ours, it predicts several at once."""
 
-    name = "PyTorch, by level, one thread"
+    name = "PyTorch, by level, one thread a batch"
     threads = 1
+
+    def predict(self, prepared: list) -> np.ndarray:
+        count = os.cpu_count() or 1
+        size = math.ceil(len(prepared) / count)
+        shares = [prepared[start : start + size] for start in range(0, len(prepared), size)]
+        with ThreadPoolExecutor(count) as pool:
+            return np.concatenate(list(pool.map(super().predict, shares)))

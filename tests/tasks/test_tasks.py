@@ -1,5 +1,6 @@
 """The built-in corpora, the logic generator and the metrics."""
 
+import gzip
 import shutil
 from collections import Counter
 
@@ -8,6 +9,7 @@ import pytest
 from sklearn import metrics as sklearn_metrics
 
 import tf_mtree as mt
+from tests import corpora
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.metrics import class_metrics, score_metrics
 from tf_mtree.tasks.registry import load_corpus, resolve, shaped
@@ -47,6 +49,42 @@ def test_a_cut_or_misaligned_corpus_file_is_named(shared, tmp_path, file, damage
     (data / file).write_text("".join(damage((data / file).read_text().splitlines(keepends=True))))
     with pytest.raises(mt.InputError, match=file):
         corpus_of("sick-entailment", data=data)
+
+
+@pytest.mark.parametrize(
+    ("task", "structure", "file", "keep"),
+    [
+        ("sst-fine", "constituency", "trees/dev.txt", -1),
+        ("sst-fine", "dependency", "trees/dev.txt", -1),
+        ("sst-fine", "amr", "test/sents.amr", -2),
+        ("snli", "amr", "amr/dev.b.amr", -2),
+        ("sick-entailment", "dependency", "SICK.txt", -1),
+        ("logic", "operator", "test9", 0),
+    ],
+)
+def test_a_file_that_ends_early_or_is_missing_is_named(tmp_path, task, structure, file, keep):
+    files = getattr(corpora, task.split("-")[0])()
+    files[file] = "".join(files[file].splitlines(keepends=True)[:keep])
+    with pytest.raises(mt.InputError, match=file):
+        corpus_of(task, data=corpora.write(tmp_path, files), structure=structure)
+    (tmp_path / file).unlink()
+    with pytest.raises(mt.InputError, match=file.removesuffix(".txt")):
+        corpus_of(task, data=tmp_path, structure=structure)
+
+
+def test_snli_counts_what_it_drops_and_sees_a_cut_between_lines(shared, tmp_path, caplog):
+    data = corpora.write(tmp_path, corpora.snli())
+    with caplog.at_level("INFO", "tf_mtree"):
+        assert len(corpus_of("snli", data=data, structure="constituency").dev) == 5
+    assert "snli_1.0_dev.jsonl: dropped 1 pairs without a gold label" in caplog.text
+    (data / "spacy-parses").mkdir()
+    shutil.copyfile(
+        shared / "data/snli/spacy-parses/dev.conllu.gz", data / "spacy-parses/train.conllu.gz"
+    )
+    with gzip.open(shared / "data/snli/snli_1.0_dev.jsonl.gz") as whole:
+        (data / "snli_1.0_train.jsonl").write_bytes(b"".join(whole.readlines()[:-5]))
+    with pytest.raises(mt.InputError, match=r"snli_1\.0_train\.jsonl: it lacks"):
+        corpus_of("snli", data=data)
 
 
 def test_the_labeller_agrees_with_the_authors(shared):

@@ -1,6 +1,7 @@
 """The entry point: runs a command, and turns its errors into messages."""
 
 import contextlib
+import gc
 import io
 import logging
 import os
@@ -68,6 +69,7 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
         _hide_native_logs()
+    gc.set_threshold(100_000)  # Imports and corpora make millions of objects that all stay.
     status = run()
     with contextlib.suppress(OSError):
         sys.stdout.flush()

@@ -49,7 +49,7 @@ def dataset(
         InputError: An example's label is missing or unknown, or it is unlike the first example.
     """
     packed = Packed(examples, None if labels is None else Targets(labels, per_node))
-    return batches(packed, batch_size, max_nodes, shuffle, seed, padded)
+    return _batches(packed, batch_size, max_nodes, shuffle, seed, padded)
 
 
 def batches(
@@ -58,9 +58,22 @@ def batches(
     max_nodes: int | None = None,
     shuffle: bool = False,
     seed: int | None = None,
-    padded: bool = True,
 ) -> tf.data.Dataset:
-    """`dataset`, for examples that are already packed."""
+    """A padded `dataset` of examples that are already packed, to be used as it is."""
+    # There is nothing to tune here. `dataset` leaves it on for the stages that users add.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return _batches(packed, batch_size, max_nodes, shuffle, seed, True).with_options(options)
+
+
+def _batches(
+    packed: Packed,
+    batch_size: int,
+    max_nodes: int | None,
+    shuffle: bool,
+    seed: int | None,
+    padded: bool,
+) -> tf.data.Dataset:
     if batch_size < 1:
         raise ValueError(f"`batch_size` must be at least 1. Received: batch_size={batch_size}")
     indices = tf.data.Dataset.range(packed.size, output_type=tf.int32)

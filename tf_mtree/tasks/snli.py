@@ -70,7 +70,8 @@ def _trees(
     if parses.parent.is_dir():
         blocks = conllu.blocks(read_lines(parses), str(parses))
         trees = {
-            notes.get("text"): conllu.sentence_tree(b, notes, str(parses)) for b, notes in blocks
+            notes.get("text", ""): conllu.sentence_tree(b, notes, str(parses))
+            for b, notes in blocks
         }
         if missing := next((text for text in texts if text not in trees), None):
             raise InputError(f"there is no parse of {missing!r}. Is the file cut off?", str(parses))
