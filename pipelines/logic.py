@@ -42,7 +42,7 @@ def options_of(model: str, cut_off: int, percent: int) -> dict[str, Any]:
     if model == "best":
         return run
     # The paper's 100 epochs at batch 32 would take half a day.
-    epochs = 5 if model == "Bag of words" else 60 if percent <= 10 else 20
+    epochs = 5 if model == "Bag of words" else 50 if percent <= 10 else 20
     shorter = {"batch_size": 128, "learning_rate": 2.0, "epochs": epochs, "decay_epochs": epochs}
     return {"recipe": "paper"} | run | shorter
 

@@ -26,7 +26,13 @@ class TreeRNTNCell(TreeRNNCell):
         if self.arity != 2:
             raise ValueError(f"The tensor joins exactly two children. Received: arity={self.arity}")
         super().build(input_shape)
-        self.tensor = self.weight("tensor", (self.units * self.units, self.units), "recurrent")
+        self.tensor = self.add_weight(
+            name="tensor",
+            shape=(self.units * self.units, self.units),
+            # It starts nearly as a TreeRNN: a large product term makes deep trees chaotic.
+            initializer=keras.initializers.VarianceScaling(0.01, "fan_in", "uniform"),
+            regularizer=self._regularizers["recurrent"],
+        )
 
     def message(self, child: Any, parent: Any, edge: Any) -> tuple[tf.Tensor, ...]:
         # The first copy is multiplied by M on its way to `update`; the second stays as it is.
