@@ -24,15 +24,16 @@ def over(data: tf.data.Dataset, work: Callable[[Any], Any]) -> Callable[[], obje
     list(elements)
 
     def step(total: tf.Tensor, element: Any) -> tf.Tensor:
+        """Depends on every result, or the work would be pruned."""
         results = [tf.convert_to_tensor(x) for x in tf.nest.flatten(work(element)) if x is not None]
         return total + tf.add_n([tf.cast(tf.reshape(x, [-1])[0], tf.float32) for x in results])
 
     @tf.function(autograph=False)
     def run(iterator: Any) -> tf.Tensor:
-        def body(total: tf.Tensor) -> list[tf.Tensor]:
-            return [step(total, next(iterator))]
+        def body(done: tf.Tensor, total: tf.Tensor) -> tuple:
+            return done + 1, step(total, next(iterator))
 
-        return tf.while_loop(lambda _: True, body, [0.0], maximum_iterations=count)
+        return tf.while_loop(lambda done, _: done < count, body, (0, 0.0), parallel_iterations=1)
 
     count = len(data)
     return lambda: run(iter(elements))
@@ -51,7 +52,7 @@ def parts(workload: workloads.Workload, ours: AsTrained, size: int) -> dict[str,
         return vectors, *encoder.prepare(forest, vectors, rows, share=True)
 
     def sweeps(prepared: tuple) -> Any:
-        _, operands, plan, _ = prepared
+        _, operands, plan, _ = tf.nest.pack_sequence_as(structure, prepared)
         with tf.GradientTape() as tape:
             tape.watch(operands)
             c = encoder.runner(operands, plan, training=True)[1]
@@ -62,7 +63,8 @@ def parts(workload: workloads.Workload, ours: AsTrained, size: int) -> dict[str,
             results = [*layer.cell.project(prepared[0]), layer.cell.receive_kernel()]
         return results, tape.gradient(results, layer.cell.trainable_weights)
 
-    ready, peer = trees.map(prepare), TorchLevels(workload, ours.weights())
+    structure, peer = prepare(next(iter(trees))), TorchLevels(workload, ours.weights())
+    ready = trees.map(lambda batch: tuple(tf.nest.flatten(prepare(batch))))
     return {
         "Our whole step": functools.partial(ours.model.fit, data, verbose=0, shuffle=False),
         "Lookup, checks, sharing and schedule": over(trees, lambda batch: prepare(batch)[2:]),
