@@ -4,6 +4,7 @@ import keras_tuner
 import pytest
 
 import tf_mtree as mt
+from tests import corpora
 from tests.samples import (
     TINY,
     TINY_OPTIONS,
@@ -89,3 +90,17 @@ def test_a_killed_search_resumes_as_a_chief_with_two_workers(data, tmp_path):
     metrics = read_json(tmp_path / "metrics.json")
     assert metrics["dev"]["accuracy"] == max(trial["dev"]["accuracy"] for trial in done)
     assert "test" in metrics and (tmp_path / "ranking.svg").exists()
+
+
+@pytest.mark.parametrize("task", ["sick-entailment", "sst-fine"])
+def test_a_search_around_best_draws_architectures_that_build(tmp_path, task):
+    data = corpora.write(tmp_path, getattr(corpora, task.split("-")[0])())
+    model = mt.HyperModel(task, data=data, recipe="best", **TINY)
+    hp = keras_tuner.HyperParameters()
+    model.options(hp)
+    hp.values |= {
+        choice.name: choice.values[-1] for choice in hp.space if hasattr(choice, "values")
+    }
+    assert model.options(hp)["top_down"] is True
+    kinds = [type(layer).__name__ for layer in model.build(hp).layers]
+    assert kinds.count("Bidirectional") == 2  # The LSTM over the words, and the two passes.

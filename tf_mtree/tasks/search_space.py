@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tf_mtree.models.settings import CHILD_SUM_CELLS, Settings
+from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, Settings
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import trees_of
@@ -17,6 +17,20 @@ def _cells(job: Job, base: Settings, corpus: Corpus) -> list[str]:
         return ["multiplicative", "additive"]
     binary = job.binarize or (job.structure == "constituency" and not job.train)
     return [*CHILD_SUM_CELLS, *["nary-lstm"] * binary]
+
+
+def _architectures(base: Settings, corpus: Corpus) -> dict[str, list[Any]]:
+    """What a search around a `best` recipe may change as well."""
+    is_pair = len(trees_of(corpus.train[0])) == 2
+    return {
+        "word_lstm": [0, base.units // 2],
+        "top_down": [False, True],
+        "readout": ["root"] if base.supervise_nodes else ["root", "max"],
+        "attention": [base.attention, 2 * base.attention, 0] if is_pair else [0],
+        "input_dropout": [0.0, 0.1, 0.3],
+        "recurrent_dropout": [0.0, 0.1, 0.25],
+        "averaging": [base.averaging, 0.0],
+    }
 
 
 def sample_settings(hp: Any, job: Job, base: Settings, corpus: Corpus) -> dict[str, Any]:
@@ -34,8 +48,11 @@ def sample_settings(hp: Any, job: Job, base: Settings, corpus: Corpus) -> dict[s
         "optimizer": [base.optimizer, "adam", "adagrad"],
         "batch_size": scaled(base.batch_size, 0.5, 1, 2, 4),
     }
+    if job.recipe == "best" and not (base.worlds or base.cell in BASELINES):
+        choices |= _architectures(base, corpus)
     drawn = {
-        name: hp.Choice(name, list(dict.fromkeys(values)))
+        # Keras-Tuner gives a choice between booleans back as a number.
+        name: type(values[0])(hp.Choice(name, list(dict.fromkeys(values))))
         for name, values in choices.items()
         if name not in job.settings
     }

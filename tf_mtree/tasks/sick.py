@@ -67,13 +67,13 @@ def _sides(folder: Path, structure: str, rows: list[Unparsed], table: Path) -> l
 
 def _load(job: Job, target: Target) -> Corpus:
     folder = corpus_folder(job, "sick", f"{_WHOLE_TABLE}, or {', '.join(_TABLES.values())}")
-    unparsed = job.structure != "amr" and not any((folder / split).is_dir() for split in SPLITS)
+    unparsed = job.structure != "amr" and not any(folder.glob("*/[ab].*parents*"))
     parser, splits = job.parser(), list[list[Example]]()
     for split in SPLITS:
         table, rows = _split_rows(folder, split, scores=target.labels is None)
         if unparsed:
             texts = ((str(text), row.source) for row in rows for text in row.sides)
-            trees = parse_corpus(parser, texts, folder / split)
+            trees = parse_corpus(parser, texts, folder / split / "a.parents")
             sides = [[trees[str(row.sides[side])] for row in rows] for side in (0, 1)]
         else:
             sides = _sides(folder / split, job.structure or "", rows, table)
