@@ -18,6 +18,14 @@ PAPER = {
     "LSTM": {"cell": "child-sum", "structure": "sequence"},
 }
 MODELS = PAPER | {"Bag of words": {"cell": "bag-of-words"}, "best": {"recipe": "best"}}
+# The paper's 100 epochs at batch 32 would take half a day. These were chosen on dev.
+SHORTER = {
+    "TreeRNN": {},
+    "TreeRNTN": {"learning_rate": 1.0, "epochs": 12, "l2": 1e-3, "clip_norm": 0.5},
+    "TreeLSTM": {"learning_rate": 4.0},
+    "LSTM": {"learning_rate": 4.0},
+    "Bag of words": {"epochs": 5},
+}
 CUT_OFFS, PERCENTAGES, DEEP, GENERATED = (3, 4, 6), (1, 3, 10, 30, 100), range(7, 13), (20, 50)
 GENERATED_PAIRS = 2000
 PUBLISHED = {
@@ -41,10 +49,11 @@ def options_of(model: str, cut_off: int, percent: int) -> dict[str, Any]:
     run = MODELS[model] | {"max_size": cut_off, "train_share": percent / 100}
     if model == "best":
         return run
-    # The paper's 100 epochs at batch 32 would take half a day.
-    epochs = 5 if model == "Bag of words" else 50 if percent <= 10 else 20
-    shorter = {"batch_size": 128, "learning_rate": 2.0, "epochs": epochs, "decay_epochs": epochs}
-    return {"recipe": "paper"} | run | shorter
+    changes = {"batch_size": 128, "learning_rate": 2.0, "epochs": 20} | SHORTER[model]
+    if model == "TreeRNN" and cut_off == 6:
+        changes["l2"] = 3e-4  # With the authors' 1e-4, the head learns the pairs by heart.
+    epochs = changes["epochs"] * (2 if percent <= 10 else 1)
+    return {"recipe": "paper"} | run | changes | {"epochs": epochs, "decay_epochs": epochs}
 
 
 def by_size(run: Result) -> dict[int, float]:

@@ -68,10 +68,7 @@ def _embedding(settings: Settings, sources: Sources) -> keras.layers.Layer:
         # Large enough that the words, and not the biases, decide the first states.
         deviation = 1.0 if settings.initial_scale == "unit" else settings.embedding_size**-0.5
         start = keras.initializers.RandomNormal(stddev=deviation)
-        rows = np.array(start((count, settings.embedding_size)))
-        if "" in sources.words:  # A node without a word starts without an input.
-            rows[FIRST_WORD_ID + sources.words.index("")] = 0
-        return layers.Embedding(*rows.shape, weights=rows, name="words")
+        return layers.Embedding(count, settings.embedding_size, start, name="words")
     size, tuned = sources.vectors.shape[1], settings.tune_vectors
     return layers.Embedding(count, size, weights=sources.vectors, trainable=tuned, name="words")
 

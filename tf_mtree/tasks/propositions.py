@@ -82,12 +82,14 @@ def formula_size(example: Pair | Tree) -> int:
 
 
 def _as_in_the_paper(rng: random.Random, names: Sequence[str], budget: int = 12) -> Postfix:
-    if budget > 1 and rng.random() < 4 / 9:
-        left, right = (_as_in_the_paper(rng, names, budget // 2) for _ in range(2))
-        formula = (*left, *right, rng.choice(("and", "or")))
+    draw = rng.random  # `choice` is several times slower, and this is most of a quick start.
+    if budget > 1 and draw() < 4 / 9:
+        left = _as_in_the_paper(rng, names, budget // 2)
+        right = _as_in_the_paper(rng, names, budget // 2)
+        formula = (*left, *right, "and" if draw() < 0.5 else "or")
     else:
-        formula = (rng.choice(names),)
-    return (*formula, "not") if rng.random() < 1 / 3 else formula
+        formula = (names[int(draw() * len(names))],)
+    return (*formula, "not") if draw() < 1 / 3 else formula
 
 
 def _of_size(rng: random.Random, names: Sequence[str], size: int) -> Postfix:
@@ -169,8 +171,7 @@ def generate(
         left, right = (_table(f, dict(zip(names, columns, strict=True)), true) for f in (a, b))
         if {left, right} & {0, true}:
             continue
-        pair = Pair(_tree(a), _tree(b), _relation(left, right, true))
-        if max_size is None or formula_size(pair) <= max_size:
+        if max_size is None or max(sum(map(f.count, CONNECTIVES)) for f in (a, b)) <= max_size:
             seen.add(text)
             misses = 0
-            yield pair
+            yield Pair(_tree(a), _tree(b), _relation(left, right, true))
