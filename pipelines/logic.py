@@ -19,11 +19,12 @@ PAPER = {
 }
 MODELS = PAPER | {"Bag of words": {"cell": "bag-of-words"}, "best": {"recipe": "best"}}
 # The paper's 100 epochs at batch 32 would take half a day. These were chosen on dev.
+GATED = {"learning_rate": 10.0, "l2": 1e-4, "clip_norm": 0.3, "state": "c"}
 SHORTER = {
     "TreeRNN": {},
     "TreeRNTN": {"learning_rate": 1.0, "epochs": 12, "l2": 1e-3, "clip_norm": 0.5},
-    "TreeLSTM": {"learning_rate": 4.0},
-    "LSTM": {"learning_rate": 4.0},
+    "TreeLSTM": GATED,
+    "LSTM": GATED,
     "Bag of words": {"epochs": 5},
 }
 CUT_OFFS, PERCENTAGES, DEEP, GENERATED = (3, 4, 6), (1, 3, 10, 30, 100), range(7, 13), (20, 50)
@@ -52,6 +53,8 @@ def options_of(model: str, cut_off: int, percent: int) -> dict[str, Any]:
     changes = {"batch_size": 128, "learning_rate": 2.0, "epochs": 20} | SHORTER[model]
     if model == "TreeRNN" and cut_off == 6:
         changes["l2"] = 3e-4  # With the authors' 1e-4, the head learns the pairs by heart.
+    if model == "TreeLSTM" and cut_off == 3:
+        changes["l2"] = 3e-4  # The authors' is three times as large here too.
     epochs = changes["epochs"] * (2 if percent <= 10 else 1)
     return {"recipe": "paper"} | run | changes | {"epochs": epochs, "decay_epochs": epochs}
 

@@ -1,9 +1,11 @@
 """What the experiment scripts share: their options, and their runs."""
 
 import argparse
+import gc
 import json
 import multiprocessing
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
@@ -54,9 +56,17 @@ class Result(NamedTuple):
 
 
 def _train(task: str, folder: Path, threads: int | None, **options: Any) -> dict[str, Any]:
+    gc.set_threshold(100_000)  # A corpus is millions of objects, and none is garbage.
     if threads:
         os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["TF_NUM_INTEROP_THREADS"] = str(threads)
     return mt.train(task, folder, resume=True, **options)
+
+
+def _processes() -> multiprocessing.context.BaseContext:
+    if sys.platform != "linux":
+        return multiprocessing.get_context("spawn")
+    multiprocessing.set_forkserver_preload(["tensorflow", "keras"])  # Imported once for all runs.
+    return multiprocessing.get_context("forkserver")
 
 
 class Study:
@@ -92,7 +102,7 @@ class Study:
         threads = max(1, (os.cpu_count() or 1) // given.jobs) if given.jobs > 1 else None
         run |= {"data": given.data, "score_test": score_test}
         # A process for each run, because XLA never frees what it has compiled.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(1, _processes()) as pool:
             return Result(folder, pool.submit(_train, self.task, folder, threads, **run).result())
 
     def train_rows(

@@ -79,6 +79,7 @@ def test_the_public_names():
         "TreeRNNCell TreeRNTNCell",
         mt.transforms: "binarize chain collapse_unary drop_extra_edges map_tokens "
         "tags_as_relations",
+        importlib.import_module("tf_mtree.builders"): "TreeLogic TreeSick TreeSnli TreeSst",
         mt.logic: "formula_size generate parse_formula relation",
     }
     for module, names in public.items():

@@ -6,6 +6,7 @@ from typing import Any
 from tf_mtree.formats.reading import FORMATS
 from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS
 from tf_mtree.tasks.registry import TASKS
+from tf_mtree.training.train import STRATEGIES
 from tf_mtree.training.tune import METHODS
 from tf_mtree.version import __version__
 
@@ -119,7 +120,7 @@ def build_parser() -> argparse.ArgumentParser:
     _training(train)
     train.add_argument(
         "--distribute",
-        choices=("mirrored", "multi-worker"),
+        choices=STRATEGIES,
         help="use every local device, or the workers in TF_CONFIG",
     )
 

@@ -11,8 +11,7 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.errors import InputError
-
-STRATEGIES = ("mirrored", "multi-worker")
+from tf_mtree.training.train import STRATEGIES
 
 
 def make_strategy(name: str) -> tf.distribute.Strategy:

@@ -15,6 +15,7 @@ from tf_mtree.version import __version__
 
 log = logging.getLogger(__name__)
 
+STRATEGIES = ("mirrored", "multi-worker")
 _MAY_CHANGE_ON_RESUME = {"epochs", "decay_epochs", "patience"}
 
 
