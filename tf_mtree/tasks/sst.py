@@ -100,18 +100,19 @@ _PAPER = Settings(
 _QUICK = replace(_PAPER, batch_size=100, epochs=3, patience=0)
 _BEST = Settings(
     cell="nary-lstm",
+    initial_scale="unit",
     supervise_nodes=True,
     hidden=0,
-    dropout=0.3,
+    dropout=0.1,
     input_dropout=0.3,
-    optimizer="adagrad",
-    learning_rate=0.05,
+    recurrent_dropout=0.15,
+    learning_rate=6e-3,
     tune_vectors=True,
-    embedding_optimizer="adagrad",
     embedding_scale=0.1,
-    averaging=0.995,
+    averaging=0.99,
     batch_size=50,
     epochs=8,
+    decay_epochs=8,
 )
 _RECIPES = {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK, "best": lambda _: _BEST}
 
