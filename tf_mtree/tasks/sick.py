@@ -87,7 +87,7 @@ _RELATEDNESS = Settings(
     comparison="similarity", learning_rate=2e-3, epochs=15, decay_epochs=15, l2=1e-4
 )
 
-_BEST = Settings(
+_BEST_ENTAILMENT = Settings(
     attention=150,
     hidden=150,
     input_dropout=0.1,
@@ -98,6 +98,15 @@ _BEST = Settings(
     learning_rate=2e-3,
     epochs=10,
     decay_epochs=10,
+)
+_BEST_RELATEDNESS = replace(
+    _BEST_ENTAILMENT,
+    word_lstm=75,
+    attention=300,
+    input_dropout=0.3,
+    learning_rate=1.8e-3,
+    epochs=5,
+    decay_epochs=5,
 )
 
 
@@ -110,7 +119,7 @@ ENTAILMENT = Task(
     {
         "paper": lambda _: _ENTAILMENT,
         "quick": lambda _: _quick(_ENTAILMENT),
-        "best": lambda _: _BEST,
+        "best": lambda _: _BEST_ENTAILMENT,
     },
 )
 RELATEDNESS = Task(
@@ -118,7 +127,7 @@ RELATEDNESS = Task(
     {
         "paper": lambda _: _RELATEDNESS,
         "quick": lambda _: _quick(_RELATEDNESS),
-        "best": lambda _: _BEST,
+        "best": lambda _: _BEST_RELATEDNESS,
     },
     objective="pearson",
 )
