@@ -39,7 +39,7 @@ def test_the_hypermodel_works_with_a_stock_tuner(data, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["random", "bayesian", "hyperband"])
-def test_each_method_outlives_failed_trials(data, tmp_path, monkeypatch, method):
+def test_each_method_outlives_failed_trials(data, tmp_path, monkeypatch, capsys, method):
     """Trials run in this process here, and only the second one trains."""
     calls = []
 
@@ -57,7 +57,7 @@ def test_each_method_outlives_failed_trials(data, tmp_path, monkeypatch, method)
     result = mt.tune(
         "classify", tmp_path, train=data, test=data, method=method, trials=5, epochs=2, **TINY
     )
-    assert len(calls) >= 4
+    assert len(calls) >= 4 and "Traceback" not in capsys.readouterr().err
     assert ["dev" in trial for trial in result["ranking"]] == [True] + [False] * (len(calls) - 1)
     assert result["dev"] == result["ranking"][0]["dev"] and "test" in result
 

@@ -135,6 +135,8 @@ def _search(
         return drawn
 
     class Tuner(keras_tuner.Tuner):
+        has_failed = False
+
         def pre_create_trial(self) -> None:
             time.sleep(0.05)  # A worker that is told to wait asks again at once.
 
@@ -148,11 +150,16 @@ def _search(
             except InputError as error:
                 raise keras_tuner.errors.FatalError(error) from None
             score = result.get("dev", {}).get(TASKS[job.task].objective)
-            outcome = f"failed: {result.get('error')}" if score is None else f"{score:.4f}"
+            error = result.get("error", "it gives every dev example the same score.")
+            outcome = f"failed: {error}" if score is None else f"{score:.4f}"
             log.info(f"Trial {describe(settings)}: {outcome}")
-            if score is None:
-                raise keras_tuner.errors.FailedTrialError(outcome)
-            return {objective.name: score}
+            self.has_failed = score is None
+            return {objective.name: score or 0.0}
+
+        def on_trial_end(self, trial: Any) -> None:
+            if self.has_failed:  # `FailedTrialError` would do this too, and print a traceback.
+                trial.status = "FAILED"
+            super().on_trial_end(trial)
 
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(None):
         try:
