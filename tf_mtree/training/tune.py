@@ -150,8 +150,8 @@ def _search(
             except InputError as error:
                 raise keras_tuner.errors.FatalError(error) from None
             score = result.get("dev", {}).get(TASKS[job.task].objective)
-            error = result.get("error", "it gives every dev example the same score.")
-            outcome = f"failed: {error}" if score is None else f"{score:.4f}"
+            cause = result.get("error", "it gives every dev example the same score.")
+            outcome = f"failed: {cause}" if score is None else f"{score:.4f}"
             log.info(f"Trial {describe(settings)}: {outcome}")
             self.has_failed = score is None
             return {objective.name: score or 0.0}
