@@ -40,6 +40,8 @@ def test_a_killed_and_an_interrupted_run_resume_to_the_numbers_of_an_unbroken_on
     killed_at = epochs_saved(run)
     assert killed_at < 25
 
+    # A shell's background jobs ignore SIGINT, and the command would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     process = start(*command, "--seed=3", "--resume")
     wait_for(lambda: epochs_saved(run) > killed_at, process)
     process.send_signal(signal.SIGINT)
