@@ -91,13 +91,16 @@ def _load(job: Job, labels: list[Label]) -> Corpus:
 _PAPER = Settings(
     hidden=0,
     dropout=0.5,
+    input_dropout=0.3,
+    learning_rate=2e-3,
     l2=1e-4,
     tune_vectors=True,
     embedding_optimizer="sgd",
-    embedding_scale=100.0,
-    patience=3,
+    embedding_scale=50.0,
+    epochs=5,
+    decay_epochs=5,
 )
-_QUICK = replace(_PAPER, batch_size=100, epochs=3, patience=0)
+_QUICK = replace(_PAPER, batch_size=100, epochs=3, decay_epochs=3)
 _BEST = Settings(
     cell="nary-lstm",
     initial_scale="unit",
