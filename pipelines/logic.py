@@ -56,7 +56,7 @@ def options_of(model: str, cut_off: int, percent: int) -> dict[str, Any]:
     if model == "TreeLSTM" and cut_off == 3:
         changes["l2"] = 3e-4  # The authors' is three times as large here too.
     if (model, cut_off, percent) == ("LSTM", 6, 100):
-        changes["epochs"] = 32  # After 20 it still underfits.
+        changes["epochs"] = 64  # With half as many it underfits.
     epochs = changes["epochs"] * (2 if percent <= 10 else 1)
     return {"recipe": "paper"} | run | changes | {"epochs": epochs, "decay_epochs": epochs}
 

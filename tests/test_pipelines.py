@@ -88,7 +88,7 @@ def test_logic_draws_both_figures(script, tmp_path, monkeypatch):
     for name, value in {"CUT_OFFS": (6,), "PERCENTAGES": (30, 100), "GENERATED_PAIRS": 9}.items():
         monkeypatch.setattr(logic, name, value)
     rows = script("logic", corpora.logic(), "LSTM", "best", exports=True)
-    by_size = scored("logic/paper-child-sum-sequence-6-1.0-128-10.0-1-0.0001-0.3-c-32")["by_size"]
+    by_size = scored("logic/paper-child-sum-sequence-6-1.0-128-10.0-1-0.0001-0.3-c-64")["by_size"]
     assert rows["LSTM"][:12] == [f"{100 * by_size[str(size)]:.1f}" for size in range(1, 13)]
     assert "(72." in rows["LSTM"][12]
     assert len(list(tmp_path.glob("out/*.png"))) == 2
