@@ -100,6 +100,7 @@ _PAPER = Settings(
     epochs=5,
     decay_epochs=5,
 )
+_PAPER_BINARY = replace(_PAPER, input_dropout=0.5, epochs=10, decay_epochs=10)
 _QUICK = replace(_PAPER, batch_size=100, epochs=3, decay_epochs=3)
 _BEST = Settings(
     cell="nary-lstm",
@@ -120,4 +121,8 @@ _BEST = Settings(
 _RECIPES = {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK, "best": lambda _: _BEST}
 
 FINE = Task(lambda job: _load(job, LABELS), _RECIPES)
-BINARY = Task(lambda job: _load(job, ["negative", "positive"]), _RECIPES, relabel=_binary)
+BINARY = Task(
+    lambda job: _load(job, ["negative", "positive"]),
+    _RECIPES | {"paper": lambda _: _PAPER_BINARY},
+    relabel=_binary,
+)
