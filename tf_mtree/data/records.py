@@ -15,7 +15,7 @@ from tf_mtree.data.layout import Field, Layout, tree_columns
 from tf_mtree.data.protos import parse_fields, serialize
 from tf_mtree.data.targets import Labels, Targets, label_name
 from tf_mtree.errors import InputError
-from tf_mtree.formats.records import label_from_text
+from tf_mtree.formats.entries import label_from_text
 from tf_mtree.formats.source import PathLike
 from tf_mtree.trees.tree import Example, Pair, Tree, place_of, trees_of
 

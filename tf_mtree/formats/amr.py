@@ -7,8 +7,8 @@ from typing import Any
 import penman
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.entries import Entry, Options, attempt, label_from_text, noted
 from tf_mtree.formats.nesting import Chunk, chunks
-from tf_mtree.formats.records import Options, Record, attempt, label_from_text, noted
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import Tree
 
@@ -123,7 +123,7 @@ def amr_tree(text: str) -> Tree:
     return _chunk_tree(found[0], "")
 
 
-def read_amr(lines: Iterable[Line], options: Options) -> Iterator[Record]:
+def read_amr(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields each graph. penman alone would stop without a word at the first stray character."""
     name = options.name
     for chunk in chunks(lines, name, _MARKS):

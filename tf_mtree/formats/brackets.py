@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.entries import Entry, Options, attempt, noted
 from tf_mtree.formats.nesting import Chunk, chunks
-from tf_mtree.formats.records import Options, Record, attempt, noted
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import MAX_NODES, Tree
 
@@ -79,7 +79,7 @@ def bracket_tree(text: str, source: str = "", label: Any = None, id: Any = None)
     )
 
 
-def read_brackets(lines: Iterable[Line], options: Options) -> Iterator[Record]:
+def read_brackets(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields trees that stand one to a line, several to a line, or over several lines."""
     labelled = False
 

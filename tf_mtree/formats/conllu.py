@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.records import Options, Record, attempt, note_comment, noted
+from tf_mtree.formats.entries import Entry, Options, attempt, note_comment, noted
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.structure import NodeError
 from tf_mtree.trees.tree import MAX_NODES, Tree
@@ -77,7 +77,7 @@ def sentence_tree(rows: list[Line], notes: dict[str, str], name: str) -> Tree:
         raise InputError(error.counted_from(1), f"{name}:{numbers[error.node]}") from None
 
 
-def read_conllu(lines: Iterable[Line], options: Options) -> Iterator[Record]:
+def read_conllu(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields each sentence's basic dependency tree."""
     for rows, notes in blocks(lines, options.name):
         yield attempt(f"{options.name}:{rows[0][0]}", sentence_tree, rows, notes, options.name)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from tf_mtree.formats.amr import LOOKS_LIKE_AMR
 from tf_mtree.formats.conllu import columns_of
+from tf_mtree.formats.entries import Options
 from tf_mtree.formats.formulas import LOOKS_LIKE_LOGIC
-from tf_mtree.formats.records import Options
 from tf_mtree.formats.source import Line
 from tf_mtree.formats.table import find_header
 

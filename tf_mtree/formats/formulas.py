@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.records import Options, Record, attempt
+from tf_mtree.formats.entries import Entry, Options, attempt
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import MAX_NODES, Pair, Tree
 
@@ -128,7 +128,7 @@ def formula_pair(line: str, place: str, parse: Callable[[str], Tree] = parse_for
     return Pair(a, b, cells[0] if len(cells) == 3 else None, source=place)
 
 
-def read_logic(lines: Iterable[Line], options: Options) -> Iterator[Record]:
+def read_logic(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields a pair of operator trees per line."""
     # Small formulas recur all through a corpus.
     parse = functools.lru_cache(2**15)(lambda text: parse_formula(text, options.variables))

@@ -7,7 +7,7 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.columns import Columns, cell_input, holds_trees
-from tf_mtree.formats.records import Options, Record, assemble, attempt
+from tf_mtree.formats.entries import Entry, Options, assemble, attempt
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import Example, Pair, Tree
 
@@ -41,7 +41,7 @@ def tree_from_json(fields: dict[str, Any], **details: Any) -> Tree:
     return Tree(**{key: fields[key] for key in _KEYS if fields.get(key) is not None} | details)
 
 
-def _example(line: str, place: str, options: Options) -> Record:
+def _example(line: str, place: str, options: Options) -> Entry:
     try:
         fields = json.loads(line)
         if _SURROGATE_ESCAPE.search(line):
@@ -85,7 +85,7 @@ def _example(line: str, place: str, options: Options) -> Record:
     return assemble([side(keys[i], values[i]) for i in columns.inputs], label, id, place)
 
 
-def read_jsonl(lines: Iterable[Line], options: Options) -> Iterator[Record]:
+def read_jsonl(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields an example per line."""
     for number, line in lines:
         if line.strip():

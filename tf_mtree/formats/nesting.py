@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.records import note_comment
+from tf_mtree.formats.entries import note_comment
 from tf_mtree.formats.source import MAX_LINE, Line
 
 

@@ -10,11 +10,11 @@ from tf_mtree.formats.amr import read_amr
 from tf_mtree.formats.brackets import read_brackets
 from tf_mtree.formats.conllu import read_conllu
 from tf_mtree.formats.detection import detect_format, is_content
+from tf_mtree.formats.entries import Entry, Options, Unparsed, assemble, attempt, label_from_text
 from tf_mtree.formats.formulas import read_logic
 from tf_mtree.formats.jsonl import read_jsonl
-from tf_mtree.formats.layout import is_layout, read_layout
+from tf_mtree.formats.parallel import is_parallel, read_parallel
 from tf_mtree.formats.parser import Parser
-from tf_mtree.formats.records import Options, Record, Unparsed, assemble, attempt, label_from_text
 from tf_mtree.formats.source import Line, PathLike, display_name, read_lines
 from tf_mtree.formats.table import read_table
 from tf_mtree.trees.tree import Example
@@ -23,7 +23,7 @@ _SAMPLE_LINES = 30
 _PARSER_BATCH = 256
 
 
-def _read_text(lines: Iterable[Line], options: Options) -> Iterator[Record]:
+def _read_text(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     for number, line in lines:
         if line.strip():
             yield Unparsed((line.strip(),), None, None, f"{options.name}:{number}")
@@ -86,23 +86,23 @@ def read(
     columns = [columns] if isinstance(columns, str) else list(columns)
     if len(columns) > 2:
         raise InputError(f"{len(columns)} columns were named. Name one, or two for pairs.")
-    if format == "layout" or (format is None and is_layout(Path(path))):
-        records = read_layout(Path(path), constituency, encoding)
+    if format == "layout" or (format is None and is_parallel(Path(path))):
+        entries = read_parallel(Path(path), constituency, encoding)
     else:
         options = Options(display_name(path), columns, label_column, prefer_scores, variables)
-        records = _file_records(read_lines(path, encoding), format, options)
+        entries = _file_entries(read_lines(path, encoding), format, options)
     if labels is not None:
-        records = _with_labels(records, labels, display_name(path), encoding)
-    for record in _parsed(records, parser):
-        if not isinstance(record, InputError):
-            yield record
+        entries = _with_labels(entries, labels, display_name(path), encoding)
+    for entry in _parsed(entries, parser):
+        if not isinstance(entry, InputError):
+            yield entry
         elif on_invalid is None:
-            raise record
+            raise entry
         else:
-            on_invalid(record)
+            on_invalid(entry)
 
 
-def _file_records(lines: Iterator[Line], format: str | None, options: Options) -> Iterator[Record]:
+def _file_entries(lines: Iterator[Line], format: str | None, options: Options) -> Iterator[Entry]:
     head: list[Line] = []
     if format is None:
         content = 0
@@ -118,27 +118,27 @@ def _file_records(lines: Iterator[Line], format: str | None, options: Options) -
 
 
 def _with_labels(
-    records: Iterator[Record], path: PathLike, name: str, encoding: str | None
-) -> Iterator[Record]:
+    entries: Iterator[Entry], path: PathLike, name: str, encoding: str | None
+) -> Iterator[Entry]:
     lines = (line for line in read_lines(path, encoding) if line[1].strip())
     advice = "Give one label for each example, with no header."
     number = 0
-    for record, line in itertools.zip_longest(records, lines):
+    for entry, line in itertools.zip_longest(entries, lines):
         if line is None:
             cause = f"the labels end here, but {name} has more examples. {advice}"
             raise InputError(cause, f"{display_name(path)}:{number + 1}")
         number, label = line[0], label_from_text(line[1])
-        if record is None:
+        if entry is None:
             cause = f"{name} has no example for this label. {advice}"
             raise InputError(cause, f"{display_name(path)}:{number}")
-        if isinstance(record, Unparsed):
-            yield dataclasses.replace(record, label=label)
+        if isinstance(entry, Unparsed):
+            yield dataclasses.replace(entry, label=label)
         else:
-            yield record if isinstance(record, InputError) else record.replace(label=label)
+            yield entry if isinstance(entry, InputError) else entry.replace(label=label)
 
 
-def _parsed(records: Iterator[Record], parser: Parser | None) -> Iterator[Example | InputError]:
-    for first in records:
+def _parsed(entries: Iterator[Entry], parser: Parser | None) -> Iterator[Example | InputError]:
+    for first in entries:
         if not isinstance(first, Unparsed):
             yield first
             continue
@@ -148,23 +148,23 @@ def _parsed(records: Iterator[Record], parser: Parser | None) -> Iterator[Exampl
                 "or pass `parser=Parser()` to `read`; or name the format with --format.",
                 first.source,
             )
-        batch = [first, *itertools.islice(records, _PARSER_BATCH - 1)]
-        raw = [record for record in batch if isinstance(record, Unparsed)]
-        texts = [side for record in raw for side in record.sides if isinstance(side, str)]
+        batch = [first, *itertools.islice(entries, _PARSER_BATCH - 1)]
+        raw = [entry for entry in batch if isinstance(entry, Unparsed)]
+        texts = [side for entry in raw for side in entry.sides if isinstance(side, str)]
         try:
             trees = dict(zip(texts, parser.try_parse(texts), strict=True))
         except InputError as error:
             raise InputError(error.cause, error.place or first.source) from None
-        for record in batch:
-            if isinstance(record, Unparsed):
-                record = attempt(record.source, _filled_in, record, trees)
-            assert not isinstance(record, Unparsed)
-            yield record
+        for entry in batch:
+            if isinstance(entry, Unparsed):
+                entry = attempt(entry.source, _filled_in, entry, trees)
+            assert not isinstance(entry, Unparsed)
+            yield entry
 
 
-def _filled_in(record: Unparsed, trees: dict) -> Record:
-    sides = [trees[side] if isinstance(side, str) else side for side in record.sides]
+def _filled_in(entry: Unparsed, trees: dict) -> Entry:
+    sides = [trees[side] if isinstance(side, str) else side for side in entry.sides]
     for side in sides:
         if isinstance(side, InputError):
             raise side
-    return assemble(sides, record.label, record.id, record.source)
+    return assemble(sides, entry.label, entry.id, entry.source)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.columns import Columns, cell_input, holds_trees
-from tf_mtree.formats.records import Options, Record, assemble, attempt, label_from_text
+from tf_mtree.formats.entries import Entry, Options, assemble, attempt, label_from_text
 from tf_mtree.formats.source import MAX_LINE, Line
 
 _HEADER_LINES = 30
@@ -55,7 +55,7 @@ def find_header(head: Sequence[Line], options: Options) -> tuple[int, str, list[
     return next((header for header in found if len(header[2]) > 1), found[0] if found else None)
 
 
-def read_table(lines: Iterable[Line], options: Options) -> Iterator[Record]:
+def read_table(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields an example per row."""
     name, lines = options.name, iter(lines)
     head = list(itertools.islice(lines, _HEADER_LINES))
@@ -85,7 +85,7 @@ def read_table(lines: Iterable[Line], options: Options) -> Iterator[Record]:
         for i in columns.inputs
     }
 
-    def build(cells: list[str], place: str) -> Record:
+    def build(cells: list[str], place: str) -> Entry:
         if cells[: len(header)] == header:
             raise InputError("the header is repeated here. Remove this row.")
         if len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):

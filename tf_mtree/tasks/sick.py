@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.entries import Options, Unparsed
 from tf_mtree.formats.reading import read
-from tf_mtree.formats.records import Options, Unparsed
 from tf_mtree.formats.source import read_lines
 from tf_mtree.formats.table import read_table
 from tf_mtree.models.settings import Settings

@@ -35,10 +35,10 @@ class Unparsed:
 
 
 # An error in place of an example spoils that example alone, so it can be skipped.
-Record = Example | Unparsed | InputError
+Entry = Example | Unparsed | InputError
 
 
-def attempt(place: str, build: Callable[..., Record], *arguments: Any) -> Record:
+def attempt(place: str, build: Callable[..., Entry], *arguments: Any) -> Entry:
     """Returns what `build` does, or its error with a place."""
     try:
         return build(*arguments)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.records import Record, attempt, label_from_text
+from tf_mtree.formats.entries import Entry, attempt, label_from_text
 from tf_mtree.formats.source import read_lines
 from tf_mtree.trees.structure import NodeError
 from tf_mtree.trees.tree import Pair, Tree
@@ -23,7 +23,7 @@ def _unzipped(path: Path) -> Path:
     return path.with_name(path.name.removesuffix(".gz")) if path.name else path
 
 
-def is_layout(path: Path) -> bool:
+def is_parallel(path: Path) -> bool:
     """Whether this is a folder of parallel files, or one of them."""
     plain = _unzipped(path)
     return (
@@ -89,7 +89,7 @@ def _tree(lines: dict[str, tuple[str, str]], constituency: bool) -> Tree:
         raise InputError(error.counted_from(1), place) from None
 
 
-def read_layout(path: Path, constituency: bool, encoding: str | None) -> Iterator[Record]:
+def read_parallel(path: Path, constituency: bool, encoding: str | None) -> Iterator[Entry]:
     """Yields the trees of one of the files, or the trees or pairs of a folder."""
     if path.is_dir():
         tokens = sorted({_unzipped(found) for found in path.glob("*.toks*")})
@@ -106,7 +106,7 @@ def read_layout(path: Path, constituency: bool, encoding: str | None) -> Iterato
     extras = {name: path / name for name in ("sim.txt", "id.txt") if len(sides) == 2}
     groups = [*sides, {name: extra for name, extra in extras.items() if extra.exists()}]
 
-    def build(row: list[tuple[str, str]]) -> Record:
+    def build(row: list[tuple[str, str]]) -> Entry:
         cells = iter(row)
         *trees, more = ({role: next(cells) for role in group} for group in groups)
         if len(trees) == 1:
