@@ -71,7 +71,9 @@ def test_every_saved_class_can_be_found_after_a_bare_import():
 def test_the_public_names():
     public = {
         mt: "Client DistributedFit HyperModel Input InputError Pair Parser Run Tree __version__ "
-        "cells dataset export from_penman from_stanza layers logic read read_records read_vectors "
+        "cells dataset export from_ast from_json from_networkx from_nltk from_penman from_spacy "
+        "from_stanza from_tree_sitter from_xml "
+        "layers logic read read_records read_vectors "
         "train transforms tune write_records",
         mt.layers: "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair "
         "TreeVectorization",

@@ -9,6 +9,15 @@ from typing import TYPE_CHECKING, Any
 from tf_mtree.errors import InputError
 from tf_mtree.registration import register_with_keras
 from tf_mtree.trees import transforms
+from tf_mtree.trees.converters import (
+    from_ast,
+    from_json,
+    from_networkx,
+    from_nltk,
+    from_spacy,
+    from_tree_sitter,
+    from_xml,
+)
 from tf_mtree.trees.tree import Pair, Tree
 from tf_mtree.version import __version__
 
@@ -64,8 +73,15 @@ __all__ = [
     "cells",
     "dataset",
     "export",
+    "from_ast",
+    "from_json",
+    "from_networkx",
+    "from_nltk",
     "from_penman",
+    "from_spacy",
     "from_stanza",
+    "from_tree_sitter",
+    "from_xml",
     "layers",
     "logic",
     "read",

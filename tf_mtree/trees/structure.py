@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from tf_mtree.errors import InputError
 
+MAX_NODES = 1_000_000
+
 Edge = tuple[int, int, str]
 
 

@@ -3,23 +3,23 @@
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from tf_mtree.errors import InputError
-from tf_mtree.trees.nested import flatten_nested
+from tf_mtree.trees.foreign import conversion_advice
+from tf_mtree.trees.nested import Branch, flatten
 from tf_mtree.trees.structure import (
+    MAX_NODES,
     Edge,
     check_parents,
     node_levels,
     ordered_children,
     sibling_positions,
 )
-
-MAX_NODES = 1_000_000
 
 Label = str | int | float
 
@@ -78,7 +78,7 @@ class Tree:
         extra_edges: Iterable[Sequence[Any]] = (),
         source: str = "",
     ) -> None:
-        parents = _parents(parents)
+        parents = _parents(parents, tokens)
         size = len(parents)
         if tokens is None and features is None:
             raise InputError("the tree has neither tokens nor features. Give one or both.")
@@ -112,12 +112,17 @@ class Tree:
         node_label: Callable[[Any], Label | None] | None = None,
         label: Label | None = None,
         id: str | int | None = None,
+        tag: Callable[[Any], str] | None = None,
+        named: bool = False,
     ) -> "Tree":
         """Builds a tree from any nested objects; nodes are numbered parents first.
 
         >>> nested = ("+", [("1", []), ("2", [])])
         >>> Tree.from_nested(nested, lambda n: n[1], token=lambda n: n[0]).parents
         (-1, 0, 0)
+        >>> nested = ("-", {"left": ("1", {}), "right": ("2", {})})
+        >>> Tree.from_nested(nested, lambda n: n[1], token=lambda n: n[0], named=True).relations
+        ('root', 'left', 'right')
 
         Args:
             root: The top object.
@@ -128,8 +133,25 @@ class Tree:
             node_label: Gives an object's label, or `None`.
             label: The whole tree's label.
             id: Passed through to predictions.
+            tag: Gives an object's category.
+            named: Whether `children` names the edges too, by giving a dict or
+                `(relation, child)` pairs.
         """
-        objects, parents = flatten_nested(root, children, MAX_NODES)
+        if named and relation:
+            raise InputError("`relation` and `named` both name the edges. Give one of them.")
+
+        def branch(pair: Any) -> Branch:
+            if not (isinstance(pair, tuple | list) and len(pair) == 2):
+                raise InputError("with `named`, `children` must give (relation, child) pairs.")
+            return pair[0], pair[1]
+
+        def describe(item: Any) -> tuple[Any, Iterable[Branch]]:
+            below = children(item)
+            if not named:
+                return item, (("", child) for child in below)
+            return item, below.items() if isinstance(below, Mapping) else map(branch, below)
+
+        objects, parents, names, _ = flatten(root, describe)
 
         def each(function: Callable[[Any], Any] | None) -> list[Any] | None:
             return None if function is None else [function(item) for item in objects]
@@ -137,7 +159,8 @@ class Tree:
         return cls(
             each(token),
             parents,
-            each(relation),
+            names if named else each(relation),
+            tags=each(tag),
             features=each(features),
             node_labels=each(node_label),
             label=label,
@@ -202,8 +225,10 @@ class Pair:
     source: str = ""
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.a, Tree) and isinstance(self.b, Tree)):
-            raise InputError("both sides of a pair must be trees. Wrap each in Tree(...).")
+        for side in (self.a, self.b):
+            if not isinstance(side, Tree):
+                advice = conversion_advice(side) or " Wrap each in Tree(...)."
+                raise InputError(f"both sides of a pair must be trees.{advice}")
         object.__setattr__(self, "label", _label(self.label))
         object.__setattr__(self, "id", _id(self.id))
 
@@ -255,9 +280,12 @@ def _index(name: str, value: Any) -> int:
     return operator.index(value)
 
 
-def _parents(values: Any) -> tuple[int, ...]:
+def _parents(values: Any, tokens: Any) -> tuple[int, ...]:
     parents = _listed("parents", values)
     if not parents:
+        just_words = type(tokens) is list and all(isinstance(token, str) for token in tokens)
+        if not just_words and (advice := conversion_advice(tokens)):
+            raise InputError(f"Tree takes tokens and parents, not {type(tokens).__name__}.{advice}")
         raise InputError("the tree is empty. Give it at least one node.")
     if len(parents) > MAX_NODES:
         raise InputError(f"the tree has over {MAX_NODES:,} nodes, the limit. Split it.")
