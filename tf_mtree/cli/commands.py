@@ -125,7 +125,7 @@ def show(run: str | None, out: str | None, start: int, count: int, **reading: An
     chosen = list(_some(itertools.islice(examples, start - 1, start + count), file))
     pictures = [p for n, e in enumerate(chosen[:count], start) for p in _pictures(e, n, loaded)]
     if out:
-        with replacing(Path(out)) as partial:
+        with replacing(Path(out), resumable=False) as partial:
             partial.write_text(as_svg(pictures), encoding="utf-8")
     else:
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")

@@ -1,9 +1,9 @@
 """A run folder's files, each written whole or not at all."""
 
 import contextlib
+import errno
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,27 @@ FORMAT_VERSION = 1
 CONFIG, MODEL, METRICS = "config.json", "model.keras", "metrics.json"
 PREDICTIONS, CHECKPOINT = "predictions.jsonl", "checkpoint.npz"
 LOGS, SEARCH, RANKING = "logs", "search", "ranking.svg"
+SEARCH_NOTE = "search.json"
+TRIAL_DIGITS = 12
+TRIAL = "[0-9a-f]" * TRIAL_DIGITS  # Matches the name of a trial's folder.
+_EVENTS = "events.out.tfevents.*.v2"
 _LOCK, _PARTIAL = ".lock", ".partial-"
+
+_REMEDIES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Make room"),
+    **dict.fromkeys((errno.ENOENT, errno.ENOTDIR), "Make its folder"),
+    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "Make its folder writable"),
+    errno.EISDIR: "Move the folder of that name",
+    errno.ENAMETOOLONG: "Give a shorter name",
+}
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a file to write, which takes the place of `path` only once it is all on disk."""
+def replacing(path: Path, resumable: bool = True) -> Iterator[Path]:
+    """Gives a file to write, which takes the place of `path` only once it is all on disk.
+
+    `resumable` says that the file is a run's, so that an error may advise `--resume`.
+    """
     partial = path.with_name(_PARTIAL + path.name)
     try:
         yield partial
@@ -30,13 +45,13 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise InputError(
-            f"it cannot be written ({error.strerror or error}). What was saved before is whole. "
-            "Make room, and run again with --resume.",
-            str(path),
-        ) from None
+        remedy = _REMEDIES.get(error.errno or 0, "Check the disk")
+        then = "run again with --resume. What was saved before is whole" if resumable else "retry"
+        cause = f"it cannot be written ({error.strerror or error}). {remedy}, and {then}."
+        raise InputError(cause, str(path)) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # What stopped the writing may stop this too.
+            partial.unlink()
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -63,6 +78,9 @@ def read_config(folder: Path) -> dict[str, Any]:
         cause = f"there is no {CONFIG} here. Give a folder that `mtree train` wrote."
         raise InputError(cause, str(folder))
     config = read_json(path)
+    if "format_version" not in config:
+        cause = "this is not a run's config. Give a folder that `mtree train` wrote."
+        raise InputError(cause, str(path))
     if config.get("format_version") != FORMAT_VERSION:
         raise InputError(
             f"the run has format version {config.get('format_version')}, and this tf-mtree reads "
@@ -72,19 +90,79 @@ def read_config(folder: Path) -> dict[str, Any]:
     return config
 
 
+def _has_keys(path: Path, *keys: str) -> bool:
+    try:
+        return read_json(path).keys() >= {"format_version", *keys}
+    except InputError:
+        return False
+
+
+def is_run(folder: Path) -> bool:
+    """Whether `mtree train` wrote the folder's config. The name alone is many programs'."""
+    return _has_keys(folder / CONFIG, "tf_mtree", "task")
+
+
+def _is_search(folder: Path) -> bool:
+    return _has_keys(folder / SEARCH / SEARCH_NOTE, "job", "method")
+
+
+def _content(folder: Path) -> list[Path]:
+    found = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [path for path in found if path.name != _LOCK and not path.name.startswith(_PARTIAL)]
+
+
 def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
-    """Refuses a folder whose content would be lost unasked."""
+    """Refuses a folder whose content would be lost unasked, or is not ours to touch."""
     if resume and overwrite:
         raise InputError("--resume keeps a run and --overwrite discards it. Give one of them.")
     if folder.exists() and not folder.is_dir():
         raise InputError("this is a file. Give --out a folder.", str(folder))
-    names = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    names = {name for name in names if name != _LOCK and not name.startswith(_PARTIAL)}
-    if names and not names & {CONFIG, SEARCH}:
-        raise InputError("the folder holds other files. Give --out a new one.", str(folder))
-    if names and not (resume or overwrite):
+    content = _content(folder)
+    # A search that is killed at its very start leaves an empty folder.
+    if content == [folder / SEARCH] and content[0].is_dir():
+        content = _content(folder / SEARCH)
+    if not content:
+        return
+    proofs = {folder / CONFIG: is_run(folder), folder / SEARCH / SEARCH_NOTE: _is_search(folder)}
+    unproven = [path for path, proven in proofs.items() if path.exists() and not proven]
+    if unproven or not any(proofs.values()):
+        other = (unproven or content)[0].relative_to(folder)
+        cause = f"the folder holds other files than a run's, such as {other}. Give --out a new one."
+        raise InputError(cause, str(folder))
+    if not (resume or overwrite):
         cause = "a run already exists here. Give --resume, --overwrite, or another --out."
         raise InputError(cause, str(folder))
+
+
+def _own_paths(folder: Path) -> Iterator[Path]:
+    """What a run or a search wrote, each folder after its content. No link is followed.
+
+    The files that prove it ours come last, so that a removal that is cut off can be repeated.
+    """
+    yield from (folder / name for name in (METRICS, MODEL, PREDICTIONS, CHECKPOINT))
+    if (folder / LOGS).is_dir() and not (folder / LOGS).is_symlink():
+        yield from (folder / LOGS).glob(_EVENTS)
+        yield folder / LOGS
+    yield folder / CONFIG
+    if _is_search(folder):
+        search = folder / SEARCH
+        yield folder / RANKING
+        if search.is_symlink():
+            yield search
+            return
+        yield from search.glob(f"{TRIAL}.json")
+        for trial in search.glob(TRIAL):
+            if is_run(trial) and not trial.is_symlink():
+                yield from (*_own_paths(trial), trial / _LOCK, trial)
+        yield from (search / SEARCH_NOTE, search)
+
+
+def _discard(folder: Path) -> None:
+    for path in list(_own_paths(folder)):
+        if path.is_symlink() or not path.is_dir():
+            path.unlink(missing_ok=True)
+        elif not any(path.iterdir()):
+            path.rmdir()
 
 
 @contextlib.contextmanager
@@ -101,10 +179,7 @@ def claimed(folder: Path, resume: bool, overwrite: bool) -> Iterator[None]:
     try:
         check_free(folder, resume, overwrite)
         if overwrite:
-            for name in (LOGS, SEARCH):
-                shutil.rmtree(folder / name, ignore_errors=True)
-            for name in (METRICS, MODEL, PREDICTIONS, CHECKPOINT, RANKING, CONFIG):
-                (folder / name).unlink(missing_ok=True)
+            _discard(folder)
         yield
     finally:
         lock.release()

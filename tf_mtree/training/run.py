@@ -59,6 +59,16 @@ class Run:
         path = self.folder / files.MODEL
         if not path.is_file():
             raise InputError("the run has no model yet. Finish it with --resume.", str(self.folder))
+        try:
+            zipfile.ZipFile(path).close()  # Keras says of such a file that it is not found.
+        except zipfile.BadZipFile:
+            raise InputError(
+                "the model is damaged or cut off. Restore it, or have it written anew from the "
+                "checkpoint, by repeating the run's command with --resume.",
+                str(path),
+            ) from None
+        except OSError as error:
+            raise InputError(f"it cannot be read ({error.strerror}).", str(path)) from None
         import keras
 
         try:

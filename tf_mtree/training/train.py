@@ -99,10 +99,16 @@ def _check_same(old: dict[str, Any], new: dict[str, Any], folder: Path) -> None:
         settings = {k: v for k, v in config["settings"].items() if k not in _MAY_CHANGE_ON_RESUME}
         return {key: config[key] for key in ("task", "structure", "seed")} | settings
 
-    before, now = deciding(old), deciding(new)
+    try:
+        before, data = deciding(old), old["data_sha256"]
+    except (KeyError, AttributeError) as error:
+        cause = f"the config is damaged ({error}). Restore it."
+        raise InputError(cause, str(folder / files.CONFIG)) from None
+    now = deciding(new)
     advice = "Resume with the run's own options, or give --overwrite."
     for name, value in before.items():
-        if now[name] != value:
-            raise InputError(f"the run has {name}={value}, not {now[name]}. {advice}", str(folder))
-    if old["data_sha256"] != new["data_sha256"]:
+        if now.get(name) != value:
+            cause = f"the run has {name}={value}, not {now.get(name)}. {advice}"
+            raise InputError(cause, str(folder))
+    if data != new["data_sha256"]:
         raise InputError(f"the data or the vectors have changed. {advice}", str(folder))

@@ -4,13 +4,16 @@ XLA never frees what it has compiled, so a process per trial is what keeps memor
 lets the search outlive a trial that crashes.
 """
 
+import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +22,20 @@ from tf_mtree.training import folder as files
 from tf_mtree.training.train import train
 
 _NOTE = ".json"
+_OUT_OF_MEMORY = re.compile("MemoryError|ResourceExhausted|out.of.memory", re.IGNORECASE)
+# These failures are the machine's and not the settings', so `--resume` tries again.
+_PASSING = re.compile(f"{_OUT_OF_MEMORY.pattern}|cannot be written|process ended", re.IGNORECASE)
 
 
 def trial_folder(search: Path, settings: dict[str, Any]) -> Path:
     """Named by its settings, so that a search that starts again finds its earlier work."""
-    return search / hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    return search / digest.hexdigest()[: files.TRIAL_DIGITS]
 
 
 def finished_trials(search: Path) -> list[dict[str, Any]]:
     """Each has `trial`, `settings`, and `dev` or `error`."""
-    return [files.read_json(path) for path in sorted(search.glob(f"[0-9a-f]*{_NOTE}"))]
+    return [files.read_json(path) for path in sorted(search.glob(files.TRIAL + _NOTE))]
 
 
 def copy_progress(source: Path, target: Path) -> None:
@@ -45,8 +52,8 @@ def run_trial(
     """Trains a trial unless it has finished before, and returns its note."""
     folder = trial_folder(search, settings)
     note = folder.with_suffix(_NOTE)
-    if note.exists():
-        return files.read_json(note)
+    if note.exists() and not _PASSING.search((past := files.read_json(note)).get("error", "")):
+        return past
     if parent and not (folder / files.CHECKPOINT).exists():
         copy_progress(parent, folder)
     options = job | {"settings": job["settings"] | settings, "out": str(folder)}
@@ -58,32 +65,41 @@ def run_trial(
         text=True,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
     ) as process:
-        assert process.stdin and process.stdout
-        print(json.dumps(options), file=process.stdin, flush=True)
-        error = process.stdout.read().strip()
-        process.wait()
+        error = process.communicate(json.dumps(options))[0].strip()
     result: dict[str, Any] = {"trial": folder.name, "settings": settings}
-    if process.returncode:
-        result["error"] = error or f"its process ended with status {process.returncode}."
+    if process.returncode == 1 and error:
+        result["error"] = error
+    elif process.returncode:
+        result["error"] = f"its process ended with status {process.returncode}."
     else:
         result["dev"] = files.read_json(folder / files.METRICS)["dev"]
-    if process.returncode >= 0:  # A trial that was killed gets another chance on --resume.
-        files.write_json(note, result)
+    files.write_json(note, result)
     return result
 
 
+def _end_with_the_search() -> None:
+    """Writes until no one reads. A thread that waits on standard input hangs Windows' imports."""
+    with contextlib.suppress(OSError):
+        while os.write(1, b" "):
+            time.sleep(0.2)
+    os._exit(1)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return error.cause
+    if _OUT_OF_MEMORY.search(f"{type(error).__name__} {error}"):
+        return "it ran out of memory. Free some, and give --resume."
+    return repr(error)
+
+
 def _main() -> None:
-    options = json.loads(sys.stdin.readline())
-
-    def end_with_the_search() -> None:
-        os.read(sys.stdin.fileno(), 1)  # Returns when the search's end of the pipe closes.
-        os._exit(1)
-
-    threading.Thread(target=end_with_the_search, daemon=True).start()
+    options = json.load(sys.stdin)
+    threading.Thread(target=_end_with_the_search, daemon=True).start()
     try:
         train(**options, resume=True, score_test=False)
     except Exception as error:
-        print(error.cause if isinstance(error, InputError) else repr(error), flush=True)
+        print(_cause(error), flush=True)
         sys.exit(1)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 import shutil
 import tempfile
@@ -24,7 +25,6 @@ from tf_mtree.training.train import train
 log = logging.getLogger(__name__)
 
 METHODS = ("random", "bayesian", "hyperband")
-_SEARCH_NOTE = "search.json"
 _TRIALS, _RANDOM_STARTS = 20, 5
 _MOST_HYPERBAND_EPOCHS = 26  # Three rounds; a fourth would triple the trials.
 
@@ -75,14 +75,14 @@ def tune(
     note = {"format_version": files.FORMAT_VERSION, "job": job.to_json(), "method": method}
     note["data_sha256"] = Prepared(job, base, corpus).fingerprint()
     with files.claimed(folder, resume, overwrite):
-        if (search / _SEARCH_NOTE).exists():
-            if files.read_json(search / _SEARCH_NOTE) != note:
+        if (search / files.SEARCH_NOTE).exists():
+            if files.read_json(search / files.SEARCH_NOTE) != note:
                 cause = "the search has other options or data. Give the same, or --overwrite."
                 raise InputError(cause, str(folder))
         elif (folder / files.CONFIG).exists():
             raise InputError("this run is not a search. Give another --out.", str(folder))
         search.mkdir(exist_ok=True)
-        files.write_json(search / _SEARCH_NOTE, note)
+        files.write_json(search / files.SEARCH_NOTE, note)
         _search(job, base, corpus, search, method, trials)
         ranking = ranked(trial_runs.finished_trials(search), objective)
         if not ranking or "dev" not in ranking[0]:
@@ -134,6 +134,8 @@ def _search(
             drawn |= {"epochs": int(hp.values[epochs_key]), "decay_epochs": base.decay_epochs}
         return drawn
 
+    worst = {objective.name: -math.inf if objective.direction == "max" else math.inf}
+
     class Tuner(keras_tuner.Tuner):
         has_failed = False
 
@@ -144,6 +146,8 @@ def _search(
             hp, parent = trial.hyperparameters, None
             if "tuner/trial_id" in hp.values:
                 parent = trial_runs.trial_folder(search, settings_of(hp, "tuner/initial_epoch"))
+                if not (parent / files.METRICS).exists():  # Too few of its round were left.
+                    return worst
             settings = settings_of(hp, "tuner/epochs")
             try:
                 result = trial_runs.run_trial(search, job.to_json(), settings, parent)
@@ -154,11 +158,12 @@ def _search(
             outcome = f"failed: {cause}" if score is None else f"{score:.4f}"
             log.info(f"Trial {describe(settings)}: {outcome}")
             self.has_failed = score is None
-            return {objective.name: score or 0.0}
+            return worst if score is None else {objective.name: score}
 
         def on_trial_end(self, trial: Any) -> None:
-            if self.has_failed:  # `FailedTrialError` would do this too, and print a traceback.
-                trial.status = "FAILED"
+            # Hyperband waits for every trial of a round to complete, so there one comes last.
+            if self.has_failed and method != "hyperband":
+                trial.status = "FAILED"  # `FailedTrialError` would also print a traceback.
             super().on_trial_end(trial)
 
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(None):
