@@ -35,6 +35,7 @@ def zipped(files):
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
+        self.server.agent = self.headers["User-Agent"]
         body = self.server.bodies[self.path[1:]]
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
@@ -55,8 +56,7 @@ def server(tmp_path, monkeypatch):
         for name, body in server.bodies.items():
             real = downloads.ARCHIVES[name]
             changes = {"url": f"http://127.0.0.1:{server.server_port}/{name}"}
-            if real.sha256:
-                changes |= {"size": len(body), "sha256": hashlib.sha256(body).hexdigest()}
+            changes |= {"size": real.size and len(body), "sha256": hashlib.sha256(body).hexdigest()}
             monkeypatch.setitem(downloads.ARCHIVES, name, dataclasses.replace(real, **changes))
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -111,6 +111,7 @@ def test_a_builder_downloads_too(server, tmp_path):
         ("sst", lambda body: body[:100], "cut off after 100 of"),
         ("glove", lambda body: body[:-1], "cut off"),
         ("sst", lambda body: body.replace(b"film", b"flim"), "checksum is"),
+        ("glove", lambda body: body.replace(b"glove", b"gloev"), "checksum is"),
         ("glove", lambda body: b"<" * len(body), "not a whole zip"),
     ],
 )
@@ -121,6 +122,7 @@ def test_a_bad_download_is_refused_and_not_kept(server, tmp_path, name, damage, 
     assert [path.suffix for path in tmp_path.glob("cache/*/*") if path.suffix != ".lock"] == []
     server.damage = bytes
     assert downloads.fetch(name, "--data").read_bytes() == server.bodies[name]
+    assert server.agent == f"tf-mtree/{mt.__version__}"
 
 
 def test_with_no_network_it_says_what_to_fetch_and_where_to_put_it(

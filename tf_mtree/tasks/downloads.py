@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from tf_mtree.cache import cache_folder
 from tf_mtree.errors import InputError
+from tf_mtree.version import __version__
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,8 @@ class Archive:
 
     name: str
     url: str
-    size: int | None = None
-    sha256: str | None = None
+    size: int | None
+    sha256: str
     members: tuple[str, ...] = ()
     folder: str = ""
 
@@ -56,8 +57,12 @@ ARCHIVES = {
         ("snli_1.0_train.jsonl", "snli_1.0_dev.jsonl", "snli_1.0_test.jsonl"),
         "snli_1.0/",
     ),
-    # No checksum of this one is on record. Reading it checks the zip's own CRC.
-    "glove": Archive("glove.840B.300d.zip", "https://nlp.stanford.edu/data/glove.840B.300d.zip"),
+    "glove": Archive(
+        "glove.840B.300d.zip",
+        "https://nlp.stanford.edu/data/glove.840B.300d.zip",
+        None,
+        "c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
+    ),
 }
 
 
@@ -65,17 +70,20 @@ def _fault(archive: Archive, path: Path) -> str:
     """What is wrong with a copy; empty if nothing is."""
     if archive.size not in (None, size := path.stat().st_size):
         return f"it has {size:,} bytes, not {archive.size:,}"
-    if archive.sha256:
-        with path.open("rb") as file:
-            found = hashlib.file_digest(file, "sha256").hexdigest()
-        if found != archive.sha256:
-            return f"its SHA-256 checksum is {found}, not {archive.sha256}"
-    return "" if zipfile.is_zipfile(path) else "it is not a whole zip file"
+    if not zipfile.is_zipfile(path):
+        return "it is not a whole zip file"
+    with path.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    return (
+        "" if found == archive.sha256 else f"its SHA-256 checksum is {found}, not {archive.sha256}"
+    )
 
 
 def _download(archive: Archive, target: Path) -> None:
     log.info(f"Downloading {archive.url}")
-    with urllib.request.urlopen(archive.url, timeout=_TIMEOUT_SECONDS) as response:
+    # Zenodo asks clients to name themselves.
+    request = urllib.request.Request(archive.url, headers={"User-Agent": f"tf-mtree/{__version__}"})
+    with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
         promised, hidden = response.length, None if log.isEnabledFor(logging.INFO) else True
         bar = tqdm(total=promised, unit="B", unit_scale=True, leave=False, disable=hidden)
         with bar, target.open("wb") as file:
