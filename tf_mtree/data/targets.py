@@ -9,12 +9,23 @@ from tf_mtree.trees.tree import Example, Label, Tree
 
 Labels = Sequence[Label] | type[float]
 
+_WHOLE = re.compile(r"(?:\+?(0|[1-9]\d*)|(-[1-9]\d*))(?:\.0+)?", re.ASCII)
+
 
 def label_name(label: Label) -> str:
-    """The text by which labels are matched, so that 3, 3.0 and `"3"` are one class."""
+    """A label as text, as predictions and exports name it."""
     if isinstance(label, float) and label.is_integer():
         return str(int(label))
     return str(label)
+
+
+def label_key(label: Label) -> str:
+    """The text by which labels are matched, so that 3, 3.0, `"3"` and `"3.0"` are one class.
+
+    Codes stay apart: `"03"` is not 3, and `"3.10"` is not `"3.1"`.
+    """
+    name = label_name(label)
+    return (whole[1] or whole[2]) if (whole := _WHOLE.fullmatch(name)) else name
 
 
 def score_of(label: Label, place: str) -> float:
@@ -44,6 +55,8 @@ class Targets:
                     "`labels` lists each class once, or is `float` for scores; an example's own "
                     f"label goes in its `label`. Received: labels={str(labels)[:80]}"
                 )
+        # A name comes before a key, since a stored run may have both 1 and "1.0" as classes.
+        self._by_key = {label_key(name): index for name, index in (self.classes or {}).items()}
         self.dtype = "float32" if self.classes is None else "int32"
 
     def encode(self, example: Example, place: str) -> tuple[list[Any], list[float]]:
@@ -62,7 +75,7 @@ class Targets:
         if self.classes is None:
             return score_of(label, place)
         index = self.classes.get(label_name(label))
-        if index is None:
+        if index is None and (index := self._by_key.get(label_key(label))) is None:
             known = ", ".join(map(repr, list(self.classes)[:20]))
             raise InputError(f"the label {label!r} is unknown. Use one of {known}.", place)
         return index
