@@ -73,8 +73,8 @@ def test_the_public_names():
         mt: "Client DistributedFit HyperModel Input InputError Pair Parser Run Tree __version__ "
         "cells dataset export from_ast from_json from_networkx from_nltk from_penman from_spacy "
         "from_stanza from_tree_sitter from_xml "
-        "layers logic read read_records read_vectors "
-        "train transforms tune write_records",
+        "layers loads logic read read_records read_vectors "
+        "train transforms tune write write_records",
         mt.layers: "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair "
         "TreeVectorization",
         mt.cells: "AdditiveCell Cell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell "

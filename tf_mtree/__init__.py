@@ -28,8 +28,9 @@ if TYPE_CHECKING:
     from tf_mtree.data.records import read_records, write_records
     from tf_mtree.formats.amr import from_penman
     from tf_mtree.formats.parser import Parser, from_stanza
-    from tf_mtree.formats.reading import read
+    from tf_mtree.formats.reading import loads, read
     from tf_mtree.formats.vectors import read_vectors
+    from tf_mtree.formats.writing import write
     from tf_mtree.serving.client import Client
     from tf_mtree.serving.exporting import export
     from tf_mtree.tasks import propositions as logic
@@ -51,11 +52,13 @@ _HOMES = {
     "export": "serving.exporting",
     "from_penman": "formats.amr",
     "from_stanza": "formats.parser",
+    "loads": "formats.reading",
     "read": "formats.reading",
     "read_records": "data.records",
     "read_vectors": "formats.vectors",
     "train": "training.train",
     "tune": "training.tune",
+    "write": "formats.writing",
     "write_records": "data.records",
 }
 
@@ -83,6 +86,7 @@ __all__ = [
     "from_tree_sitter",
     "from_xml",
     "layers",
+    "loads",
     "logic",
     "read",
     "read_records",
@@ -90,6 +94,7 @@ __all__ = [
     "train",
     "transforms",
     "tune",
+    "write",
     "write_records",
 ]
 

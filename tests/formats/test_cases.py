@@ -19,6 +19,15 @@ def test_case(name):
         with pytest.raises(mt.InputError, match=place):
             list(mt.read(CASES / name))
         return
+    if vectors := EXPECTED[name].get("vectors"):
+        read = mt.read_vectors(CASES / name, vectors).vectors
+        assert {word: pytest.approx(row.tolist()) for word, row in read.items()} == vectors
+        return
+    if labels := EXPECTED[name].get("pair_labels"):
+        pairs = list(mt.read(CASES / name))
+        assert all(isinstance(pair, mt.Pair) for pair in pairs)
+        assert [None if pair.label is None else str(pair.label) for pair in pairs] == labels
+        return
     found = [
         {"words": tree.words, "nodes": len(tree), "height": tree.height}
         | ({"extra_edges": len(tree.extra_edges)} if tree.extra_edges else {})

@@ -1,6 +1,7 @@
 """Word vector files."""
 
 import gzip
+import struct
 import zipfile
 
 import pytest
@@ -50,3 +51,38 @@ def test_a_bad_file_is_refused_at_its_line(tmp_path, text, message):
     (tmp_path / "vectors").write_text(text)
     with pytest.raises(mt.InputError, match=message):
         mt.read_vectors(tmp_path / "vectors", ["b"])
+
+
+def binary(end):
+    rows = {"sun": [0.1, 0.2], "café": [2.0, -1.0], "moon": [0.3, 0.4]}
+    parts = (f"{word} ".encode() + struct.pack("<2f", *row) + end for word, row in rows.items())
+    return b"3 2\n" + b"".join(parts)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"sun \t0.1\t0.2\nmoon\t 0.3  0.4 \n",
+        b" 2  2\n  sun   0.1  0.2\n moon   0.3  0.4\n",
+        b"sun 0.1 0.2\n\xe6\xb2\xb3\xe6\xb0 1 1\nmoon 0.3 0.4\n",
+        b"3 2\nna\xc3 1 1\nsun 0.1 0.2\nmoon 0.3 0.4\n",
+        binary(b"\n"),
+        binary(b""),
+        gzip.compress(binary(b"\n")),
+    ],
+    ids=range(7),
+)
+def test_padded_cut_and_binary_rows(tmp_path, content):
+    (tmp_path / "vectors").write_bytes(content)
+    found = as_lists(mt.read_vectors(tmp_path / "vectors", ["sun", "moon", "na"]))
+    assert found == {"sun": pytest.approx([0.1, 0.2]), "moon": pytest.approx([0.3, 0.4])}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(binary(b"")[:-1], "ends after 2 of 3"), (b"a 1 2\nna\xefve 1 2\n", ":2: this is not utf-8")],
+)
+def test_bad_bytes_are_refused(tmp_path, content, message):
+    (tmp_path / "vectors").write_bytes(content)
+    with pytest.raises(mt.InputError, match=message):
+        mt.read_vectors(tmp_path / "vectors")

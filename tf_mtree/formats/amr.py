@@ -7,16 +7,17 @@ from typing import Any
 import penman
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Entry, Options, attempt, label_from_text, noted
+from tf_mtree.formats.entries import Entry, Options, attempt, label_from_text, noted, too_many_nodes
 from tf_mtree.formats.nesting import Chunk, chunks
 from tf_mtree.formats.source import Line
-from tf_mtree.trees.tree import Tree
+from tf_mtree.trees.tree import MAX_NODES, Tree
 
 MAX_NESTING = 200  # penman recurses twice for each level.
 MAX_REUSES = 1000  # Each costs a search for a cycle.
 
 LOOKS_LIKE_AMR = re.compile(r"\s*\([^\s()/]+\s*/\s*[^\s()]")
-_MARKS = re.compile(r'[()]|"[^"\\]*(?:\\.[^"\\]*)*"|(?<![^\s()])#.*')
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
+_MARKS = re.compile(rf"[()]|{_STRING.pattern}|(?<![^\s()])#.*")
 _ALIGNMENT = re.compile(r"~(?:[a-z]\.?)?\d+(?:,\d+)*$")
 
 
@@ -103,6 +104,9 @@ def _chunk_tree(chunk: Chunk, name: str) -> Tree:
         raise InputError(f"{chunk.text[:20]!r} stands outside any graph. Start a comment with #.")
     if chunk.depth > MAX_NESTING:
         raise InputError(f"the graph nests over {MAX_NESTING} deep, the limit. Split it.")
+    # Every node but the top has a role, and penman would parse them all before any is counted.
+    if chunk.text.count(":") >= MAX_NODES and _STRING.sub("", chunk.text).count(":") >= MAX_NODES:
+        raise too_many_nodes()
     try:
         top = next(iter(penman.iterparse(chunk.text.split("\n")))).node
     except penman.DecodeError as error:
@@ -115,12 +119,12 @@ def _chunk_tree(chunk: Chunk, name: str) -> Tree:
 
 def amr_tree(text: str) -> Tree:
     """Builds the one graph in a table's cell."""
-    found = list(chunks(enumerate(text.split("\n"), 1), "", _MARKS))
-    if isinstance(found[0], InputError):
-        raise InputError(found[0].cause)
-    if len(found) > 1:
+    found = chunks(enumerate(text.split("\n"), 1), "", _MARKS)
+    if isinstance(first := next(found), InputError):
+        raise InputError(first.cause)
+    if next(found, None):
         raise InputError("this is not one graph. Check its brackets.")
-    return _chunk_tree(found[0], "")
+    return _chunk_tree(first, "")
 
 
 def read_amr(lines: Iterable[Line], options: Options) -> Iterator[Entry]:

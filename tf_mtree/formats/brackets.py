@@ -1,76 +1,123 @@
-"""Bracketed trees: Penn Treebank, SST, and brackets without labels."""
+"""Bracketed trees: Penn Treebank, SST, S-expressions, and brackets without labels."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Entry, Options, attempt, noted
+from tf_mtree.formats.cleaning import cleaned, is_comment, unescaped
+from tf_mtree.formats.entries import Entry, Options, attempt, noted, too_many_nodes
+from tf_mtree.formats.lookalikes import refuse_commas
 from tf_mtree.formats.nesting import Chunk, chunks
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import MAX_NODES, Tree
 
-# Only ASCII white space separates: SST has no-break spaces inside words.
-_TOKENS = re.compile(r"[()]|[^()\s]+", re.ASCII)
+_HEAD_LINES = 100
+# Any space may stand round a word, but only ASCII's ends one: SST has no-break spaces in words.
+_WORD = r"[^()\s]++(?:[^\S \t\n\r\f\v]++[^()\s]++)*+"
+_UNLABELLED = re.compile(rf"[()]|{_WORD}")
+_LABELLED = re.compile(
+    rf"""\([^()\s]++\) | \(\s++{_WORD}\s++\)   # A word in brackets of its own.
+    | \(\s*+[^()\s]*+                          # An opening bracket with its label.
+    | \) | {_WORD}
+    | (?<=[^()\s][ ])[^\S \t\n\r\f\v]++(?=\))  # A word that is itself a space.""",
+    re.VERBOSE,
+)
 _BRACKETS = re.compile(r"[()]")
-_HAS_LABELS = re.compile(r"\(\S", re.ASCII)
-_INTEGER = re.compile(r"-?\d{1,15}", re.ASCII)
+_HAS_LABELS = re.compile(r"\([^()\s]++[\s(]")
+_INTEGER = re.compile(r"[-+]?\d{1,15}", re.ASCII)
+_FRACTION = re.compile(r"[-+]?(?:\d{0,15}\.\d+|\d{1,15}(?:,\d\d?)?)(?:[eE][-+]?\d\d?)?", re.ASCII)
+
+
+def _number(name: str) -> int | float | None:
+    name = name.replace("−", "-")
+    if _INTEGER.fullmatch(name):
+        return int(name)
+    return float(name.replace(",", ".")) if _FRACTION.fullmatch(name) else None
+
+
+def _empty(name: str) -> InputError:
+    return InputError(f"the bracket `({name})` is empty. Give it a word, or remove it.")
+
+
+class _Nodes:
+    """A tree's nodes as they are met. Words count from 0, and inner nodes down from -1."""
+
+    def __init__(self) -> None:
+        self.words: list[str] = []
+        self.word_names: list[str] = []
+        self.inner_names: list[str] = []
+        self.inner_children: list[list[int]] = []
+
+    def scan(self, tokens: Iterable[str]) -> None:
+        words, inner_names = self.words, self.inner_names
+        above: list[tuple[str, list[int]]] = []
+        name, children, items = "", list[int](), 0  # An inner bracket counts as two items.
+        has_bare_word, doubtful = False, ""
+        for token in tokens:
+            if token == ")":
+                if not above:
+                    raise InputError("a `)` closes nothing. Remove it.")
+                if not items:
+                    raise _empty(name)
+                if items == 1 and children:
+                    self.word_names[-1] = name
+                elif children and (name or len(children) > 1):
+                    inner_names.append(name)
+                    self.inner_children.append(children)
+                    children = [-len(inner_names)]
+                made, (name, children) = children, above.pop()
+                children += made
+                items = 2
+            elif token[0] == "(" and token[-1] != ")":
+                above.append((name, children))
+                name, children, items = token[1:].lstrip(), [], 0
+            else:
+                items += 1
+                if token[0] != "(":
+                    has_bare_word = True
+                elif (token := token[1:-1].strip()) == token.upper() and token.isascii():
+                    doubtful = doubtful or token
+                if name != "-NONE-":
+                    children.append(len(words))
+                    words.append(token.replace("-LRB-", "(").replace("-RRB-", ")"))
+                    self.word_names.append("")
+                if len(words) + len(inner_names) > MAX_NODES:
+                    raise too_many_nodes()
+        if above:
+            raise InputError("a bracket is never closed. Add the missing `)`.")
+        if len(children) > 1:
+            raise InputError("this is not one tree. Put a bracket round all of it.")
+        # Beside `(VB go)`, an `(NP)` that no label stands over has lost its word.
+        if has_bare_word and doubtful in words and not self.word_names[words.index(doubtful)]:
+            raise _empty(doubtful)
+
+    def parents(self) -> list[int]:
+        count = len(self.words)
+        parents = [-1] * (count + len(self.inner_names))
+        for parent, below in enumerate(self.inner_children, count):
+            for child in below:
+                parents[child if child >= 0 else count - 1 - child] = parent
+        return parents
 
 
 def bracket_tree(text: str, source: str = "", label: Any = None, id: Any = None) -> Tree:
     """Builds one tree. Its words come first, in order, then its inner nodes."""
-    labelled = bool(_HAS_LABELS.search(text))
+    refuse_commas(text)
+    text = unescaped(text)
     if text.count("(") > MAX_NODES:
-        raise InputError(f"the tree has over {MAX_NODES:,} nodes, the limit. Split it.")
-    words: list[str] = []
-    word_names: list[str] = []
-    inner_names: list[str] = []
-    inner_children: list[list[int]] = []  # Words count from 0, and inner nodes down from -1.
-    open_nodes: list[tuple[str, list[int]]] = []
-    name, children, previous, items = "", list[int](), "", 0
-    for token in _TOKENS.findall(text):
-        if token == "(":
-            open_nodes.append((name, children))
-            name, children, items = "", [], 0
-        elif token == ")":
-            if not open_nodes:
-                raise InputError("a `)` closes nothing. Remove it.")
-            if not items:
-                raise InputError(f"the bracket `({name})` is empty. Give it a word, or remove it.")
-            if previous != ")" and items == 1 and children:
-                word_names[-1] = name
-            elif children and (name or len(children) > 1):
-                inner_names.append(name)
-                inner_children.append(children)
-                children = [-len(inner_names)]
-            made, (name, children) = children, open_nodes.pop()
-            children += made
-            items = 2
-        elif labelled and previous == "(":
-            name = token
-        else:
-            items += 1
-            if name != "-NONE-":
-                children.append(len(words))
-                words.append(token.replace("-LRB-", "(").replace("-RRB-", ")"))
-                word_names.append("")
-        previous = token
-    if open_nodes:
-        raise InputError("a bracket is never closed. Add the missing `)`.")
-    if len(children) > 1:
-        raise InputError("this is not one tree. Put a bracket round all of it.")
-
-    count = len(words)
-    parents = [-1] * (count + len(inner_names))
-    for parent, below in enumerate(inner_children, count):
-        for child in below:
-            parents[child if child >= 0 else count - 1 - child] = parent
-    names = word_names + inner_names
-    numbers = {name: int(name) for name in set(names) if _INTEGER.fullmatch(name)}
+        raise too_many_nodes()
+    pattern, nodes = _LABELLED if _HAS_LABELS.search(text) else _UNLABELLED, _Nodes()
+    # A list is faster, but a text that may pass the limit must not be cut up to its end.
+    short = len(text) <= MAX_NODES
+    nodes.scan(pattern.findall(text) if short else (m[0] for m in pattern.finditer(text)))
+    names = nodes.word_names + nodes.inner_names
+    numbers = {name: number for name in set(names) if (number := _number(name)) is not None}
     tags = ["" if name in numbers else name for name in names]
     return Tree(
-        words + [""] * len(inner_names),
-        parents,
+        nodes.words + [""] * len(nodes.inner_names),
+        nodes.parents(),
         tags=tags if any(tags) else None,
         node_labels=list(map(numbers.get, names)) if numbers else None,
         label=numbers.get(names[-1]) if label is None and names else label,
@@ -81,13 +128,20 @@ def bracket_tree(text: str, source: str = "", label: Any = None, id: Any = None)
 
 def read_brackets(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields trees that stand one to a line, several to a line, or over several lines."""
+    lines = iter(lines)
+    head = list(itertools.islice(lines, _HEAD_LINES))
+    texts = [line for _, line in head if not is_comment(line) and not line.startswith("#")]
+    has_labels = any(map(_HAS_LABELS.search, texts))
     labelled = False
 
     def build(chunk: Chunk, place: str) -> Tree:
         if labelled and not chunk.depth:
             raise InputError(f"{chunk.text[:20]!r} stands outside any tree. Remove it.")
+        if labelled and "(" not in chunk.text[1:] and _number(chunk.text[1:-1]) is not None:
+            raise _empty(chunk.text[1:-1])
         return bracket_tree(chunk.text, place, **noted(chunk.notes))
 
+    lines = cleaned(itertools.chain(head, lines), options.name, texts, has_labels)
     for chunk in chunks(lines, options.name, _BRACKETS):
         if isinstance(chunk, InputError):
             yield chunk

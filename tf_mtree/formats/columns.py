@@ -12,11 +12,10 @@ from tf_mtree.formats.entries import Options
 from tf_mtree.trees.tree import Tree
 
 # In order of preference. Names are compared without case, spaces or punctuation.
-_INPUTS = [
-    ["sentence1binaryparse", "sentence2binaryparse"],
-    ["sentence1parse", "sentence2parse"],
-    ["treea", "treeb"],
-    ["tree1", "tree2"],
+_TREE_PAIRS = [
+    [f"{name}{a}", f"{name}{b}"] for name in ("tree", "parse", "amr") for a, b in ("ab", "12")
+]
+_TEXTS = [
     ["a", "b"],
     ["sentencea", "sentenceb"],
     ["sentence1", "sentence2"],
@@ -24,15 +23,28 @@ _INPUTS = [
     ["text1", "text2"],
     ["premise", "hypothesis"],
     ["question1", "question2"],
-    *([name] for name in ("tree", "parse", "amr", "text", "sentence")),
 ]
+_PARSES = ("binaryparse", "parse", "tree", "amr")
+_INPUTS = [
+    ["sentence1binaryparse", "sentence2binaryparse"],
+    ["sentence1parse", "sentence2parse"],
+    *_TREE_PAIRS,
+    *([a + kind, b + kind] for kind in _PARSES for a, b in _TEXTS),
+    *_TEXTS,
+    *([name] for name in ("tree", "parse", "amr", "binaryparse", "parsetree")),
+    *([name + kind] for kind in (*_PARSES, "") for name in ("text", "sentence")),
+]
+_INPUT_NAMES = {name for names in _INPUTS for name in names}
 _CLASSES = ["label", "goldlabel", "class", "target", "sentiment"]
 _CLASSES += ["entailmentjudgment", "entailmentlabel"]
 _SCORES = ["score", "relatednessscore", "rating"]
 _IDS = ["id", "pairid", "idx"]
+# What a tree may have, and a sentence in brackets such as "(See above)" has not.
+_NO_ASIDE = re.compile(r"^\((?: |[^\w\s]+ )|.\(|/", re.DOTALL)
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """A column's name as it is compared."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
@@ -47,7 +59,7 @@ class Columns:
     @classmethod
     def find(cls, header: Sequence[str], options: Options) -> "Columns | None":
         """Returns `None` if the header names no input."""
-        names = [_plain(name) for name in header]
+        names = [plain(name) for name in header]
 
         def position(name: str) -> int:
             if names.count(name) > 1:
@@ -57,13 +69,15 @@ class Columns:
         def first(candidates: Sequence[str]) -> int | None:
             return next((position(name) for name in candidates if name in names), None)
 
-        choices = [[_plain(name) for name in options.columns]] if options.columns else _INPUTS
+        if not options.columns and _INPUT_NAMES.isdisjoint(names):
+            return None
+        choices = [[plain(name) for name in options.columns]] if options.columns else _INPUTS
         inputs = next((choice for choice in choices if set(choice) <= set(names)), None)
         if inputs is None:
             return None
         if options.label_column is None:
             label = first(_SCORES + _CLASSES if options.prefer_scores else _CLASSES + _SCORES)
-        elif (label := first([_plain(options.label_column)])) is None:
+        elif (label := first([plain(options.label_column)])) is None:
             raise InputError(
                 f"there is no column {options.label_column!r}. "
                 f"Give --label-column one of {', '.join(header)}."
@@ -71,13 +85,20 @@ class Columns:
         return cls([position(name) for name in inputs], label, first(_IDS))
 
 
+def is_bracketed(cell: str) -> bool:
+    """Whether a cell is written as a tree, be it only in Newick."""
+    return cell.startswith("(") and cell.endswith((")", ");"))
+
+
 def holds_trees(name: str, sample: Sequence[Any]) -> bool:
     """Whether a column is written as trees, going by its name and its first cells."""
-    if re.search("tree|parse|amr", _plain(name)):
+    if re.search("tree|parse|amr", plain(name)):
         return True
     cells = [cell.strip() for cell in sample if isinstance(cell, str)]
-    bracketed = [cell for cell in cells if cell.startswith("(") and cell.endswith(")")]
-    clear = any(cell.count("(") > 1 or cell[1] == " " or "/" in cell for cell in bracketed)
+    bracketed = [cell for cell in cells if is_bracketed(cell)]
+    clear = any(map(_NO_ASIDE.search, bracketed)) or (
+        len(bracketed) == len(cells) > plain(name).startswith(("text", "sentence"))
+    )
     return clear and 2 * len(bracketed) >= sum(" " in cell for cell in cells)
 
 

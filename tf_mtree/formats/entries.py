@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.trees.tree import Example, Label, Pair, Tree
+from tf_mtree.trees.tree import MAX_NODES, Example, Label, Pair, Tree
 
 _NUMBER = re.compile(r"-?\d{1,15}([.,]\d{1,15})?", re.ASCII)
-_COMMENT = re.compile(r"#\s*(label|sent_id|id|text)\s*=(.*)", re.IGNORECASE)
+_COMMENT = re.compile(r"#\s*([\w.]+)\s*=(.*)")
 _AMR_COMMENT = re.compile(r"::(label|id)[ \t]((?:(?!\s::).)*)")
 
 
@@ -22,6 +22,8 @@ class Options:
     label_column: str | None = None
     prefer_scores: bool = False
     variables: Sequence[str] | None = None  # Of logic formulas.
+    encoding: str | None = None
+    any_json: bool = False  # Whether an object without known keys is a tree, even a flat one.
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,27 @@ def attempt(place: str, build: Callable[..., Entry], *arguments: Any) -> Entry:
         return build(*arguments)
     except InputError as error:
         return error if error.place else InputError(error.cause, place)
+
+
+def changed(entry: Entry, **changes: Any) -> Entry:
+    """An entry with another label or id."""
+    if isinstance(entry, Unparsed):
+        return replace(entry, **changes)
+    return entry if isinstance(entry, InputError) else entry.replace(**changes)
+
+
+def too_many_nodes(place: str = "") -> InputError:
+    """The error for a tree that is refused before it is built."""
+    return InputError(f"the tree has over {MAX_NODES:,} nodes, the limit. Split it.", place)
+
+
+def join_roots(parents: list[int], *columns: tuple[list[Any] | None, Any]) -> None:
+    """Puts several roots under a new last node. Each column comes with that node's value."""
+    if parents.count(-1) > 1 and max(parents) < len(parents):
+        parents[:] = [len(parents) if parent == -1 else parent for parent in parents] + [-1]
+        for column, value in columns:
+            if column:
+                column.append(value)
 
 
 def assemble(sides: Sequence[str | Tree], label: Any, id: Any, source: str) -> Example | Unparsed:
@@ -70,7 +93,7 @@ def label_from_text(text: str) -> Label | None:
 
 
 def note_comment(line: str, notes: dict[str, str]) -> None:
-    """Records `# label = pos` and `# ::label pos`, and ids and texts alike."""
+    """Records `# label = pos` and `# ::label pos`, and ids and other keys alike."""
     if match := _COMMENT.match(line):
         notes[match[1].lower().removeprefix("sent_")] = match[2].strip()
     else:

@@ -1,32 +1,35 @@
-"""Trees and pairs as JSON lines, read and written."""
+"""JSON: a value on each line, an array of examples, or values that span lines."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.columns import Columns, cell_input, holds_trees
-from tf_mtree.formats.entries import Entry, Options, assemble, attempt
-from tf_mtree.formats.source import Line
-from tf_mtree.trees.tree import Example, Pair, Tree
+from tf_mtree.formats.columns import is_bracketed
+from tf_mtree.formats.entries import Entry, Options, attempt
+from tf_mtree.formats.objects import (
+    is_nested,
+    nested_example,
+    object_example,
+    to_json,
+    tree_from_json,
+)
+from tf_mtree.formats.source import Line, whole_text
 
-_KEYS = ["id", "tokens", "parents", "relations", "label", "tags", "node_labels"]
-_KEYS += ["features", "edge_features", "extra_edges"]
+__all__ = ["json_line", "read_json", "to_json", "tree_from_json"]
+
+_HEAD_LINES = 30
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 # JSON allows these as they are, but terminals obey them and some readers split lines at them.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_SPACE = re.compile(r"\s*")
+# An array of examples starts with an object or with a sentence; any other array is a tree.
+_EXAMPLES = re.compile(r'\s*\[\s*(?:[{\]]|"[^" ]* )')
+_DECODER = json.JSONDecoder()
 
-
-def to_json(example: Example) -> dict[str, Any]:
-    """An example as the object that `read` takes back."""
-    if isinstance(example, Pair):
-        a, b = to_json(example.a), to_json(example.b)
-        fields: dict[str, Any] = {"id": example.id, "a": a, "b": b, "label": example.label}
-    else:
-        fields = {key: getattr(example, key) for key in _KEYS}
-        fields = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in fields.items()}
-    return {key: value for key, value in fields.items() if value is not None and value != ()}
+_Value = tuple[int, Any]  # A line number, and what starts there or the error in its place.
 
 
 def json_line(value: Any) -> str:
@@ -34,60 +37,93 @@ def json_line(value: Any) -> str:
     return _UNSAFE.sub(lambda c: f"\\u{ord(c[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
-def tree_from_json(fields: dict[str, Any], **details: Any) -> Tree:
-    """Builds a tree from its object; keys that a tree does not have are ignored."""
-    if "parents" not in fields:
-        raise InputError("the tree has no `parents`. Add them, counted from 0 with -1 at the root.")
-    return Tree(**{key: fields[key] for key in _KEYS if fields.get(key) is not None} | details)
+def _invalid(error: Exception) -> InputError:
+    if isinstance(error, RecursionError):
+        return InputError("the JSON nests too deep. Give the tree as `tokens` and `parents`.")
+    return InputError(f"this is not valid JSON ({getattr(error, 'msg', 'too large')}). Mend it.")
 
 
-def _example(line: str, place: str, options: Options) -> Entry:
+def _checked(value: Any, text: str) -> Any:
     try:
-        fields = json.loads(line)
-        if _SURROGATE_ESCAPE.search(line):
-            json.dumps(fields, ensure_ascii=False).encode()
+        if _SURROGATE_ESCAPE.search(text):
+            json.dumps(value, ensure_ascii=False).encode()
     except UnicodeEncodeError:
-        raise InputError("a string holds half of a character. Mend its \\u escape.") from None
+        return InputError("a string holds half of a character. Mend its \\u escape.")
+    return value
+
+
+def _line_value(line: str) -> Any:
+    try:
+        return _checked(json.loads(line), line)
     except (ValueError, RecursionError) as error:
-        cause = f"this is not valid JSON ({getattr(error, 'msg', 'too large')})."
-        raise InputError(f"{cause} Write one whole object on each line, and no array.") from None
-    if not isinstance(fields, dict):
-        raise InputError(f"expected an object, not a {type(fields).__name__}. Write one a line.")
+        return _invalid(error)
 
-    keys, values = list(fields), list(fields.values())
-    columns = None
-    if options.columns or not {"parents", "tokens", "features"} & fields.keys():
-        if not (columns := Columns.find(keys, options)):
-            raise InputError(
-                f"the keys {', '.join(keys[:8])} hold no tree. Give `tokens` and `parents`, or "
-                "`a` and `b`, or `text`; or name a key with --column."
-            )
-        label, id = (None if i is None else values[i] for i in (columns.label, columns.id))
+
+def _spanning_values(text: str, name: str, in_array: bool) -> Iterator[_Value]:
+    """The items of an array, or values one after another, each with its own line."""
+    number, counted = 1, 0
+
+    def skip(at: int, mark: str = "") -> int:
+        """Steps over `mark` and the space after it."""
+        if not text.startswith(mark, at):
+            raise json.JSONDecodeError(f"Expecting {mark!r}", text, at)
+        return space.end() if (space := _SPACE.match(text, at + len(mark))) else at
+
+    try:
+        at = skip(0)
+        while at < len(text):
+            at = skip(at, "[") if in_array else at
+            while not (in_array and text.startswith("]", at)):
+                number, counted = number + text.count("\n", counted, at), at
+                value, end = _DECODER.raw_decode(text, at)
+                yield number, _checked(value, text[at:end])
+                at = skip(end)
+                if not in_array or text.startswith("]", at):
+                    break
+                at = skip(at, ",")
+            at = skip(at, "]") if in_array else at
+    except (ValueError, RecursionError) as error:
+        line = min(getattr(error, "lineno", number), text.count("\n"))
+        raise InputError(_invalid(error).cause, f"{name}:{line}") from None
+
+
+def _as_row(item: Any) -> Any:
+    if isinstance(item, str):
+        return {"tree" if is_bracketed(item.strip()) else "text": item}
+    return item
+
+
+def _values(lines: Iterator[Line], name: str) -> Iterator[_Value]:
+    head = list(itertools.islice(lines, _HEAD_LINES))
+    lines, texts = itertools.chain(head, lines), [line for _, line in head if line.strip()]
+    start = "\n".join(text[:1000] for text in texts[:3])
+    if start.lstrip().startswith("["):
+        rows = len(texts) > 1 and isinstance(_line_value(texts[0]), list)
+        in_array = not rows and bool(_EXAMPLES.match(start))
     else:
-        label, id = fields.get(options.label_column or "label"), fields.get("id")
-    if isinstance(label, str):
-        label = label.strip()
-        if columns and keys[columns.label or 0] == "gold_label" and label == "-":
-            label = None  # SNLI's mark for no agreement.
-    if columns is None:
-        return tree_from_json(fields, source=place, label=label)
-
-    def side(key: str, value: Any) -> str | Tree:
-        if isinstance(value, str):
-            return cell_input(value, holds_trees(key, [value]), key)
-        if not isinstance(value, dict):
-            raise InputError(f"{key!r} must be a tree or a sentence.")
-        try:
-            return tree_from_json(value)
-        except InputError as error:
-            raise InputError(f"in {key!r}, {error.cause}") from None
-
-    return assemble([side(keys[i], values[i]) for i in columns.inputs], label, id, place)
+        # The first line may be broken, or be the `{` of an indented object.
+        unindented = (text for at, text in enumerate(texts) if not at or text.startswith("{"))
+        rows = any(isinstance(_line_value(text), dict) for text in unindented)
+        rows, in_array = rows or all(text.startswith('{"') for text in texts), False
+    if rows:
+        return ((number, _line_value(line)) for number, line in lines if line.strip())
+    values = _spanning_values(whole_text(lines, name), name, in_array)
+    return ((number, _as_row(value) if in_array else value) for number, value in values)
 
 
-def read_jsonl(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
-    """Yields an example per line."""
-    for number, line in lines:
-        if line.strip():
-            place = f"{options.name}:{number}"
-            yield attempt(place, _example, line, place, options)
+def read_json(lines: Iterable[Line], options: Options, all_nested: bool = False) -> Iterator[Entry]:
+    """Yields an example for each value."""
+    # The first example decides, so that a lone leaf is a tree among trees, and a fault among rows.
+    nested = True if all_nested else None
+
+    def build(value: Any, place: str) -> Entry:
+        nonlocal nested
+        if isinstance(value, InputError):
+            raise value
+        if nested is None:
+            nested = is_nested(value, options)
+        return (nested_example if nested else object_example)(value, place, options)
+
+    for number, value in _values(iter(lines), options.name):
+        place = f"{options.name}:{number}"
+        yield attempt(place, build, value, place)

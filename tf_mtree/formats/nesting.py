@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import note_comment
+from tf_mtree.formats.entries import note_comment, too_many_nodes
+from tf_mtree.formats.lookalikes import refuse_commas
 from tf_mtree.formats.source import MAX_LINE, Line
+from tf_mtree.trees.tree import MAX_NODES
 
 
 class Chunk(NamedTuple):
@@ -18,6 +20,23 @@ class Chunk(NamedTuple):
     notes: dict[str, str]
 
 
+def _unclosed(depth: int, place: str) -> InputError:
+    cause = (
+        f"{depth} of this tree's brackets are never closed. Add the missing `)`, "
+        "and indent the lines that continue a tree."
+    )
+    return InputError(cause, place)
+
+
+def _outside(stray: str, before: Chunk | None, place: str) -> InputError:
+    try:
+        refuse_commas(before.text + stray[-1] if before else "")
+    except InputError as error:
+        return InputError(error.cause, place)
+    cause = f"{stray[:20]!r} stands outside the tree. Remove it, or check the brackets."
+    return InputError(cause, place)
+
+
 def chunks(
     lines: Iterable[Line], name: str, marks: re.Pattern[str]
 ) -> Iterator[Chunk | InputError]:
@@ -27,18 +46,12 @@ def chunks(
     """
     held: list[str] = []
     notes: dict[str, str] = {}
-    first = depth = deepest = size = 0
-
-    def unclosed() -> InputError:
-        cause = (
-            f"{depth} of this tree's brackets are never closed. Add the missing `)`, "
-            "and indent the lines that continue a tree."
-        )
-        return InputError(cause, f"{name}:{first}")
-
+    first = depth = deepest = size = opened = 0
+    refused = False  # A chunk is refused where it passes the limit, and the rest is skipped.
     for number, line in lines:
         if depth and line.startswith("("):
-            yield unclosed()
+            if not refused:
+                yield _unclosed(depth, f"{name}:{first}")
             depth, notes = 0, {}
         bare = line.strip()
         if not depth and bare.startswith("#") and bare != "#":
@@ -49,36 +62,44 @@ def chunks(
                 yield Chunk(number, bare, 0, notes)
                 notes = {}
             continue
-        start, done, stray = 0, [], ""
+        start, stray, last = 0, "", None
         for mark in marks.finditer(line):
             found = mark[0]
             if not depth:
                 stray = line[start : mark.start()].strip() or ("" if found[0] in "(#" else found)
                 if stray:
                     break
-                start, first, held, deepest, size = mark.start(), number, [], 0, 0
+                if last:
+                    yield last
+                start, first, held, last, refused = mark.start(), number, [], None, False
+                deepest = size = opened = 0
                 if found != "(":
                     start = len(line)  # A comment, to the end of the line.
             if found == "(":
                 depth += 1
                 if depth > deepest:
                     deepest = depth
+                if (opened := opened + 1) > MAX_NODES and not refused:
+                    refused = True
+                    yield too_many_nodes(f"{name}:{first}")
             elif found == ")":
                 depth -= 1
                 if not depth:
-                    text = "\n".join([*held, line[start : mark.end()]])
-                    done.append(Chunk(first, text, deepest, notes))
+                    if not refused:
+                        text = "\n".join([*held, line[start : mark.end()]])
+                        last = Chunk(first, text, deepest, notes)
                     start, notes = mark.end(), {}
         if stray := stray or ("" if depth else line[start:].strip()):
-            cause = f"{stray[:20]!r} stands outside the tree. Remove it, or check the brackets."
-            yield from done[:-1]
-            yield InputError(cause, f"{name}:{number}")
-            continue
-        yield from done
-        if depth:
+            yield _outside(stray, last, f"{name}:{number}")
+        elif last:
+            yield last
+        elif depth and not refused:
             held.append(line[start:])
             if (size := size + len(line)) > MAX_LINE:
                 cause = f"the tree has over {MAX_LINE:,} characters, the limit. Is a `)` missing?"
                 raise InputError(cause, f"{name}:{first}")
-    if depth:
-        yield unclosed()
+            if refused := len(held) > MAX_NODES:
+                cause = f"the tree has over {MAX_NODES:,} lines, the limit. Split it."
+                yield InputError(cause, f"{name}:{first}")
+    if depth and not refused:
+        yield _unclosed(depth, f"{name}:{first}")

@@ -1,21 +1,46 @@
-"""`read`: any supported file as a stream of trees or pairs."""
+"""`read` and `loads`: any supported file or text as a stream of trees or pairs."""
 
 import dataclasses
+import functools
+import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.amr import read_amr
 from tf_mtree.formats.brackets import read_brackets
 from tf_mtree.formats.conllu import read_conllu
-from tf_mtree.formats.detection import detect_format, is_content
-from tf_mtree.formats.entries import Entry, Options, Unparsed, assemble, attempt, label_from_text
+from tf_mtree.formats.detection import detect_format, document_format, is_content
+from tf_mtree.formats.documents import python_tree, xml_tree
+from tf_mtree.formats.entries import (
+    Entry,
+    Options,
+    Unparsed,
+    assemble,
+    attempt,
+    changed,
+    label_from_text,
+)
+from tf_mtree.formats.folders import read_folder
 from tf_mtree.formats.formulas import read_logic
-from tf_mtree.formats.jsonl import read_jsonl
+from tf_mtree.formats.jsonl import read_json
+from tf_mtree.formats.lookalikes import warn_of_lost_words
 from tf_mtree.formats.parallel import is_parallel, read_parallel
+from tf_mtree.formats.parquet import read_parquet
 from tf_mtree.formats.parser import Parser
-from tf_mtree.formats.source import Line, PathLike, display_name, read_lines
+from tf_mtree.formats.source import (
+    MAX_LINE,
+    PEEK,
+    Line,
+    PathLike,
+    display_name,
+    opened,
+    read_lines,
+    text_lines,
+    whole_text,
+)
 from tf_mtree.formats.table import read_table
 from tf_mtree.trees.tree import Example
 
@@ -29,23 +54,26 @@ def _read_text(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
             yield Unparsed((line.strip(),), None, None, f"{options.name}:{number}")
 
 
-_READERS = {
+_READERS: dict[str, Callable[[Iterable[Line], Options], Iterator[Entry]]] = {
     "conllu": read_conllu,
     "brackets": read_brackets,
     "amr": read_amr,
-    "jsonl": read_jsonl,
+    "jsonl": read_json,
+    "nested": functools.partial(read_json, all_nested=True),
     "table": read_table,
     "logic": read_logic,
     "text": _read_text,
 }
+_DOCUMENTS = {"python": python_tree, "xml": xml_tree}
 _ALIASES = {
+    "json": "jsonl",
     "conllx": "conllu",
     "conll": "conllu",
     "ptb": "brackets",
     "csv": "table",
     "tsv": "table",
 }
-FORMATS = (*_READERS, "layout", *_ALIASES)
+FORMATS = (*_READERS, *_DOCUMENTS, "parquet", "layout", *_ALIASES)
 
 
 def read(
@@ -65,12 +93,13 @@ def read(
     """Yields the `Tree`s or `Pair`s of a file, in order, holding only a few at a time.
 
     Args:
-        path: A file, plain or gzipped; a folder of parallel files; or `-` for standard input.
-        format: `conllu`, `brackets`, `amr`, `jsonl`, `table`, `logic`, `text` or `layout`.
-            By default it is found from the content.
+        path: A file, plain or gzipped; a folder of parallel files, or with a subfolder for each
+            class; or `-` for standard input.
+        format: `conllu`, `brackets`, `amr`, `jsonl`, `nested`, `table`, `parquet`, `python`,
+            `xml`, `logic`, `text` or `layout`. By default it is found from the content.
         labels: A file with one label a line, for the examples in order.
         columns: The table column or JSON key with the tree or sentence; two for pairs.
-        label_column: The one with the label.
+        label_column: The one with the label. A CoNLL column, such as `upos`, gives `node_labels`.
         prefer_scores: Take a `score` column as the label even if there is a class column.
         constituency: In the parallel layout, read the constituency parents.
         variables: Read unlabelled lines as pairs of logic formulas over these variables.
@@ -81,19 +110,68 @@ def read(
     Raises:
         InputError: At the first invalid example, with its `FILE:LINE`.
     """
+    name, format = display_name(path), _known(format)
+    options = Options(name, _named(columns), label_column, prefer_scores, variables, encoding)
+
+    def read_file(file: PathLike, **changes: Any) -> Iterator[Entry]:
+        if format == "layout" or (format is None and is_parallel(Path(file))):
+            yield from read_parallel(Path(file), constituency, encoding)
+            return
+        with opened(file) as stream:
+            own = dataclasses.replace(options, name=display_name(file), **changes)
+            yield from _stream_entries(stream, format, own)
+
+    if Path(path).is_dir() and not (format in (None, "layout") and is_parallel(Path(path))):
+        entries = read_folder(Path(path), functools.partial(read_file, any_json=True))
+    else:
+        entries = read_file(path)
+    if labels is not None:
+        entries = _with_labels(entries, labels, name, encoding)
+    yield from _examples(entries, parser, on_invalid)
+
+
+def loads(
+    text: str,
+    format: str | None = None,
+    *,
+    columns: Sequence[str] = (),
+    label_column: str | None = None,
+    parser: Parser | None = None,
+    on_invalid: Callable[[InputError], object] | None = None,
+) -> list[Example]:
+    """Returns the examples in a string, as `read` would find them in a file.
+
+    >>> [tree.words for tree in loads("(S (NP Dogs) (VP bark))")]
+    [['Dogs', 'bark']]
+    """
+    if not isinstance(text, str):
+        raise InputError(f"loads takes text, not {type(text).__name__}. For a file, use `read`.")
+    if (format := _known(format)) in ("layout", "parquet"):
+        raise InputError(f"the format {format} is no text. Give `read` its path.")
+    stream = io.BufferedReader(io.BytesIO(text.encode("utf-8", "surrogatepass")))
+    options = Options("<string>", _named(columns), label_column, encoding="utf-8")
+    return list(_examples(_stream_entries(stream, format, options), parser, on_invalid))
+
+
+def _known(format: str | None) -> str | None:
     if format is not None and format not in FORMATS:
         raise InputError(f"the format {format!r} is unknown. Use one of {', '.join(FORMATS)}.")
+    return format and _ALIASES.get(format, format)
+
+
+def _named(columns: Sequence[str]) -> list[str]:
     columns = [columns] if isinstance(columns, str) else list(columns)
     if len(columns) > 2:
         raise InputError(f"{len(columns)} columns were named. Name one, or two for pairs.")
-    if format == "layout" or (format is None and is_parallel(Path(path))):
-        entries = read_parallel(Path(path), constituency, encoding)
-    else:
-        options = Options(display_name(path), columns, label_column, prefer_scores, variables)
-        entries = _file_entries(read_lines(path, encoding), format, options)
-    if labels is not None:
-        entries = _with_labels(entries, labels, display_name(path), encoding)
-    for entry in _parsed(entries, parser):
+    return columns
+
+
+def _examples(
+    entries: Iterator[Entry],
+    parser: Parser | None,
+    on_invalid: Callable[[InputError], object] | None,
+) -> Iterator[Example]:
+    for entry in _parsed(warn_of_lost_words(entries), parser):
         if not isinstance(entry, InputError):
             yield entry
         elif on_invalid is None:
@@ -102,19 +180,31 @@ def read(
             on_invalid(entry)
 
 
-def _file_entries(lines: Iterator[Line], format: str | None, options: Options) -> Iterator[Entry]:
-    head: list[Line] = []
-    if format is None:
-        content = 0
-        for line in lines:
-            head.append(line)
-            if (content := content + is_content(line[1])) == _SAMPLE_LINES:
-                break
-        try:
-            format = detect_format(head, options)
-        except InputError as error:
-            raise InputError(error.cause, f"{options.name}:1") from None
-    yield from _READERS[_ALIASES.get(format, format)](itertools.chain(head, lines), options)
+def _detected(lines: Iterator[Line], options: Options) -> tuple[str, Iterator[Line]]:
+    head, content = list[Line](), 0
+    for line in lines:
+        head.append(line)
+        if (content := content + is_content(line[1])) == _SAMPLE_LINES:
+            break
+    return detect_format(head, options), itertools.chain(head, lines)
+
+
+def _stream_entries(stream: Any, format: str | None, options: Options) -> Iterator[Entry]:
+    name = options.name
+    format = format or document_format(name, stream.peek(PEEK)[:PEEK])
+    if format == "parquet":
+        yield from read_parquet(stream, options)
+    elif format in _DOCUMENTS and options.encoding is None:
+        # As bytes, since both formats name their own encoding.
+        yield attempt(f"{name}:1", _DOCUMENTS[format], stream.read(MAX_LINE + 1), name)
+    else:
+        lines: Iterator[Line] = text_lines(stream, name, options.encoding)
+        if format is None:
+            format, lines = _detected(lines, options)
+        if format in _DOCUMENTS:
+            yield attempt(f"{name}:1", _DOCUMENTS[format], whole_text(lines, name), name)
+        else:
+            yield from _READERS[format](lines, options)
 
 
 def _with_labels(
@@ -131,10 +221,7 @@ def _with_labels(
         if entry is None:
             cause = f"{name} has no example for this label. {advice}"
             raise InputError(cause, f"{display_name(path)}:{number}")
-        if isinstance(entry, Unparsed):
-            yield dataclasses.replace(entry, label=label)
-        else:
-            yield entry if isinstance(entry, InputError) else entry.replace(label=label)
+        yield changed(entry, label=label)
 
 
 def _parsed(entries: Iterator[Entry], parser: Parser | None) -> Iterator[Example | InputError]:

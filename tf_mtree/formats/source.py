@@ -1,4 +1,4 @@
-"""Numbered lines from a file or standard input, plain, gzipped or zipped."""
+"""Bytes and numbered lines from a file or standard input, plain, gzipped or zipped."""
 
 import codecs
 import contextlib
@@ -9,23 +9,31 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from tf_mtree.errors import InputError
 
 MAX_LINE = 2**26
+PEEK = 4096
 
 PathLike = str | os.PathLike[str]
 Line = tuple[int, str]
 
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+UNDECODED = re.compile("[\udc80-\udcff]")
+CONTROL = re.compile("[\0-\x08\x0e-\x19]")
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError)
 
 
 def display_name(path: PathLike) -> str:
     """How errors name a file."""
     return "<stdin>" if str(path) == "-" else str(path)
+
+
+def suffix_of(name: str) -> str:
+    """A file's ending, such as `.csv`, whether or not it is gzipped."""
+    return Path(name.lower().removesuffix(".gz")).suffix
 
 
 def _unpacked(path: PathLike, stack: contextlib.ExitStack) -> Any:
@@ -48,35 +56,83 @@ def _unpacked(path: PathLike, stack: contextlib.ExitStack) -> Any:
     return stream
 
 
-def read_lines(path: PathLike, encoding: str | None = None) -> Generator[Line, None, None]:
-    """Yields `(number, line)` without line ends. `-` is standard input."""
-    name, number = display_name(path), 0
+def _damaged(error: Exception, place: str) -> InputError:
+    cause = f"the archive is cut off, damaged or locked ({error}). Fetch it again."
+    return InputError(cause, place)
+
+
+@contextlib.contextmanager
+def opened(path: PathLike) -> Iterator[Any]:
+    """The unpacked bytes, as a stream that has `peek`. `-` is standard input."""
+    name = display_name(path)
     try:
         with contextlib.ExitStack() as stack:
-            stream = _unpacked(path, stack)
-            utf16 = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            encoding = encoding or ("utf-16" if utf16 else "utf-8")
-            text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
-            stack.callback(text.detach)
-            while line := text.readline(MAX_LINE + 1):
-                number += 1
-                if len(line) > MAX_LINE:
-                    cause = f"the line has over {MAX_LINE:,} characters, the limit. Split it."
-                    raise InputError(cause, f"{name}:{number}")
-                if ("\0" in line or not line.isascii()) and _NOT_TEXT.search(line):
-                    raise UnicodeError
-                # Files that were joined end to end have a byte order mark in the middle too.
-                yield number, line.removeprefix("\ufeff").removesuffix("\n")
-    except UnicodeError:
-        raise InputError(
-            f"this is not {encoding} text. Save it as UTF-8, or name its encoding with "
-            "--encoding, such as cp1252 or utf-16-le.",
-            f"{name}:{max(number, 1)}",
-        ) from None
-    except LookupError:
-        raise InputError(f"the encoding {encoding!r} is unknown. Try cp1252.", name) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError) as error:
-        cause = f"the archive is cut off, damaged or locked ({error}). Fetch it again."
-        raise InputError(cause, f"{name}:{number + 1}") from None
+            yield _unpacked(path, stack)
+    except _DAMAGE as error:
+        raise _damaged(error, f"{name}:1") from None
     except OSError as error:
         raise InputError(f"{error.strerror or error}. Check the path.", name) from None
+
+
+def text_lines(
+    stream: Any, name: str, encoding: str | None = None, strict: bool = True
+) -> Generator[Line, None, None]:
+    """Yields `(number, line)` without line ends. Unless `strict`, bad bytes become `UNDECODED`."""
+    start, number, line = stream.peek(PEEK)[:PEEK], 0, ""
+    utf16 = start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    encoding = encoding or ("utf-16" if utf16 else "utf-8")
+    try:
+        text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+    except LookupError:
+        raise InputError(f"the encoding {encoding!r} is unknown. Try cp1252.", name) from None
+    try:
+        while line := text.readline(MAX_LINE + 1):
+            number += 1
+            if "\0" in line or (strict and not line.isascii() and UNDECODED.search(line)):
+                raise UnicodeError
+            if len(line) > MAX_LINE:
+                cause = f"the line has over {MAX_LINE:,} characters, the limit. Split it."
+                raise InputError(cause, f"{name}:{number}")
+            # Files that were joined end to end have a byte order mark in the middle too.
+            yield number, line.removeprefix("\ufeff").removesuffix("\n")
+    except UnicodeError:
+        wide = encoding.lower().startswith(("utf-16", "utf-32"))
+        binary = "\0" in line or (not wide and bool(CONTROL.search(start.decode("latin-1"))))
+        raise not_text(encoding, binary, f"{name}:{max(number, 1)}") from None
+    except _DAMAGE as error:
+        raise _damaged(error, f"{name}:{number + 1}") from None
+    finally:
+        if not stream.closed:
+            text.detach()  # Or it would close standard input.
+
+
+def not_text(encoding: str, binary: bool, place: str) -> InputError:
+    """The error for bytes that do not decode."""
+    if binary:
+        return InputError(
+            f"this is not {encoding} text but a binary file, of a kind that cannot be read. Export "
+            "it as text. (UTF-16 without a byte order mark needs --encoding utf-16-le.)",
+            place,
+        )
+    return InputError(
+        f"this is not {encoding} text. Save it as UTF-8, or name its encoding with --encoding, "
+        "such as cp1252.",
+        place,
+    )
+
+
+def read_lines(path: PathLike, encoding: str | None = None) -> Generator[Line, None, None]:
+    """The `text_lines` of a file."""
+    with opened(path) as stream:
+        yield from text_lines(stream, display_name(path), encoding)
+
+
+def whole_text(lines: Iterable[Line], name: str) -> str:
+    """All the lines, for a format that cannot be read a line at a time."""
+    text = io.StringIO()
+    for number, line in lines:
+        if text.tell() + len(line) > MAX_LINE:
+            cause = f"the document has over {MAX_LINE:,} characters, the limit. Split it."
+            raise InputError(cause, f"{name}:{number}")
+        text.write(line + "\n")
+    return text.getvalue()

@@ -1,0 +1,73 @@
+"""`write`: examples as JSON lines."""
+
+import contextlib
+import gzip
+import sys
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tf_mtree.errors import InputError
+from tf_mtree.formats.jsonl import json_line
+from tf_mtree.formats.objects import to_json
+from tf_mtree.formats.parallel import is_parallel
+from tf_mtree.formats.source import MAX_LINE, PathLike, display_name
+from tf_mtree.trees.tree import Example, Pair, Tree, place_of
+
+
+@contextlib.contextmanager
+def _target(path: Path) -> Iterator[Any]:
+    """A file takes its place only once it is whole, so it may be the one that is being read."""
+    if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+        with path.open("wb") as file:
+            yield file
+        return
+    path = path.resolve()
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(partial, "wb") as file:
+            yield file
+        if path.exists():
+            partial.chmod(path.stat().st_mode)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _line(example: Example, position: int) -> bytes:
+    if not isinstance(example, Tree | Pair):
+        cause = f"a {type(example).__name__} cannot be written. Give trees or pairs."
+        raise InputError(cause, f"example {position}")
+    if len(line := json_line(to_json(example))) >= MAX_LINE:
+        cause = f"its line would have over {MAX_LINE:,} characters, the limit. Use `write_records`."
+        raise InputError(cause, place_of(example, position))
+    try:
+        return f"{line}\n".encode()
+    except UnicodeEncodeError:
+        cause = "a string holds half of a character. Mend it."
+        raise InputError(cause, place_of(example, position)) from None
+
+
+def write(examples: Iterable[Example], path: PathLike) -> int:
+    """Writes JSON lines that `read` gives back unchanged, and returns how many.
+
+    Args:
+        examples: Trees or pairs.
+        path: The file, which is gzipped if it ends in `.gz`; or `-` for standard output.
+    """
+    name, count = display_name(path), 0
+    if Path(path).is_dir() or is_parallel(Path(path)):
+        raise InputError("JSON lines cannot be read back from this name. End it in .jsonl.", name)
+    examples = [examples] if isinstance(examples, Tree | Pair) else examples
+    to_stdout = str(path) == "-"
+    try:
+        with (
+            contextlib.nullcontext(sys.stdout.buffer) if to_stdout else _target(Path(path)) as file
+        ):
+            for count, example in enumerate(examples, 1):
+                file.write(_line(example, count - 1))
+    except OSError as error:
+        cause = f"it cannot be written ({error.strerror or error}). Check its folder and the disk."
+        raise InputError(cause, "<stdout>" if to_stdout else name) from None
+    return count
