@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     from tf_mtree.data.pipeline import dataset
     from tf_mtree.data.records import read_records, write_records
     from tf_mtree.formats.amr import from_penman
-    from tf_mtree.formats.parser import Parser, from_stanza
+    from tf_mtree.formats.parser import Parser
     from tf_mtree.formats.reading import loads, read
+    from tf_mtree.formats.stanza_parser import from_stanza
     from tf_mtree.formats.vectors import read_vectors
     from tf_mtree.formats.writing import write
     from tf_mtree.serving.client import Client
@@ -51,7 +52,7 @@ _HOMES = {
     "dataset": "data.pipeline",
     "export": "serving.exporting",
     "from_penman": "formats.amr",
-    "from_stanza": "formats.parser",
+    "from_stanza": "formats.stanza_parser",
     "loads": "formats.reading",
     "read": "formats.reading",
     "read_records": "data.records",

@@ -2,14 +2,16 @@
 
 import json
 import random
+import shutil
 import sys
 
 import pytest
 import tensorflow as tf
 
 import tf_mtree as mt
-from tests.samples import TINY_OPTIONS, read_json
+from tests.samples import TINY, TINY_OPTIONS, read_json
 from tests.stanza_models import TEXTS
+from tf_mtree.training import trials
 
 
 def test_parse_gives_trees_and_remembers_them(stanza_models, tmp_path, mtree, monkeypatch):
@@ -80,3 +82,72 @@ def test_a_missing_extra_names_the_command_that_gets_it(tmp_path, mtree, monkeyp
     (tmp_path / "text").write_text("Dogs bark.\n")
     message = mtree("parse", tmp_path / "text", fails=True)
     assert "text:1: " in message and "pip install '.[parse]'" in message
+
+
+def test_a_word_that_holds_a_space_stays_whole(stanza_models):
+    import stanza
+    from stanza.models.constituency.parse_tree import Tree
+
+    document = stanza.Document([[{"id": 1, "text": "Hà Nội"}, {"id": 2, "text": "đẹp"}]])
+    words = [Tree("Np", [Tree("Hà Nội")]), Tree("A", [Tree("đẹp")])]
+    document.sentences[0].constituency = Tree("ROOT", [Tree("S", words)])
+    (tree,) = mt.from_stanza(document, "constituency")
+    assert (tree.words, tree.tags) == (["Hà Nội", "đẹp"], ("Np", "A", "S", "ROOT"))
+    parser = mt.Parser(model_dir=stanza_models, pretokenized=True)
+    trees = parser.parse(["\xa0the 2\xa01/2\tis good", "the film"])
+    assert [tree.words for tree in trees] == [["the", "2\xa01/2", "is", "good"], ["the", "film"]]
+
+
+@pytest.mark.parametrize("alias", ["english", "English", "eng", "EN", "british"])
+def test_a_language_has_other_names(stanza_models, tmp_path, monkeypatch, alias):
+    folder = shutil.copytree(stanza_models, tmp_path / "models")
+    resources = read_json(folder / "resources.json") | {"british": {"alias": "en"}}
+    (folder / "resources.json").write_text(json.dumps(resources))
+
+    def parse(language):
+        return mt.Parser(language, model_dir=folder, pretokenized=True).parse(TEXTS[:1])
+
+    assert parse(alias) == parse("en")
+    (folder / "en/depparse/tiny.pt").unlink()
+    with pytest.raises(mt.InputError, match=r"stanza.download\('en'"):  # Not the cached parse.
+        parse(alias)
+
+
+def test_constituency_is_for_some_languages_only(stanza_models):
+    with pytest.raises(mt.InputError, match=r"only for da, de, en, .*--structure dependency"):
+        mt.Parser("french", "constituency", stanza_models).parse(["Bonjour"])
+    with pytest.raises(mt.InputError, match=r"stanza.download\('en'"):
+        mt.Parser("english", "constituency", stanza_models, True).parse(["Hello"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["train", "tune"])
+def test_a_sequence_run_that_recorded_stanza_keeps_it(
+    stanza_models, tmp_path, monkeypatch, command
+):
+    monkeypatch.setattr("stanza.resources.common.DEFAULT_MODEL_DIR", str(stanza_models))
+    data, run = tmp_path / "texts.csv", tmp_path / "run"
+    data.write_text("text,label\n" + "".join(f"{text},{text[-1]}\n" for text in TEXTS))
+    options = {"train": data, "cell": "bag-of-words", "pretokenized": True, "epochs": 1, **TINY}
+    if command == "tune":  # The trial runs in this process, which knows the models' folder.
+        options["trials"] = 1
+
+        def run_trial(search, job, settings, parent):
+            folder = trials.trial_folder(search, settings)
+            given = job | {"settings": job["settings"] | settings}
+            dev = mt.train(**given, out=folder, resume=True)["dev"]
+            note = {"trial": folder.name, "settings": settings, "dev": dev}
+            trials.files.write_json(folder.with_suffix(".json"), note)
+            return note
+
+        monkeypatch.setattr(trials, "run_trial", run_trial)
+    getattr(mt, command)("classify", run, parser="stanza", **options)
+    for path in run.rglob("config.json"):
+        config = read_json(path)
+        del config["parser_name"]
+        path.write_text(json.dumps(config))
+    assert next(mt.Run(run).read(data)).tags == ("DET", "NOUN", "AUX", "ADJ")
+    if command == "tune":
+        (run / "config.json").unlink()  # As if the search had been killed.
+    getattr(mt, command)("classify", run, resume=True, **options)
+    assert mt.Run(run).config["parser"] == mt.Parser(pretokenized=True).get_config()

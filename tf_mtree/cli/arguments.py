@@ -46,7 +46,12 @@ def _reading(command: Any, labels: bool = True) -> None:
 
 def _parsing(command: Any) -> None:
     add = command.add_argument_group("parsing raw text").add_argument
-    add("--language", default="en", help="stanza's language code (default: en)")
+    add(
+        "--parser",
+        metavar="P",
+        help="stanza, spacy[:MODEL] or words (default: stanza, or words for a sequence model)",
+    )
+    add("--language", default="en", help="the text's language code (default: en)")
     add("--parser-dir", metavar="DIR", help="a folder of stanza models")
     add("--pretokenized", action="store_true", help="split words at spaces only")
 
@@ -157,7 +162,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     export.add_argument("--force", action="store_true", help="allow other inputs or labels")
 
-    parse = command("parse", "Parse raw sentences into JSON lines, with stanza.")
+    parse = command("parse", "Parse raw sentences into JSON lines, with stanza or spaCy.")
     parse.add_argument("file", metavar="FILE", help="one sentence a line, or a table of them")
     _parsing(parse)
 

@@ -14,6 +14,7 @@ import tf_mtree as mt
 from tf_mtree.cli import report
 from tf_mtree.errors import InputError
 from tf_mtree.formats.jsonl import json_line, to_json
+from tf_mtree.formats.parser import STANZA
 from tf_mtree.formats.source import display_name
 from tf_mtree.tasks.files import Skipper, read_file
 from tf_mtree.tasks.registry import TASKS
@@ -73,9 +74,12 @@ def _print_json(examples: Iterable[Example]) -> None:
         print(json_line(to_json(example)))
 
 
-def parse(language: str, parser_dir: str | None, pretokenized: bool, **reading: Any) -> None:
-    parser = mt.Parser(language, reading["structure"] or "dependency", parser_dir, pretokenized)
-    _print_json(_read(parser=parser, **reading))
+def parse(
+    parser: str | None, language: str, parser_dir: str | None, pretokenized: bool, **reading: Any
+) -> None:
+    structure = reading["structure"] or "dependency"
+    chosen = mt.Parser(language, structure, parser_dir, pretokenized, name=parser or STANZA)
+    _print_json(_read(parser=chosen, **reading))
 
 
 def _binarized(example: Example) -> Example:

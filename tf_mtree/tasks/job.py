@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tf_mtree.formats.parser import Parser
+from tf_mtree.formats.parser import STANZA, WORDS, Parser
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
 GLOVE = "glove"
@@ -41,12 +41,16 @@ class Job:
     parser_dir: str | None = None
     pretokenized: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
+    # The option `parser`. In a run's config that key has the parser's own record.
+    parser_name: str | None = None
 
     @classmethod
     def of(cls, task: str, **options: Any) -> "Job":
         """Takes settings, such as `cell` and `epochs`, among the options."""
         own = {f.name for f in dataclasses.fields(cls)}
         given = {name: value for name, value in options.items() if value is not None}
+        if "parser" in given:
+            given["parser_name"] = given.pop("parser")
         settings = given.pop("settings", {}) | {k: v for k, v in given.items() if k not in own}
         for name in given.keys() & {*_PATHS, "parser_dir"}:
             given[name] = str(given[name])
@@ -74,4 +78,12 @@ class Job:
     def parser(self) -> Parser:
         """The parser for raw sentences."""
         structure = "constituency" if self.structure == "constituency" else "dependency"
-        return Parser(self.language, structure, self.parser_dir, self.pretokenized)
+        reads_no_parse = self.structure == "sequence" and not self.parser_dir
+        name = self.parser_name or (WORDS if reads_no_parse else STANZA)
+        return Parser(self.language, structure, self.parser_dir, self.pretokenized, name=name)
+
+    def remembering(self, recorded: dict[str, Any] | None) -> "Job":
+        """The job with the parser that a run `recorded`, unless it names one itself."""
+        if self.parser_name or not recorded:
+            return self
+        return dataclasses.replace(self, parser_name=recorded.get("name", STANZA))

@@ -21,7 +21,7 @@ def parse_corpus(
     """The tree of each `(text, place)`, by its text. `missing` would have held the parses."""
     places = dict(sentences)
     texts, trees = list(places), {}
-    log.info(f"There is no {missing}, so stanza parses {len(texts):,} sentences.")
+    log.info(f"There is no {missing}, so {len(texts):,} sentences go to {parser.name!r}.")
     hidden = None if log.isEnabledFor(logging.INFO) else True
     for start in tqdm(range(0, len(texts), _CHUNK), "Parsing", leave=False, disable=hidden):
         chunk = texts[start : start + _CHUNK]

@@ -52,7 +52,9 @@ def resolve(job: Job) -> tuple[Job, Settings]:
             raise InputError(f"{cell} reads sequences. Leave --structure out.")
         structure = "sequence"
     _one_of(f"{job.task} structure", structure, task.structures)
-    return dataclasses.replace(job, recipe=recipe, structure=structure), settings
+    job = dataclasses.replace(job, recipe=recipe, structure=structure)
+    job.parser()  # Refuses options that no parser takes, before any data is read.
+    return job, settings
 
 
 def shaped(job: Job, settings: Settings, example: Example, place: str) -> Example:

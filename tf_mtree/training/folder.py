@@ -106,6 +106,12 @@ def _is_search(folder: Path) -> bool:
     return _has_keys(folder / SEARCH / SEARCH_NOTE, "job", "method")
 
 
+def recorded_parser(folder: Path) -> dict[str, Any] | None:
+    """The `parser` in the config of the folder's run, or else of a trial of its search."""
+    run = next(filter(is_run, (folder, *(folder / SEARCH).glob(TRIAL))), None)
+    return read_json(run / CONFIG).get("parser") if run else None
+
+
 def _content(folder: Path) -> list[Path]:
     found = sorted(folder.iterdir()) if folder.is_dir() else []
     return [path for path in found if path.name != _LOCK and not path.name.startswith(_PARTIAL)]

@@ -43,11 +43,12 @@ class Run:
         self.folder = Path(folder)
         self.config = config = files.read_config(self.folder)
         try:
-            self._job = Job(**{f.name: config[f.name] for f in dataclasses.fields(Job)})
+            names = [f.name for f in dataclasses.fields(Job) if f.name != "parser_name"]
+            self._job = Job(**{name: config[name] for name in names}).remembering(config["parser"])
             self._settings = Settings(**config["settings"])
             self._target = Target(**config["target"])
             self._task = TASKS[self._job.task]
-        except (KeyError, TypeError, InputError) as error:
+        except (KeyError, TypeError, AttributeError, InputError) as error:
             cause = f"the config is damaged ({error}). Restore it."
             raise InputError(cause, str(self.folder / files.CONFIG)) from None
         self.labels = self._target.labels

@@ -42,6 +42,7 @@ def train(
     """
     job, settings = resolve(Job.of(task, **options))
     folder = Path(out or Path("runs") / task)
+    job = job.remembering(files.recorded_parser(folder) if resume else None)
     strategy, writes = None, True
     if distribute:
         from tf_mtree.training.distributed import is_chief, make_strategy
@@ -66,7 +67,7 @@ def train(
         "settings": dataclasses.asdict(settings),
         "target": dataclasses.asdict(data.target),
         "layout": dataclasses.asdict(data.sources.layout),
-        "parser": job.parser().get_config() if corpus.parsed else None,
+        "parser": job.parser().get_config() if corpus.parsed or job.parser_name else None,
         "data_sha256": data.fingerprint(),
     }
     with files.claimed(folder, resume, overwrite) if writes else contextlib.nullcontext():

@@ -59,6 +59,7 @@ def tune(
     if "-" in (job.train, job.dev, job.test):
         raise InputError("every trial reads the data anew. Give files, not standard input.")
     folder = Path(out or Path("runs") / task)
+    job = job.remembering(files.recorded_parser(folder) if resume else None)
     search, objective = folder / files.SEARCH, TASKS[task].objective
     is_worker = "KERASTUNER_ORACLE_IP" in os.environ and "chief" not in os.environ.get(
         "KERASTUNER_TUNER_ID", ""
@@ -72,7 +73,9 @@ def tune(
 
     from tf_mtree.training.prepared import Prepared
 
-    note = {"format_version": files.FORMAT_VERSION, "job": job.to_json(), "method": method}
+    # Another parser shows in the data, and the same one may be named or only remembered.
+    asked = {name: value for name, value in job.to_json().items() if name != "parser_name"}
+    note = {"format_version": files.FORMAT_VERSION, "job": asked, "method": method}
     note["data_sha256"] = Prepared(job, base, corpus).fingerprint()
     with files.claimed(folder, resume, overwrite):
         if (search / files.SEARCH_NOTE).exists():

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -181,18 +181,6 @@ def from_spacy(document: Any, *, label: Label | None = None, id: Id = None) -> T
     return _dependencies(rows, label=label, id=id)
 
 
-def _nltk_node(node: Any) -> _Described:
-    def word(leaf: Any, tag: str) -> _Described:
-        text = "" if tag == "-NONE-" else str(leaf).replace("-LRB-", "(").replace("-RRB-", ")")
-        return (text, tag), ()
-
-    if not hasattr(node, "label"):  # A chunker's leaves are each a word and its tag.
-        return word(node[0], str(node[1])) if isinstance(node, tuple) else word(node, "")
-    if len(node) == 1 and not isinstance(node[0], list | tuple):
-        return word(node[0], str(node.label()))
-    return ("", str(node.label())), _numbered(node)
-
-
 def _words_first(flat: Flat) -> Flat:
     """The words, then the phrases that have any, each after its children."""
     children, pending, backwards = ordered_children(flat.parents), [0], []
@@ -211,17 +199,25 @@ def _words_first(flat: Flat) -> Flat:
     return renumbered(flat, list(kept))
 
 
-def from_nltk(tree: Any, *, label: Label | None = None, id: Id = None) -> Tree:
-    """Converts an `nltk.Tree` or `DependencyGraph`, as `read` does brackets or CoNLL-U."""
-    require(tree, "from_nltk", "an nltk Tree or DependencyGraph")
-    if hasattr(tree, "nodes"):
-        words = [node for address, node in sorted(tree.nodes.items()) if address and node["word"]]
-        index = {word["address"]: position for position, word in enumerate(words)}
-        rows = [(w["word"], index.get(w["head"], -1), w["rel"], w["ctag"] or "") for w in words]
-        return _dependencies(rows, label=label, id=id)
-    if tree.label() == "" and len(tree) == 1 and isinstance(tree[0], list):
-        tree = tree[0]
-    flat = _words_first(flatten(tree, _nltk_node, _container_identity))
+def phrase_tree(
+    root: Any,
+    parts: Callable[[Any], tuple[str, str | list[Any]]],
+    label: Label | None = None,
+    id: Id = None,
+) -> Tree:
+    """A constituency tree, as `read` gives its brackets.
+
+    `parts` gives a node's name, and its word or its children.
+    """
+
+    def describe(node: Any) -> _Described:
+        name, below = parts(node)
+        if not isinstance(below, str):
+            return ("", name), _numbered(below)
+        word = below.replace("-LRB-", "(").replace("-RRB-", ")")
+        return ("" if name == "-NONE-" else word, name), ()
+
+    flat = _words_first(flatten(root, describe, _container_identity))
     numbers = [int(name) if _INTEGER.fullmatch(name) else None for _, name in flat.nodes]
     nodes = [
         (token, name if number is None else "")
@@ -234,6 +230,26 @@ def from_nltk(tree: Any, *, label: Label | None = None, id: Id = None) -> Tree:
         label=numbers[-1] if label is None else label,
         id=id,
     )
+
+
+def _nltk_parts(node: Any) -> tuple[str, str | list[Any]]:
+    if not hasattr(node, "label"):  # A chunker's leaves are each a word and its tag.
+        return (str(node[1]), str(node[0])) if isinstance(node, tuple) else ("", str(node))
+    is_word = len(node) == 1 and not isinstance(node[0], list | tuple)
+    return str(node.label()), str(node[0]) if is_word else node
+
+
+def from_nltk(tree: Any, *, label: Label | None = None, id: Id = None) -> Tree:
+    """Converts an `nltk.Tree` or `DependencyGraph`, as `read` does brackets or CoNLL-U."""
+    require(tree, "from_nltk", "an nltk Tree or DependencyGraph")
+    if hasattr(tree, "nodes"):
+        words = [node for address, node in sorted(tree.nodes.items()) if address and node["word"]]
+        index = {word["address"]: position for position, word in enumerate(words)}
+        rows = [(w["word"], index.get(w["head"], -1), w["rel"], w["ctag"] or "") for w in words]
+        return _dependencies(rows, label=label, id=id)
+    if tree.label() == "" and len(tree) == 1 and isinstance(tree[0], list):
+        tree = tree[0]
+    return phrase_tree(tree, _nltk_parts, label, id)
 
 
 def _attribute(records: list[Mapping[str, Any]], argument: str, given: str | None) -> str | None:
