@@ -120,6 +120,7 @@ def test_tree_sitter_keeps_all_of_the_source():
         "(S (NP (DT The) (NN dog)) (VP (VBZ barks)))",
         "( (S (NP (-NONE- *)) (VP (VB Go) (-LRB- -LRB-) (ADVP (RB on)))) )",
         "(3 (2 It) (4 (0 works) (2 .)))",
+        "(1.5 (+1 good) (-0.5 enough))",
         "(NN dog)",
     ],
 )

@@ -18,7 +18,7 @@ Id = str | int | None
 # A node's token and tag, and its branches.
 _Described = tuple[tuple[str, str], Iterable[Branch]]
 
-_INTEGER = re.compile(r"-?\d{1,15}", re.ASCII)
+_NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d+)?", re.ASCII)
 
 
 def _tree(flat: Flat, **details: Any) -> Tree:
@@ -218,7 +218,8 @@ def phrase_tree(
         return ("" if name == "-NONE-" else word, name), ()
 
     flat = _words_first(flatten(root, describe, _container_identity))
-    numbers = [int(name) if _INTEGER.fullmatch(name) else None for _, name in flat.nodes]
+    matches = (_NUMBER.fullmatch(name) for _, name in flat.nodes)
+    numbers = [match and (float if match[1] else int)(match[0]) for match in matches]
     nodes = [
         (token, name if number is None else "")
         for (token, name), number in zip(flat.nodes, numbers, strict=True)
