@@ -1,0 +1,12 @@
+import tarfile
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def samples(tmp_path, monkeypatch):
+    """Works in a fresh copy of what the first release stored, whose paths are all relative."""
+    with tarfile.open(Path(__file__).with_name("samples.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
