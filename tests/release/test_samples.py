@@ -137,7 +137,8 @@ def test_a_users_own_model_predicts_exports_and_trains_on():
     model, test = keras.saving.load_model("own.keras"), list(mt.read("data/classes.test"))
     assert_holds(model.predict(mt.dataset(test), verbose=0), EXPECTED["own"]["saved"])
     version = mt.export(model, "new", labels=CLASSES)
-    response = tf.saved_model.load(version).examples(tf.constant(mt.Client(version).examples(test)))
+    loaded = tf.saved_model.load(version)
+    response = loaded.examples(tf.constant(mt.Client(version).examples(test)))
     assert_holds(response["probabilities"].numpy(), EXPECTED["own"]["saved"])
     train = mt.dataset(mt.read("data/classes.train"), CLASSES, batch_size=8)
     model.fit(train, verbose=0, shuffle=False)
@@ -147,6 +148,9 @@ def test_a_users_own_model_predicts_exports_and_trains_on():
 @pytest.mark.parametrize("name", ["features", "pairs", "tagged"])
 def test_records_read_back(name):
     examples = list(mt.read(f"data/{name}.test"))
+    if name == "pairs":  # Records keep a pair's label and id, and not those of its trees.
+        bare = {"label": None, "id": None}
+        examples = [p.replace(a=p.a.replace(**bare), b=p.b.replace(**bare)) for p in examples]
     assert list(mt.Run("runs/quick").read(f"records/{name}")) == examples
     (found,) = mt.read_records(f"records/{name}", CLASSES, padded=True)
     (wanted,) = mt.dataset(examples, CLASSES, padded=True)
