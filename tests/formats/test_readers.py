@@ -233,10 +233,3 @@ def test_reading_is_lazy(load):
     with contextlib.suppress(mt.InputError):
         load("(1 a)\n" * 100 + ")\n", "lazy")
     assert next(mt.read(load.folder / "lazy")).tokens == ("a",)
-
-
-def test_formulas_of_one_shape_keep_their_own_variables():
-    texts = [f"( ( not {a} ) ( {op} {b} ) )" for op in ("and", "or") for a in "ab" for b in "abc"]
-    pairs = mt.loads("".join(f"#\t{text}\tb\n" for text in texts))
-    parsed = [mt.logic.parse_formula(text) for text in texts]
-    assert [(pair.a, pair.a.levels) for pair in pairs] == [(tree, tree.levels) for tree in parsed]

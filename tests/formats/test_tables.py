@@ -105,6 +105,7 @@ def test_an_unquoted_tsv_file_may_have_quotation_marks():
 def test_spellings_of_a_whole_number_are_one_class():
     spellings = [1, 1.0, "1", "1.0", "1.00", "+1"]
     assert set(map(label_key, spellings)) == {"1"}
+    assert label_key("e\u0301") == label_key("\xe9")
     assert len(set(map(label_key, [1, -1, "01", "1.1", "1.10", "10"]))) == 6
 
     def indices(classes):

@@ -1,6 +1,7 @@
 """Turns examples' labels into the numbers that a loss takes."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ def label_key(label: Label) -> str:
 
     Codes stay apart: `"03"` is not 3, and `"3.10"` is not `"3.1"`.
     """
-    name = label_name(label)
+    name = unicodedata.normalize("NFC", label_name(label))  # macOS splits accents off.
     return (whole[1] or whole[2]) if (whole := _WHOLE.fullmatch(name)) else name
 
 
@@ -34,7 +35,9 @@ def score_of(label: Label, place: str) -> float:
         cause = f"the comma in the label {label!r} may mark decimals or thousands."
         raise InputError(f"{cause} Write a decimal point, or no comma.", place)
     try:
-        score = float(label.replace(",", ".") if isinstance(label, str) else label)
+        score = float(
+            label.replace(",", ".").replace("−", "-") if isinstance(label, str) else label
+        )
     except (ValueError, OverflowError):
         score = float("nan")
     if not abs(score) < 1e38:

@@ -8,8 +8,8 @@ from tf_mtree.formats.amr import LOOKS_LIKE_AMR
 from tf_mtree.formats.cleaning import MARKUP, is_comment
 from tf_mtree.formats.dialects import best_dialect, columns_of
 from tf_mtree.formats.entries import Options
-from tf_mtree.formats.formulas import LOOKS_LIKE_LOGIC
 from tf_mtree.formats.header import find_header
+from tf_mtree.formats.logic import LOOKS_LIKE_LOGIC
 from tf_mtree.formats.lookalikes import refuse_commas
 from tf_mtree.formats.source import Line, suffix_of
 
@@ -36,8 +36,8 @@ def document_format(name: str, start: bytes) -> str | None:
 
 def is_content(line: str) -> bool:
     """Whether a line is neither blank nor a comment."""
-    if line.startswith("#\t") and LOOKS_LIKE_LOGIC.match(line):
-        return True
+    if line.startswith("#"):
+        return bool(LOOKS_LIKE_LOGIC.match(line))
     return line.lstrip()[:1] not in ("", "#") and not is_comment(line)
 
 
@@ -128,7 +128,7 @@ def detect_format(head: Sequence[Line], options: Options) -> str:
         above_trees = "".join(lines[header.start : header.start + 1]).startswith(("(", '"('))
         if len(header.names) > 1 or named_table or above_trees or lines[header.start - 1] == first:
             return "table"
-    if options.variables is not None or LOOKS_LIKE_LOGIC.match(first):
+    if options.variables is not None or (LOOKS_LIKE_LOGIC.match(first) and "\t" in first):
         return "logic"
     # The first line may be a lone word, a title or markup, or may itself be what is broken.
     for name, test in (
@@ -140,6 +140,10 @@ def detect_format(head: Sequence[Line], options: Options) -> str:
     ):
         if any(test(line) for line in content):
             return name
+    if suffix_of(options.name) in (".json", ".jsonl"):
+        return "jsonl"
+    if best_dialect(lines)[1] > 0.5 and "\t" in first:
+        return "conllu"
     if _is_xml(content):
         return "xml"
     return "table" if named_table or options.columns or "\t" in first.strip() else "text"

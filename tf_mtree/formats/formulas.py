@@ -1,25 +1,16 @@
 """Formulas of propositional logic, typed or in the binary bracketing of the logic corpus."""
 
-import functools
-import operator
 import re
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Entry, Options, attempt
-from tf_mtree.formats.source import Line
-from tf_mtree.trees.tree import MAX_NODES, Pair, Tree
+from tf_mtree.trees.tree import MAX_NODES, Tree
 
 RELATIONS = ("=", "<", ">", "^", "|", "v", "#")
 CONNECTIVES = ("and", "or", "not")
 
-LOOKS_LIKE_LOGIC = re.compile(r"[=<>^|v#]\t[\w() ]+\t[\w() ]+\s*$")
 _TOKENS = re.compile(r"\w+|\S")
-_MOST_WORDS, _MOST_SHAPES = 500, 2**16
-_FIELDS = operator.attrgetter(*Tree.__slots__)
-_SETTERS = [getattr(Tree, name).__set__ for name in Tree.__slots__]
 
 
 @dataclass
@@ -119,63 +110,3 @@ def parse_formula(text: str, variables: Iterable[str] | None = None) -> Tree:
     if len(groups) > 1:
         raise _marked(text, groups[-1].column, "this `(` is never closed. Add a `)`.")
     return Tree(tokens, parents)
-
-
-class _Shapes:
-    """Parses a corpus, whose formulas differ mostly in their variables, one shape at a time."""
-
-    def __init__(self, variables: Iterable[str] | None) -> None:
-        self._variables = variables
-        # What stands for each word in a shape. Only variables that have parsed are in here.
-        self._marks = {word: word for word in (*CONNECTIVES, "(", ")")}
-        self._known: dict[str, tuple[Tree, Callable[[list[str]], tuple[str, ...]]]] = {}
-
-    def parse(self, text: str) -> Tree:
-        words = text.split(maxsplit=_MOST_WORDS)
-        try:
-            shape = " ".join(map(self._marks.__getitem__, words))
-        except KeyError:
-            shape = ""
-        if known := self._known.get(shape):
-            return _with_tokens(known[0], known[1](words))
-        tree = parse_formula(text, self._variables)
-        if len(self._marks) + len(self._known) < _MOST_SHAPES:
-            if not shape:
-                self._marks = dict.fromkeys(tree.tokens, "x") | self._marks
-            elif len(tree) > 1:
-                # The tree has the variables in the order of the text.
-                places = (at for at, word in enumerate(words) if self._marks[word] == "x")
-                order = [words.index(t) if t in CONNECTIVES else next(places) for t in tree.tokens]
-                self._known[shape] = tree, operator.itemgetter(*order)
-        return tree
-
-
-def _with_tokens(model: Tree, tokens: Iterable[str]) -> Tree:
-    """`replace`, without checking again a structure that is known to be right."""
-    tree = object.__new__(Tree)
-    for put, value in zip(_SETTERS, _FIELDS(model), strict=True):
-        put(tree, value)
-    object.__setattr__(tree, "tokens", tuple(map(sys.intern, tokens)))
-    return tree
-
-
-def formula_pair(line: str, place: str, parse: Callable[[str], Tree] = parse_formula) -> Pair:
-    """Two formulas, after an optional relation, separated by a tab, `,` or `;`."""
-    cells = [cell.strip(' "') for cell in re.split("[\t,;]", line.strip().rstrip(",;"))]
-    if len(cells) != 2 and not (len(cells) == 3 and cells[0] in RELATIONS):
-        raise InputError(
-            "expected two formulas with a tab or a comma between them, and before them at most "
-            f"a relation, one of {' '.join(RELATIONS)}."
-        )
-    a, b = map(parse, cells[-2:])
-    return Pair(a, b, cells[0] if len(cells) == 3 else None, source=place)
-
-
-def read_logic(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
-    """Yields a pair of operator trees per line."""
-    # Small formulas recur all through a corpus.
-    parse = functools.lru_cache(2**15)(_Shapes(options.variables).parse)
-    for number, line in lines:
-        if line.strip():
-            place = f"{options.name}:{number}"
-            yield attempt(place, formula_pair, line, place, parse)

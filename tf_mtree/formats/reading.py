@@ -24,8 +24,8 @@ from tf_mtree.formats.entries import (
     label_from_text,
 )
 from tf_mtree.formats.folders import read_folder
-from tf_mtree.formats.formulas import read_logic
 from tf_mtree.formats.jsonl import read_json
+from tf_mtree.formats.logic import read_logic
 from tf_mtree.formats.lookalikes import warn_of_lost_words
 from tf_mtree.formats.parallel import is_parallel, read_parallel
 from tf_mtree.formats.parquet import read_parquet

@@ -110,7 +110,7 @@ def not_text(encoding: str, binary: bool, place: str) -> InputError:
     """The error for bytes that do not decode."""
     if binary:
         return InputError(
-            f"this is not {encoding} text but a binary file, of a kind that cannot be read. Export "
+            f"this is not {encoding} text but a binary file, with control bytes in it. Export "
             "it as text. (UTF-16 without a byte order mark needs --encoding utf-16-le.)",
             place,
         )
