@@ -88,9 +88,12 @@ def test_newick_in_a_cell_is_named():
         mt.loads("tree\tlabel\n((A,B),C);\tx\n")
 
 
-def test_a_sentence_in_brackets_is_text():
+@pytest.mark.parametrize(
+    "text", ["(See the next page)\nDogs bark.\nSo do I.", "Hi.\nYes, (really)"]
+)
+def test_words_in_brackets_among_sentences_are_text(text):
     with pytest.raises(mt.InputError, match=":1: this is raw text"):
-        mt.loads("(See the next page)\nDogs bark.\nCats sleep.\n")
+        mt.loads(text)
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,7 @@ def test_a_row_is_no_header():
 )
 def test_columns_of_trees_need_no_header(row, example, delimiter):
     assert mt.loads(table(row, row, delimiter=delimiter)) == [example] * 2
+    assert mt.loads("Tree,\n\n" + table(row, delimiter=delimiter)) == [example]
 
 
 @pytest.mark.parametrize("rows", [[["7", "x", A]], [["y", "x"], ["1", A]], [["a b c", A]]])
@@ -100,6 +101,11 @@ def test_a_quoted_cell_of_a_tsv_file_spans_lines(cell, order):
 def test_an_unquoted_tsv_file_may_have_quotation_marks():
     trees = mt.loads(f'tree\tlabel\n{A}\t"x\n{B}\ty"\n{A}\t"\n')
     assert [tree.label for tree in trees] == ['"x', 'y"', '"']
+
+
+def test_quotation_marks_join_no_rows_with_extra_annotators():
+    text = f'tree\tnote\tlabel1\tgold_label\n{A}\t"a\tx\tx\tx\n{B}\tb"\ty\ty\n'
+    assert [tree.label for tree in mt.loads(text)] == ["x", "y"]
 
 
 def test_spellings_of_a_whole_number_are_one_class():

@@ -93,8 +93,10 @@ def test_a_nested_tree_s_label_is_no_input():
     assert mt.loads(json.dumps(named)) == [mt.from_json(named)]
 
 
-def test_misspelt_keys_are_no_nested_tree():
-    text = '{"words": ["a"], "heads": [0]}'
+@pytest.mark.parametrize(
+    "text", ['{"words": ["a"], "heads": [0]}', '{"review": "It was very good", "by": {"age": 9}}']
+)
+def test_a_row_with_unknown_keys_is_no_nested_tree(text):
     with pytest.raises(mt.InputError, match="hold no tree"):
         mt.loads(text)
     assert mt.loads(text, "nested") == [mt.from_json(json.loads(text))]

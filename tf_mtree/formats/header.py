@@ -14,6 +14,7 @@ from tf_mtree.formats.source import Line
 
 HEADER_LINES = 30
 
+_TITLE_LINES = 3
 _DELIMITERS = "\t,;|"
 _LONGEST_HEADER = 1_000_000
 _DATE_OR_NUMBER = re.compile(r"\s*\d[\d./ -]*")
@@ -79,47 +80,45 @@ def _is_tree(cell: str) -> bool:
     return is_bracketed(cell) and (text := unescaped(cell)).count("(") == text.count(")")
 
 
+def _first_rows(head: Sequence[Line], delimiter: str, options: Options) -> dict[int, list[str]]:
+    """The cells of each line, by its place, from the first that is no title or comment."""
+    rows: dict[int, list[str]] = {}
+    for at, (_, line) in enumerate(head):
+        cells = cells_of(line, delimiter) if 0 < line.count(delimiter) < _LONGEST_HEADER else [line]
+        if not (filled := _filled(cells)) and "(" not in line:
+            continue
+        if not rows:
+            # With tabs, a label beside an empty cell is a faulty row.
+            padded = delimiter != "\t" or len(cells) == 1 or _names_an_input(cells, options)
+            is_title = at < _TITLE_LINES and len(filled) == 1 and padded and "(" not in line
+            if is_title or line.startswith("# "):
+                continue
+            if len(filled) < 2:
+                break
+        rows[at] = [cell.strip() for cell in cells]
+    return rows
+
+
 def _made_up(head: Sequence[Line], delimiter: str, options: Options) -> Header | None:
     """Names for one or two columns of trees, and at most one other, which holds the labels."""
-    rows: list[list[str]] = []
-    start = 0
-    for at, (_, line) in enumerate(head):
-        if rows and not line.strip():
-            continue
-        cells = cells_of(line, delimiter) if line.count(delimiter) < _LONGEST_HEADER else []
-        is_title = len(_filled(cells)) <= 1 and (
-            len(cells) <= 1 or delimiter != "\t" or _names_an_input(cells, options)
-        )
-        if not rows and (line.startswith("# ") or (is_title and "(" not in line)):
-            start = at + 1
-            continue
-        cells = [cell.strip() for cell in cells]
-        if not rows and not any(map(_is_tree, cells)):
-            return None
-        rows.append(cells)
-    if not rows:
+    rows = _first_rows(head, delimiter, options)
+    first = next(iter(rows.values()), [])
+    # A line of brackets may have a tab or a comma inside a tree.
+    if not any(map(_is_tree, first)) or any("(" in c and not _is_tree(c) for c in first):
         return None
-    width = max(place for place, cell in enumerate(rows[0]) if cell) + 1
-    full = [cells[:width] for cells in rows if len(cells) >= width]
+    width = max(place for place, cell in enumerate(first) if cell) + 1
+    full = [cells[:width] for cells in rows.values() if len(cells) >= width]
     columns = list(zip(*full, strict=True))
-    trees = [any(map(_is_tree, column)) for column in columns]
-    labels = [
-        cell
-        for column, is_tree in zip(columns, trees, strict=True)
-        if not is_tree
-        for cell in column
+    trees = [
+        any(_is_tree(cell) and not cell[1:-1].isalpha() for cell in cells) for cells in columns
     ]
-    if width < 2 or 2 * len(full) < len(rows) or sum(trees) > 2 or width - sum(trees) > 1:
+    labels = [cells for cells, is_tree in zip(columns, trees, strict=True) if not is_tree]
+    if 2 * len(full) < len(rows) or sum(trees) not in (1, 2) or len(labels) > 1:
         return None
-    # A line of brackets may be indented with tabs, or have a tab or a comma inside a tree.
-    if any(cell.count("(") != cell.count(")") and not _is_tree(cell) for cell in rows[0]):
-        return None
-    if not rows[0][0] and not any(cells[0] for cells in full):
-        return None
-    if 2 * sum(len(cell.split()) > 2 or "(" in cell for cell in labels) > len(labels):
+    if labels and 2 * sum(len(cell.split()) > 2 for cell in labels[0]) > len(full):
         return None  # Sentences are no labels.
     inputs = iter(["tree"] if sum(trees) == 1 else ["tree_a", "tree_b"])
-    return Header(None, start, delimiter, [next(inputs) if tree else "label" for tree in trees])
+    return Header(None, min(rows), delimiter, [next(inputs) if tree else "label" for tree in trees])
 
 
 def find_header(head: Sequence[Line], options: Options) -> Header | None:

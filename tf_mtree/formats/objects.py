@@ -61,13 +61,18 @@ def is_nested(value: Any, options: Options) -> bool:
         key = list(value)[columns.inputs[0]]
         is_word = not isinstance(value[key], dict | list) and not holds_trees(key, [value[key]])
         return is_word and isinstance(value.get("children"), list)
-    if any("parents" in item and "tokens" in item for item in inner):
-        return False  # A tree under a key that --column has to name.
-    if "children" in value or options.any_json or inner:
+    if "children" in value:
         return True
-    return any(
-        isinstance(item, list) for items in values if isinstance(items, list) for item in items
-    )
+    # A tree or a sentence under a key that --column has to name.
+    if any("parents" in item and "tokens" in item for item in inner):
+        return False
+    if options.any_json:
+        return True
+    near = [*values, *(item.get(key) for item in inner for key in ("tree", "text", "sentence"))]
+    if any(isinstance(item, str) and item.count(" ") > 2 for item in near):
+        return False
+    listed = (item for items in values if isinstance(items, list) for item in items)
+    return bool(inner) or any(isinstance(item, list) for item in listed)
 
 
 def _side(key: str, value: Any) -> str | Tree:

@@ -58,7 +58,8 @@ def _tab_rows(lines: Iterator[Line], width: int, is_csv: bool) -> Iterator[Row]:
                 joined = next(_reader(onward(text, taken), "\t"))
             except csv.Error:
                 joined = []
-            all_rows = all(t.count("\t") == width - 1 for _, t in (line, *taken) if t)
+            tabs = [t.count("\t") for _, t in (line, *taken) if t]
+            all_rows = min(tabs) >= width - 1 and bool(taken)
             open_tree = cut.startswith('"(') and cut.count("(") > cut.count(")")
             whole = len(joined) >= width and not any(joined[width:])
             if whole and (is_csv or open_tree or not all_rows):
