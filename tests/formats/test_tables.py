@@ -30,7 +30,7 @@ def test_a_title_is_no_header(title, delimiter):
 
 
 def test_a_row_is_no_header():
-    assert mt.loads(table(["tree", "x", "y"], [A, "A", "B"], [B, "A", "B"])) == [TREE_A, TREE_B]
+    assert mt.loads(table(["tree", "x", "(y)"], [A, "A", "B"], [B, "A", "B"])) == [TREE_A, TREE_B]
 
 
 @pytest.mark.parametrize("delimiter", "\t,;")

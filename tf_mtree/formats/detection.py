@@ -110,8 +110,9 @@ def detect_format(head: Sequence[Line], options: Options) -> str:
     if _most([LOOKS_LIKE_LOGIC.match(line) for line in content]):
         return "logic"  # Before tables, since its variables `a` and `b` look like a header.
     header = find_header(head, options)
+    is_logic = options.variables is not None or (LOOKS_LIKE_LOGIC.match(first) and "\t" in first)
     if header and header.at is None:
-        return "table" if options.variables is None else "logic"
+        return "logic" if is_logic else "table"
     if LOOKS_LIKE_AMR.match(" ".join(content[:2])):
         return "amr"
     if first.lstrip("[ ").startswith("("):
@@ -128,7 +129,7 @@ def detect_format(head: Sequence[Line], options: Options) -> str:
         above_trees = "".join(lines[header.start : header.start + 1]).startswith(("(", '"('))
         if len(header.names) > 1 or named_table or above_trees or lines[header.start - 1] == first:
             return "table"
-    if options.variables is not None or (LOOKS_LIKE_LOGIC.match(first) and "\t" in first):
+    if is_logic:
         return "logic"
     # The first line may be a lone word, a title or markup, or may itself be what is broken.
     for name, test in (

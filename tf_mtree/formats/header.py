@@ -34,7 +34,7 @@ def _filled(cells: Sequence[str]) -> list[str]:
 
 
 def _names_an_input(cells: list[str], options: Options) -> bool:
-    if any(is_bracketed(cell) for cell in _filled(cells)):
+    if any(is_bracketed(cell) and " " in cell for cell in _filled(cells)):
         return False
     try:
         return Columns.find(cells, Options("", options.columns)) is not None
