@@ -138,6 +138,14 @@ class Cell(keras.layers.Layer):
         return {**super().get_config(), **config}
 
 
+OPTIONS = tuple(Cell.__init__.__kwdefaults__ or ())
+
+
+def cell_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a constructor's `locals()` that it passes on to `Cell`."""
+    return {name: arguments[name] for name in OPTIONS}
+
+
 def positive(name: str, value: Any) -> int:
     """Returns `value` if it is a size, and refuses it otherwise."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:

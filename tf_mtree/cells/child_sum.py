@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_mtree.cells.base import Cell
+from tf_mtree.cells.base import Cell, cell_options
 from tf_mtree.engine.sweep import dot
 
 
@@ -27,8 +27,22 @@ class ChildSumCell(Cell):
     arguments are those of `Cell`.
     """
 
-    def __init__(self, units: int, **kwargs: Any) -> None:
-        super().__init__(units, **kwargs)
+    def __init__(
+        self,
+        units: int,
+        *,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        kernel_initializer: Any = None,
+        recurrent_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        unit_forget_bias: bool = False,
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(units, **cell_options(locals()), **kwargs)
         self.state_size = (units, units)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:

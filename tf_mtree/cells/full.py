@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_mtree.cells.base import positive
+from tf_mtree.cells.base import cell_options, positive
 from tf_mtree.cells.child_sum import ChildSumCell
 
 
@@ -16,13 +16,29 @@ class FullCell(ChildSumCell):
     Args:
         units: The size of h and c.
         num_relations: How many relation ids there are.
-        **kwargs: The arguments of `Cell`.
+
+    The other arguments are those of `Cell`.
     """
 
     edge_input = "relation"
 
-    def __init__(self, units: int, num_relations: int, **kwargs: Any) -> None:
-        super().__init__(units, **kwargs)
+    def __init__(
+        self,
+        units: int,
+        num_relations: int,
+        *,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        kernel_initializer: Any = None,
+        recurrent_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        unit_forget_bias: bool = False,
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(units, **cell_options(locals()), **kwargs)
         self.num_relations = positive("num_relations", num_relations)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:

@@ -22,7 +22,8 @@ class MultiplicativeCell(RelationalCell):
         num_relations: How many relation ids there are. `None` reads the trees'
             `edge_features` in place of embeddings.
         relation_size: The size of e: of the embeddings, or of the edge features.
-        **kwargs: The arguments of `Cell`.
+
+    The other arguments are those of `Cell`.
     """
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_mtree.cells.base import cell_options
 from tf_mtree.cells.ordered import OrderedCell
 
 
@@ -25,11 +26,27 @@ class NaryLSTMCell(OrderedCell):
     Args:
         units: The size of h and c.
         arity: The most children that a node may have.
-        **kwargs: The arguments of `Cell`.
+
+    The other arguments are those of `Cell`.
     """
 
-    def __init__(self, units: int, arity: int = 2, **kwargs: Any) -> None:
-        super().__init__(units, arity, **kwargs)
+    def __init__(
+        self,
+        units: int,
+        arity: int = 2,
+        *,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        kernel_initializer: Any = None,
+        recurrent_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        unit_forget_bias: bool = False,
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(units, arity, **cell_options(locals()), **kwargs)
         self.state_size = (units, units)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_mtree.cells.base import Cell, positive
+from tf_mtree.cells.base import Cell, cell_options, positive
 from tf_mtree.engine.sweep import dot
 
 
@@ -16,13 +16,29 @@ class OrderedCell(Cell):
     Args:
         units: The size of the state.
         arity: The most children that a node may have.
-        **kwargs: The arguments of `Cell`.
+
+    The other arguments are those of `Cell`.
     """
 
     edge_input = "position"
 
-    def __init__(self, units: int, arity: int = 2, **kwargs: Any) -> None:
-        super().__init__(units, **kwargs)
+    def __init__(
+        self,
+        units: int,
+        arity: int = 2,
+        *,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        kernel_initializer: Any = None,
+        recurrent_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        unit_forget_bias: bool = False,
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(units, **cell_options(locals()), **kwargs)
         self.arity = positive("arity", arity)
 
     def _build_gates(

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_mtree.cells.base import positive
+from tf_mtree.cells.base import cell_options, positive
 from tf_mtree.cells.child_sum import ChildSumCell
 
 
@@ -16,15 +16,30 @@ class RelationalCell(ChildSumCell):
         num_relations: How many relation ids there are. `None` reads the trees'
             `edge_features` in place of embeddings.
         relation_size: The size of e: of the embeddings, or of the edge features.
-        **kwargs: The arguments of `Cell`.
+
+    The other arguments are those of `Cell`.
     """
 
     edge_input = "relation"
 
     def __init__(
-        self, units: int, num_relations: int | None = None, relation_size: int = 100, **kwargs: Any
+        self,
+        units: int,
+        num_relations: int | None = None,
+        relation_size: int = 100,
+        *,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        kernel_initializer: Any = None,
+        recurrent_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        unit_forget_bias: bool = False,
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(units, **kwargs)
+        super().__init__(units, **cell_options(locals()), **kwargs)
         if num_relations is None:
             self.edge_input = "features"
         else:

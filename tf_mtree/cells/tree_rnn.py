@@ -17,7 +17,8 @@ class TreeRNNCell(OrderedCell):
     Args:
         units: The size of h.
         arity: The most children that a node may have.
-        **kwargs: The arguments of `Cell`.
+
+    The other arguments are those of `Cell`.
     """
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:

@@ -63,6 +63,7 @@ def batches(
     # There is nothing to tune here. `dataset` leaves it on for the stages that users add.
     options = tf.data.Options()
     options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
     return _batches(packed, batch_size, max_nodes, shuffle, seed, True).with_options(options)
 
 

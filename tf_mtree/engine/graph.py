@@ -1,6 +1,6 @@
 """A whole batch of trees or DAGs as one flat graph."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -18,6 +18,11 @@ class Graph(NamedTuple):
         """Turns every edge round, for a top-down pass."""
         levels = tf.reduce_max(self.levels) - self.levels
         return self._replace(levels=levels, child=self.parent, parent=self.child)
+
+
+def on_host() -> Any:
+    """A scope for small integer ops, each of which would cost a GPU a launch and two copies."""
+    return tf.device("/device:CPU:0")
 
 
 def take(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:

@@ -1,27 +1,14 @@
 """Compiles the two sweeps and joins them into one differentiable function."""
 
-import contextlib
-import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from tf_mtree.engine.backward import Gradients, backward
 from tf_mtree.engine.buffers import CompiledBuffers, PlainBuffers
-from tf_mtree.engine.schedule import Plan
-from tf_mtree.engine.sweep import Equations, Gradients, Operands, Sweep, Tensors, Trace
-
-_xla_override: contextvars.ContextVar[bool | None] = contextvars.ContextVar("xla", default=None)
-
-
-@contextlib.contextmanager
-def tracing_with_xla(enabled: bool) -> Iterator[None]:
-    """Overrides every layer's `jit_compile` in the functions that are traced inside."""
-    token = _xla_override.set(enabled)
-    try:
-        yield
-    finally:
-        _xla_override.reset(token)
+from tf_mtree.engine.schedule import Parcel, Plan
+from tf_mtree.engine.sweep import Equations, Operands, Sweep, Tensors, Trace
 
 
 def _kernel_gradient(operand: tf.Tensor, of_product: tf.Tensor, rows: slice) -> tf.Tensor:
@@ -32,9 +19,9 @@ def _kernel_gradient(operand: tf.Tensor, of_product: tf.Tensor, rows: slice) -> 
 class Runner:
     """Runs one cell's equations over any plan."""
 
-    def __init__(self, equations: Equations, jit_compile: bool) -> None:
-        self._equations = equations
-        self._jit_compile = jit_compile
+    def __init__(self, equations: Equations, xla: bool) -> None:
+        self.equations = equations
+        self._xla = xla
         self._functions: dict[Any, Any] = {}
 
     def __call__(self, operands: Operands, plan: Plan, training: bool) -> Tensors:
@@ -42,23 +29,21 @@ class Runner:
 
         Outside training no trace is kept, and a gradient costs a second forward sweep.
         """
-        override = _xla_override.get()
-        xla = self._jit_compile if override is None else override
-        states = len(self._equations.state_shapes)
+        states, parcel = len(self.equations.state_shapes), Parcel.of(plan)
 
-        def forward(operands: Operands, plan: Plan, keep_trace: bool) -> tuple[Tensors, Trace]:
-            sweep = self._traced(("forward", keep_trace), xla, Sweep.forward, keep_trace)
+        def forward(operands: Operands, keep_trace: bool) -> tuple[Tensors, Trace]:
+            sweep = self._traced(("forward", keep_trace), Sweep.forward, keep_trace)
             # Without these, a tape would also try to differentiate the loop itself.
-            undropped, trace = tf.nest.map_structure(tf.stop_gradient, sweep(operands, plan))
+            undropped, trace = tf.nest.map_structure(tf.stop_gradient, sweep(operands, parcel))
             return [*undropped, *trace.visible[len(undropped) : states]], trace
 
         @tf.custom_gradient
         def run(*flat: tf.Tensor) -> tuple[Tensors, Callable[..., Any]]:
             given = tf.nest.pack_sequence_as(operands, [tf.stop_gradient(x) for x in flat])
-            result, kept = forward(given, plan, training)
+            result, kept = forward(given, training)
 
             def gradient(*of_result: tf.Tensor) -> list[tf.Tensor | None]:
-                trace = kept if training else forward(given, plan, True)[1]
+                trace = kept if training else forward(given, True)[1]
                 of_states = [
                     tf.zeros_like(state) if g is None else tf.convert_to_tensor(g)
                     for state, g in zip(result, of_result, strict=True)
@@ -67,8 +52,8 @@ class Runner:
                     tf.ensure_shape(g, [None, *state.shape[1:]])
                     for state, g in zip(result, of_states, strict=True)
                 ]
-                sweep = self._traced("backward", xla, Sweep.backward)
-                found: Gradients = sweep(given, plan, trace, of_states)
+                sweep = self._traced("backward", backward)
+                found: Gradients = sweep(given, parcel, trace, of_states)
                 every, inner = slice(plan.size), slice(plan.leaves, plan.size)
                 send = [_kernel_gradient(trace.visible[0], g, every) for g in found.visible]
                 receive = [_kernel_gradient(trace.summed[0], g, inner) for g in found.product]
@@ -79,14 +64,14 @@ class Runner:
 
         return run(*tf.nest.flatten(operands))
 
-    def _traced(
-        self, name: Any, xla: bool, method: Callable[..., Any], *constants: Any
-    ) -> Callable[..., Any]:
+    def _traced(self, name: Any, method: Callable[..., Any], *constants: Any) -> Callable[..., Any]:
         """`method` of a `Sweep`, traced once for any number of rows."""
-        buffers = CompiledBuffers() if xla else PlainBuffers()
+        buffers = CompiledBuffers() if self._xla else PlainBuffers()
 
-        def sweep(operands: Operands, plan: Plan, *rest: Any) -> Any:
-            return method(Sweep(self._equations, buffers, operands, plan), *rest, *constants)
+        def sweep(operands: Operands, parcel: Parcel, *rest: Any) -> Any:
+            return method(
+                Sweep(self.equations, buffers, operands, parcel.plan()), *rest, *constants
+            )
 
         def call(operands: Operands, *rest: Any) -> Any:
             def loose(x: tf.Tensor) -> tf.TensorSpec:
@@ -98,12 +83,12 @@ class Runner:
             }
             specs = tf.nest.map_structure(loose, (operands, *rest))
             specs = (specs[0]._replace(**fixed), *specs[1:])
-            key = (name, xla, repr(specs))
+            key = (name, repr(specs))
             if key not in self._functions:
                 self._functions[key] = tf.function(
                     lambda packed: sweep(*packed),
                     input_signature=[specs],
-                    jit_compile=xla,
+                    jit_compile=self._xla,
                     autograph=False,
                 )
             return self._functions[key]((operands, *rest))

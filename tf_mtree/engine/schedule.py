@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_mtree.engine.graph import Graph, stable_order, take
+from tf_mtree.engine.graph import Graph, on_host, stable_order, take
 
 MIN_CAPACITY = 512
 MIN_WIDTH = 16
@@ -29,6 +29,29 @@ class Plan(NamedTuple):
     lanes: tf.Tensor  # [width] 0, 1, 2...; a shape, so that XLA knows the width
     leaves: tf.Tensor  # []
     size: tf.Tensor  # []
+
+
+class Parcel(NamedTuple):
+    """A plan as one vector, so that it goes from the host to a GPU in one copy."""
+
+    numbers: tf.Tensor
+    # These two are empty. Their shapes give the capacity and the width, which XLA has to know.
+    nodes: tf.Tensor
+    lanes: tf.Tensor
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Parcel":
+        """Packs a plan."""
+        with on_host():
+            numbers = tf.concat([[plan.leaves, plan.size], *plan[:6]], 0)
+            return cls(numbers, *(tf.zeros([tf.size(x), 0]) for x in (plan.rows, plan.lanes)))
+
+    def plan(self) -> Plan:
+        """Unpacks it."""
+        capacity, width = tf.shape(self.nodes)[0], tf.shape(self.lanes)[0]
+        edges = (tf.size(self.numbers) - 2 - 3 * capacity) // 3
+        counts, *arrays = tf.split(self.numbers, [2, *[capacity] * 3, *[edges] * 3])
+        return Plan(*arrays, tf.range(width), counts[0], counts[1])
 
 
 class Tile(NamedTuple):

@@ -14,7 +14,8 @@ from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
 class Bidirectional(keras.layers.Layer):
     """Runs a tree layer up the trees and a second one down them, and joins their outputs.
 
-    It is called like `Recursive`. With `return_state`, the upward layer's state comes first.
+    It is called like `Recursive`. In `initial_state` and with `return_state`, the upward layer's
+    state comes first.
 
     Args:
         layer: A bottom-up `Recursive` or `MTreeLSTM`.
@@ -59,14 +60,28 @@ class Bidirectional(keras.layers.Layer):
             if not layer.built:
                 layer.build(inputs_shape, trees_shape)
 
-    def call(self, inputs: Any, trees: Mapping[str, Any], training: bool = False) -> Any:
+    def call(
+        self,
+        inputs: Any,
+        trees: Mapping[str, Any],
+        training: bool = False,
+        initial_state: Any = None,
+    ) -> Any:
         def merge(up: Any, down: Any) -> Any:
             return tf.concat([up, down], -1) if self.merge_mode == "concat" else up + down
 
         layers = (self.forward_layer, self.backward_layer)
-        return self._join(merge, *(layer(inputs, trees, training=training) for layer in layers))
+        parts, cut = tf.nest.flatten(initial_state), len(self.forward_layer.cell.state_size)
+        states = (None, None) if initial_state is None else (parts[:cut], parts[cut:])
+        given = [{} if state is None else {"initial_state": state} for state in states]
+        both = zip(layers, given, strict=True)
+        return self._join(
+            merge, *(layer(inputs, trees, training=training, **more) for layer, more in both)
+        )
 
-    def compute_output_spec(self, inputs: Any, trees: Any, training: bool = False) -> Any:
+    def compute_output_spec(
+        self, inputs: Any, trees: Any, training: bool = False, initial_state: Any = None
+    ) -> Any:
         def merge(up: Any, down: Any) -> Any:
             size = up.shape[-1] + (down.shape[-1] if self.merge_mode == "concat" else 0)
             return keras.KerasTensor((*up.shape[:-1], size), up.dtype, ragged=up.ragged)

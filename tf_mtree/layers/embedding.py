@@ -5,6 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_mtree.engine.graph import on_host
+
 
 @keras.saving.register_keras_serializable("tf_mtree")
 class Embedding(keras.layers.Embedding):
@@ -19,11 +21,14 @@ class Embedding(keras.layers.Embedding):
     def call(self, inputs: Any) -> Any:
         if isinstance(inputs, tf.RaggedTensor):
             return inputs.with_flat_values(self.call(inputs.flat_values))
-        words, rows = tf.unique(tf.reshape(tf.cast(inputs, tf.int32), [-1]))
-        table = self.embeddings
-        with tf.name_scope("lookup"):
-            vectors = tf.gather(getattr(table, "value", table), words)
-        # Reshaping makes the gradient of `vectors` dense, which is what sums the repeats.
-        vectors = tf.reshape(tf.cast(vectors, self.compute_dtype), [-1, self.output_dim])
-        found = tf.gather(vectors, tf.reshape(rows, tf.shape(inputs)))
+        with on_host():
+            words, rows = tf.unique(tf.reshape(tf.cast(inputs, tf.int32), [-1]))
+            rows = tf.reshape(rows, tf.shape(inputs))
+        # Reshaping makes the gradient of the vectors dense, which is what sums the repeats.
+        found = tf.gather(tf.reshape(self.rows(words), [-1, self.output_dim]), rows)
         return tf.ensure_shape(found, [*inputs.shape, self.output_dim])
+
+    def rows(self, words: tf.Tensor) -> tf.Tensor:
+        """The vectors of ids that are all different."""
+        table = self.embeddings
+        return tf.cast(tf.gather(getattr(table, "value", table), words), self.compute_dtype)

@@ -8,13 +8,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_mtree.engine.graph import take, where_true
+from tf_mtree.engine.graph import on_host, take, where_true
 from tf_mtree.engine.levels import dag_levels, tree_levels
 
 
 def refuse(faulty: tf.Tensor, trees: tf.Tensor | None, cause: str, value: Any) -> Any:
     """Returns `value`, once sure that nothing is `faulty`. `trees` maps a fault to its tree."""
-    with tf.name_scope("check"):
+    with tf.name_scope("check"), on_host():
         first = tf.reshape(tf.where(faulty), [-1])[:1]
         tree = first if trees is None else take(trees, first)
         check = tf.raw_ops.Assert(
@@ -51,28 +51,37 @@ class Rows:
         )
         self.count = tf.size(self.lengths)
         self.starts = tf.cumsum(self.lengths, exclusive=True)
-        self.longest = tf.maximum(tf.reduce_max(self.lengths), 0)
-        real = tf.cast(tf.where(tf.range(self.longest) < self.lengths[:, None]), tf.int32)
-        self.tree, self.index = tf.unstack(real, 2, axis=1)
+        if isinstance(model, tf.RaggedTensor):
+            # Not through a mask, which one huge tree among many would make huge too.
+            index = tf.ragged.range(self.lengths, row_splits_dtype=tf.int32)
+            self.tree, self.index = index.value_rowids(), index.values
+            self._places = tf.stack([self.tree, self.index], 1)
+        else:
+            self._places = tf.cast(tf.where(tf.sequence_mask(self.lengths)), tf.int32)
+            self.tree, self.index = tf.unstack(self._places, 2, axis=1)
 
     def flatten(self, values: Any, name: str) -> tf.Tensor:
         """The real entries of all trees, end to end."""
         cause = f"`{name}` must have an entry for each that `{self.name}` counts."
         if isinstance(values, tf.RaggedTensor):
-            given = tf.cast(values.row_lengths(), tf.int32)
-            given = refuse([tf.not_equal(tf.size(given), self.count)], None, cause, given)
-            return refuse(tf.not_equal(given, self.lengths), None, cause, values.values)
-        batch, width = tf.unstack(tf.shape(values)[:2], 2)
-        width = refuse((self.lengths > width) | tf.not_equal(batch, self.count), None, cause, width)
-        flat = tf.reshape(values, [batch * width, *values.shape[2:]])
-        return take(flat, self.tree * width + self.index)
+            with on_host():
+                given = tf.cast(values.row_lengths(), tf.int32)
+                given = refuse([tf.not_equal(tf.size(given), self.count)], None, cause, given)
+                faulty = tf.not_equal(given, self.lengths)
+            return refuse(faulty, None, cause, values.values)
+        shape = tf.shape(values)  # Where the values are, which for vectors may be a GPU.
+        with on_host():
+            batch, width, *_ = tf.unstack(shape, values.shape.rank)
+            faulty = (self.lengths > width) | tf.not_equal(batch, self.count)
+            rows = self.tree * refuse(faulty, None, cause, width) + self.index
+        return take(tf.reshape(values, [-1, *values.shape[2:]]), rows)
 
     def unflatten(self, flat: tf.Tensor, like: Any) -> Any:
         """The reverse of `flatten`: ragged if `like` is, and else padded with zeros."""
         if isinstance(like, tf.RaggedTensor):
             return like.with_values(flat)
         shape = [self.count, tf.shape(like)[1], *flat.shape[1:]]
-        return tf.scatter_nd(tf.stack([self.tree, self.index], 1), flat, shape)
+        return tf.scatter_nd(self._places, flat, shape)
 
 
 class Forest:
@@ -80,6 +89,10 @@ class Forest:
 
     def __init__(self, trees: Mapping[str, Any]) -> None:
         self._trees = trees
+        with on_host():
+            self._read(trees)
+
+    def _read(self, trees: Mapping[str, Any]) -> None:
         self.nodes = nodes = Rows(trees["parents"], trees.get("length"), "length", least=1)
         local = tf.cast(self.field("parents"), tf.int32)
         local = refuse(

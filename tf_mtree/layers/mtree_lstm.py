@@ -4,19 +4,9 @@ from typing import Any
 
 import keras
 
+from tf_mtree.cells.base import OPTIONS, cell_options
 from tf_mtree.cells.multiplicative import MultiplicativeCell
 from tf_mtree.layers.recursive import Recursive
-
-_CELL_OPTIONS = (
-    "activation",
-    "recurrent_activation",
-    "unit_forget_bias",
-    *(
-        f"{kind}_{option}"
-        for kind in ("kernel", "recurrent", "bias")
-        for option in ("initializer", "regularizer")
-    ),
-)
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -33,21 +23,57 @@ class MTreeLSTM(Recursive):
         num_relations: How many relation ids there are. `None` reads the trees'
             `edge_features` in place of embeddings.
         relation_size: The size of the relation embeddings.
-        **kwargs: The activations, initializers and regularizers of `cells.Cell`, and the
-            arguments of `Recursive`.
+
+    The other arguments are those of `cells.Cell` and of `Recursive`.
     """
 
     def __init__(
-        self, units: int, num_relations: int | None = None, relation_size: int = 100, **kwargs: Any
+        self,
+        units: int,
+        num_relations: int | None = None,
+        relation_size: int = 100,
+        *,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        kernel_initializer: Any = None,
+        recurrent_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        unit_forget_bias: bool = False,
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        embedding: keras.layers.Layer | None = None,
+        return_sequences: bool = False,
+        return_state: bool = False,
+        readout: str = "root",
+        go_backwards: bool = False,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        share_subtrees: bool = True,
+        jit_compile: bool = True,
+        seed: int | None = None,
+        use_fused: bool | str = "auto",
+        **kwargs: Any,
     ) -> None:
-        options = {name: kwargs.pop(name) for name in _CELL_OPTIONS if name in kwargs}
-        cell = MultiplicativeCell(
-            units, num_relations, relation_size, dtype=kwargs.get("dtype"), name="cell", **options
+        options: Any = cell_options(locals()) | {"dtype": kwargs.get("dtype"), "name": "cell"}
+        super().__init__(
+            MultiplicativeCell(units, num_relations, relation_size, **options),
+            embedding=embedding,
+            return_sequences=return_sequences,
+            return_state=return_state,
+            readout=readout,
+            go_backwards=go_backwards,
+            dropout=dropout,
+            recurrent_dropout=recurrent_dropout,
+            share_subtrees=share_subtrees,
+            jit_compile=jit_compile,
+            seed=seed,
+            use_fused=use_fused,
+            **kwargs,
         )
-        super().__init__(cell, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
         cell = config.pop("cell")["config"]
-        names = ("units", "num_relations", "relation_size", *_CELL_OPTIONS)
+        names = ("units", "num_relations", "relation_size", *OPTIONS)
         return {**config, **{name: cell[name] for name in names}}

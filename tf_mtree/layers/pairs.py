@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.data.layout import SIDES
+from tf_mtree.engine.graph import on_host
 
 
 def _stack(a: Any, b: Any) -> Any:
@@ -36,7 +37,8 @@ class JoinPair(keras.layers.Layer):
 
     def call(self, pairs: Mapping[str, Any]) -> dict[str, Any]:
         a, b = (pairs[side] for side in SIDES)
-        return {name: _stack(a[name], b[name]) for name in a}
+        with on_host():
+            return {name: _stack(a[name], b[name]) for name in a}
 
     def compute_output_spec(self, pairs: Mapping[str, Any]) -> dict[str, Any]:
         return {

@@ -8,14 +8,17 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.cells.base import Cell
-from tf_mtree.engine.graph import take
-from tf_mtree.layers.encoder import Encoder
+from tf_mtree.engine.graph import on_host, take
+from tf_mtree.layers import fusing, tracing
+from tf_mtree.layers.batch import Batch, make_batch
+from tf_mtree.layers.embedding import Embedding
 from tf_mtree.layers.forest import Forest, refuse
+from tf_mtree.layers.loop import Loop, state_shapes
 from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
 
 READOUTS = ("root", "max", "mean")
 _OPTIONS = ["return_sequences", "return_state", "readout", "go_backwards", "dropout"]
-_OPTIONS += ["recurrent_dropout", "share_subtrees", "jit_compile", "seed"]
+_OPTIONS += ["recurrent_dropout", "share_subtrees", "jit_compile", "seed", "use_fused"]
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -39,16 +42,22 @@ class Recursive(keras.layers.Layer):
         go_backwards: Run from the root down to the leaves.
         dropout: The share of each node's input to drop in training.
         recurrent_dropout: The share of each node's output to hide from its parents in training.
-        share_subtrees: Whether to compute identical subtrees once where that is exact: with
-            `embedding`, and while no dropout is active.
+        share_subtrees: Whether to compute identical subtrees once where that is exact: while
+            no dropout is active, with `embedding` or, in the fused kernel, with frozen inputs.
         jit_compile: Whether XLA compiles the loop.
         seed: For dropout.
+        use_fused: Whether the fused CPU kernel stands in for the loop. `"auto"` takes it for the
+            built-in LSTM cells where there is no GPU, in eager calls and in Keras' `fit`,
+            `evaluate` and `predict`. `True` also takes it in your own `tf.function`, and raises
+            an error for what it does not cover. Exports always hold the loop.
 
     Call arguments:
         inputs: `[batch, nodes, size]` vectors or, with `embedding`, `[batch, nodes]` ids.
         trees: A dict with `parents`; `length` if that is padded; and what the cell reads of
             `relations` (as ids), `edge_features` and `extra_edges`. `levels` saves some work.
         training: Whether dropout is active.
+        initial_state: The parts of a state, `[batch, size]` each. Each leaf, or the root in a
+            top-down pass, receives its tree's as that of a first child with its own relation.
     """
 
     def __init__(
@@ -65,6 +74,7 @@ class Recursive(keras.layers.Layer):
         share_subtrees: bool = True,
         jit_compile: bool = True,
         seed: int | None = None,
+        use_fused: bool | str = "auto",
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
@@ -75,6 +85,10 @@ class Recursive(keras.layers.Layer):
         for name, rate in (("dropout", dropout), ("recurrent_dropout", recurrent_dropout)):
             if not 0 <= rate < 1:
                 raise ValueError(f"`{name}` must be from 0 to below 1. Received: {name}={rate}")
+        if use_fused not in ("auto", True, False):
+            raise ValueError(f'`use_fused` must be "auto", True or False. Received: {use_fused!r}')
+        fusing.is_chosen(use_fused is True, cell)  # Refuses now what it would refuse later.
+        self.use_fused = use_fused
         self.cell = cell
         self.embedding = embedding
         self.return_sequences = return_sequences
@@ -90,7 +104,7 @@ class Recursive(keras.layers.Layer):
         self.supports_masking = True
         # The schedule's shapes depend on the data, so the model around cannot be compiled whole.
         self.supports_jit = False
-        self._encoder = Encoder(cell, go_backwards, jit_compile)
+        self._loop = Loop(cell, jit_compile)
         freeze_with(self, cell, embedding)
 
     def build(self, inputs_shape: tuple[Any, ...], trees_shape: Mapping[str, Any]) -> None:
@@ -119,80 +133,129 @@ class Recursive(keras.layers.Layer):
         if not self.cell.built:
             self.cell.build((None, inputs_shape[-1]))
 
-    def call(self, inputs: Any, trees: Mapping[str, Any], training: bool = False) -> Any:
+    def call(
+        self,
+        inputs: Any,
+        trees: Mapping[str, Any],
+        training: bool = False,
+        initial_state: Any = None,
+    ) -> Any:
+        tracing.leave_step_uncompiled()
         forest = Forest(trees)
-        parts, places = self._run(forest, inputs, bool(training))
-
-        def read(part: tf.Tensor) -> tf.Tensor:
-            return tf.cast(self._read_out(forest, part, places), self.compute_dtype)
-
+        with on_host():
+            every = tf.range(forest.size)
+        at_roots = self.readout == "root" and not self.go_backwards
+        read = forest.roots if at_roots else every
+        others = [read if self.return_state else tf.zeros([0], tf.int32)]
+        wanted = [
+            every if self.return_sequences else read,
+            *others * (len(self.cell.state_size) - 1),
+        ]
+        parts = self._run(forest, inputs, wanted, bool(training), initial_state)
+        sequence = parts[0]
+        if not at_roots:
+            parts = [
+                self._pool(forest, part) for part in (parts if self.return_state else parts[:1])
+            ]
+        elif self.return_sequences:
+            parts[0] = take(sequence, forest.roots)
+        state = [tf.cast(part, self.compute_dtype) for part in parts]
+        output = state[0]
         if self.return_sequences:
-            nodes = tf.cast(take(parts[0], places), self.compute_dtype)
-            output = forest.nodes.unflatten(nodes, inputs)
-        else:
-            output = read(parts[0])
-        return (output, *map(read, parts)) if self.return_state else output
+            output = forest.nodes.unflatten(tf.cast(sequence, self.compute_dtype), inputs)
+        return (output, *state) if self.return_state else output
 
     def node_states(self, inputs: Any, trees: Mapping[str, Any]) -> tuple[Any, ...]:
         """Returns every part of every node's state, such as h and c, from a built layer."""
         forest = Forest(trees)
-        parts, places = self._run(forest, inputs, training=False)
-        return tuple(forest.nodes.unflatten(take(part, places), inputs) for part in parts)
+        parts = self._run(forest, inputs, [tf.range(forest.size)] * len(self.cell.state_size))
+        return tuple(forest.nodes.unflatten(part, inputs) for part in parts)
 
     def forget_gates(self, inputs: Any, trees: Mapping[str, Any]) -> Any:
         """Returns how much of each node's c its parent keeps, `[batch, nodes]`, from 0 to 1."""
         if len(self.cell.state_size) != 2 or self.go_backwards:
             raise ValueError("Only a bottom-up cell with the state (h, c) has forget gates.")
         forest = Forest(trees)
-        gates = self._encoder.forget_gates(forest, *self._table(forest, inputs, training=False))
+        gates = self._loop.forget_gates(self._batch(forest, inputs)._replace(share=False))
         return forest.nodes.unflatten(gates, inputs)
 
-    def _run(self, forest: Forest, inputs: Any, training: bool) -> tuple[list[Any], tf.Tensor]:
-        """The parts of the state, and each node's row in them."""
-        table, rows = self._table(forest, inputs, training)
-        masked = training and self.recurrent_dropout > 0
-        share = self.share_subtrees and rows is not None and not masked
-        make_mask = self._recurrent_mask if masked else None
-        operands, plan, places = self._encoder.prepare(forest, table, rows, share, make_mask)
-        state = self._encoder.runner(operands, plan, training)
-        return [tf.reshape(part, [-1, math.prod(part.shape[1:])]) for part in state], places
+    def _run(
+        self, forest: Forest, inputs: Any, wanted: Any, training: bool = False, initial: Any = None
+    ) -> list[tf.Tensor]:
+        """Each part of the state, flat, for the nodes that `wanted` has for that part."""
+        batch = self._batch(forest, inputs, training, initial)
+        if fusing.is_chosen(self.use_fused, self.cell, initial is not None):
+            return fusing.run_fused(self.cell, batch, wanted, training)
+        parts = self._loop(batch, wanted, training)
+        return [tf.reshape(part, [-1, math.prod(part.shape[1:])]) for part in parts]
 
-    def _table(self, forest: Forest, inputs: Any, training: bool) -> tuple[tf.Tensor, Any]:
-        """The input vectors, and each node's row among them unless every node has its own."""
-        table, rows = forest.nodes.flatten(inputs, "inputs"), None
-        if self.embedding is not None:
-            if not table.dtype.is_integer:
-                raise ValueError(f"With `embedding`, `inputs` are ids. Received: {table.dtype!r}")
-            if size := getattr(self.embedding, "input_dim", None):
-                cause = f"A token id is out of range: the embedding has input_dim={size}."
-                table = refuse((table < 0) | (table >= size), forest.nodes.tree, cause, table)
-            words, rows = tf.unique(table)
-            table = self.embedding(words)
-        table = tf.cast(table, self.cell.compute_dtype)
+    def _batch(
+        self, forest: Forest, inputs: Any, training: bool = False, initial: Any = None
+    ) -> Batch:
+        dtype, shapes = self.cell.compute_dtype, state_shapes(self.cell)
+        if self.embedding is None:
+            table, rows = forest.nodes.flatten(inputs, "inputs"), None
+        else:
+            table, rows = self._embed(forest, inputs)
+        table = tf.cast(table, dtype)
         if training and self.dropout:
             table, rows = table if rows is None else take(table, rows), None
             table = keras.random.dropout(table, self.dropout, seed=self.seed_generator)
-        return table, rows
+        mask = None
+        if training and self.recurrent_dropout:
+            ones = tf.ones([forest.size, *shapes[0]], dtype)
+            mask = keras.random.dropout(ones, self.recurrent_dropout, seed=self.seed_generator)
+        share = self.share_subtrees and mask is None and not (training and self.dropout)
+        own_rows = rows is None
+        with on_host():
+            rows = tf.range(forest.size) if rows is None else rows
+        initial = None if initial is None else self._initial_state(forest, initial)
+        batch = make_batch(self.cell, forest, table, rows, self.go_backwards, initial)
+        return batch._replace(share=share, own_rows=own_rows, mask=mask)
 
-    def _recurrent_mask(self, shape: Any) -> tf.Tensor:
-        ones = tf.ones(shape, self.cell.compute_dtype)
-        return keras.random.dropout(ones, self.recurrent_dropout, seed=self.seed_generator)
+    def _embed(self, forest: Forest, inputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        """The distinct words' vectors, and each node's row among them."""
+        assert self.embedding is not None
+        with on_host():
+            ids = forest.nodes.flatten(inputs, "inputs")
+            if not ids.dtype.is_integer:
+                raise ValueError(f"With `embedding`, `inputs` are ids. Received: {ids.dtype!r}")
+            if size := getattr(self.embedding, "input_dim", None):
+                cause = f"A token id is out of range: the embedding has input_dim={size}."
+                ids = refuse((ids < 0) | (ids >= size), forest.nodes.tree, cause, ids)
+            words, rows = tf.unique(ids)
+        is_ours = type(self.embedding) is Embedding and not self.embedding.activity_regularizer
+        return self.embedding.rows(words) if is_ours else self.embedding(words), rows
 
-    def _read_out(self, forest: Forest, part: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-        if self.readout == "root" and not self.go_backwards:
-            return take(part, take(places, forest.roots))
-        tree = forest.nodes.tree
-        if self.readout == "root":
-            tree = tf.tensor_scatter_nd_update(
-                tree, forest.parent[:, None], -tf.ones_like(forest.parent)
+    def _initial_state(self, forest: Forest, state: Any) -> list[tf.Tensor]:
+        shapes, parts = state_shapes(self.cell), tf.nest.flatten(state)
+        if [part.shape[1:] for part in parts] != [(math.prod(shape),) for shape in shapes]:
+            raise ValueError(
+                f"`initial_state` must have a [batch, size] tensor for each of the sizes "
+                f"{self.cell.state_size}. Received the shapes {[part.shape for part in parts]}."
             )
-        nodes, count = take(part, places), forest.nodes.count
+        faulty = [tf.not_equal(tf.shape(part)[0], forest.nodes.count) for part in parts]
+        cause = "`initial_state` must have a row for each tree."
+        parts = refuse([tf.reduce_any(faulty)], None, cause, parts)
+        return [
+            tf.reshape(tf.cast(part, self.cell.compute_dtype), [-1, *shape])
+            for part, shape in zip(parts, shapes, strict=True)
+        ]
+
+    def _pool(self, forest: Forest, nodes: tf.Tensor) -> tf.Tensor:
+        tree, count = forest.nodes.tree, forest.nodes.count
         if self.readout == "max":
             return tf.math.unsorted_segment_max(nodes, tree, count)
+        if self.readout == "root":  # A top-down pass ends at the leaves.
+            with on_host():
+                inner = forest.parent[:, None]
+                tree = tf.tensor_scatter_nd_update(tree, inner, -tf.ones_like(forest.parent))
         return tf.math.unsorted_segment_mean(nodes, tree, count)
 
-    def compute_output_spec(self, inputs: Any, trees: Any, training: bool = False) -> Any:
-        sizes = [math.prod(shape) for shape in self._encoder.equations.state_shapes]
+    def compute_output_spec(
+        self, inputs: Any, trees: Any, training: bool = False, initial_state: Any = None
+    ) -> Any:
+        sizes = [math.prod(shape) for shape in state_shapes(self.cell)]
         state = [keras.KerasTensor((inputs.shape[0], size), self.compute_dtype) for size in sizes]
         shape = (*inputs.shape[: 2 if self.return_sequences else 1], sizes[0])
         ragged = self.return_sequences and getattr(inputs, "ragged", False)

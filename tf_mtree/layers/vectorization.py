@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.data.layout import SIDES
+from tf_mtree.engine.graph import on_host
 from tf_mtree.trees.tree import Example, trees_of
 
 PADDING_ID = 0
@@ -132,6 +133,10 @@ class TreeVectorization(keras.layers.Layer):
         self._require_vocabulary()
         if "parents" not in trees:
             return {side: self.call(trees[side]) for side in SIDES}
+        with on_host():
+            return self._side(trees)
+
+    def _side(self, trees: Mapping[str, Any]) -> dict[str, Any]:
         result = dict(trees)
         for name, values in trees.items():
             if values is None or values.shape.rank < 2:

@@ -127,6 +127,7 @@ def encode(settings: Settings, sources: Sources, trees: Any, per_node: bool) -> 
         dropout=settings.input_dropout,
         recurrent_dropout=settings.recurrent_dropout,
         jit_compile=settings.xla,
+        use_fused=settings.use_fused,
         name="tree",
     )
     output, *state = (layers.Bidirectional(layer) if settings.top_down else layer)(x, ids)

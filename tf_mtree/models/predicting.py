@@ -14,6 +14,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_mtree.layers.tracing import step_function
+
 _MOST_AT_ONCE = 4  # Each needs its own memory.
 
 
@@ -22,7 +24,7 @@ class Overlapped:
 
     def __init__(self, step: Callable[[Any], Any]) -> None:
         # An element stays packed in its `Optional`, so that Python never walks its structure.
-        self._function = tf.function(lambda element: step(element.get_value()), autograph=False)
+        self._function = step_function(lambda element: step(element.get_value()))
 
     def __call__(self, data: tf.data.Dataset) -> Iterator[Any]:
         workers, elements = min(_MOST_AT_ONCE, (os.cpu_count() or 1) + 1), iter(data)

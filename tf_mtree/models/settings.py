@@ -13,12 +13,13 @@ ORDERED_CELLS = ("tree-rnn", "tree-rntn", "nary-lstm")
 BASELINES = ("lstm", "bag-of-words")
 OPTIMIZERS = ("adam", "adagrad", "adadelta", "sgd")
 
-_CHOICES = {
+_CHOICES: dict[str, tuple[Any, ...]] = {
     "cell": CHILD_SUM_CELLS + ORDERED_CELLS + BASELINES,
     "initial_scale": ("small", "unit"),
     "state": ("h", "c"),
     "readout": ("root", "max", "mean"),
     "comparison": ("matching", "similarity", "tensor"),
+    "use_fused": ("auto", True, False),
     "optimizer": OPTIMIZERS,
     "embedding_optimizer": OPTIMIZERS,
 }
@@ -61,6 +62,7 @@ class Settings:
     epochs: int = 10
     patience: int = 0
     xla: bool = True
+    use_fused: bool | str = "auto"
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -71,7 +73,7 @@ class Settings:
 
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         """A copy with `changes`, whose values may be text as typed on the command line."""
-        kinds = {field.name: type(field.default) for field in fields(self)}
+        kinds = {field.name: type(field.default) for field in fields(self)} | {"use_fused": bool}
         values = {}
         for name, value in changes.items():
             name = name.replace("-", "_")
@@ -100,7 +102,11 @@ def _typed(text: str, kind: type) -> Any:
 def _allowed(name: str, value: Any, kind: type) -> str:
     """What to give in place of `value`; empty if it will do."""
     if name in _CHOICES:
-        return "" if value in _CHOICES[name] else f"one of {', '.join(_CHOICES[name])}"
+        return (
+            ""
+            if value in _CHOICES[name]
+            else f"one of {', '.join(map(str, _CHOICES[name])).lower()}"
+        )
     if kind is bool:
         return "" if isinstance(value, bool) else "true or false"
     if kind is int:

@@ -14,10 +14,10 @@ import tensorflow as tf
 from tf_mtree.data.layout import SIDES, Layout
 from tf_mtree.data.protos import serialize
 from tf_mtree.data.targets import label_name
-from tf_mtree.engine.runner import tracing_with_xla
 from tf_mtree.errors import InputError
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import PathLike
+from tf_mtree.layers.tracing import tracing_with_xla
 from tf_mtree.models.network import ENCODING
 from tf_mtree.models.settings import BASELINES
 from tf_mtree.serving import server_files, versions

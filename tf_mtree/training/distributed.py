@@ -11,6 +11,7 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.errors import InputError
+from tf_mtree.layers.tracing import step_function
 from tf_mtree.training.train import STRATEGIES
 
 
@@ -50,7 +51,7 @@ class DistributedFit:
         with strategy.scope():
             if not model.optimizer.built:
                 model.optimizer.build(model.trainable_weights)
-        self._step = tf.function(self._global_step, reduce_retracing=True, autograph=False)
+        self._step = step_function(self._global_step, reduce_retracing=True)
 
     def epoch(self, dataset: tf.data.Dataset) -> float:
         """Makes one pass over `(batch, labels)` or `(batch, labels, weights)`; returns the loss.

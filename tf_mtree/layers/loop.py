@@ -1,0 +1,151 @@
+"""Takes any cell over a batch in the engine's `while_loop`. This defines what a layer computes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_mtree.cells.base import Cell
+from tf_mtree.engine.buffers import take_all
+from tf_mtree.engine.graph import on_host, take
+from tf_mtree.engine.runner import Runner
+from tf_mtree.engine.schedule import MIN_CAPACITY, Plan, pad_rows, power_of_two, schedule
+from tf_mtree.engine.sharing import share_subtrees
+from tf_mtree.engine.sweep import Operands, Tensors, dot, only
+from tf_mtree.layers import tracing
+from tf_mtree.layers.batch import Batch
+
+
+def _listed(value: Any) -> Tensors:
+    return [] if value is None else [tf.convert_to_tensor(x) for x in tf.nest.flatten(value)]
+
+
+def state_shapes(cell: Cell) -> list[tuple[int, ...]]:
+    """The shape of each part of one node's state."""
+    return [tuple(tf.TensorShape(size)) for size in cell.state_size]
+
+
+def has_gpu() -> bool:
+    """Whether layers run on a GPU by default."""
+    return bool(tf.config.list_logical_devices("GPU"))
+
+
+@dataclass
+class CellEquations:
+    """Presents a cell to the engine as pure functions of lists of tensors.
+
+    Attributes:
+        cell: A built cell.
+        projections: How many tensors `cell.project` returns in a tuple; 0 for a bare one. Any
+            further inputs are a flag, and the state that a node is given where that is 1.
+    """
+
+    cell: Cell
+    projections: int
+    state_shapes: list[tuple[int, ...]] = field(init=False)
+    variables: list[keras.Variable] = field(init=False)
+
+    def __post_init__(self) -> None:
+        # Kept, because freezing a weight changes the order of `cell.weights`.
+        self.state_shapes, self.variables = state_shapes(self.cell), list(self.cell.weights)
+
+    def message(self, weights: Tensors, child: Tensors, parent: Tensors, edge: Tensors) -> Tensors:
+        with self._using(weights):
+            row = edge[0] if edge else None
+            return _listed(self.cell.message(tuple(child), self._projected(parent), row))
+
+    def update(self, weights: Tensors, inputs: Tensors, received: Tensors) -> Tensors:
+        with self._using(weights):
+            state = _listed(self.cell.update(self._projected(inputs), tuple(received)))
+        shapes = [tuple(part.shape[1:]) for part in state]
+        if shapes != self.state_shapes:
+            raise ValueError(
+                f"{type(self.cell).__name__}.update() returned parts of the shapes {shapes}, "
+                f"but its `state_size` is {self.cell.state_size}. Make the two agree."
+            )
+        if given := inputs[max(self.projections, 1) :]:
+            computed = tf.equal(given[0], 0)
+            return [
+                only(computed, own) + other for own, other in zip(state, given[1:], strict=True)
+            ]
+        return state
+
+    def _projected(self, tables: Tensors) -> Any:
+        return tuple(tables[: self.projections]) if self.projections else tables[0]
+
+    def _using(self, weights: Tensors) -> keras.StatelessScope:
+        mapping = list(zip(self.variables, weights, strict=True))
+        return keras.StatelessScope(mapping, initialize_variables=False)
+
+
+class Loop:
+    """Owns no variable, only the functions that it has traced."""
+
+    def __init__(self, cell: Cell, jit_compile: bool) -> None:
+        self.cell, self.jit_compile = cell, jit_compile
+        self._runners: dict[bool, Runner] = {}
+
+    def __call__(self, batch: Batch, wanted: Tensors, training: bool) -> Tensors:
+        """Returns each part of the state, for the nodes that `wanted` has for that part."""
+        runner, operands, plan, places = self.prepare(batch)
+        with on_host():
+            rows = [take(places, nodes) for nodes in wanted]
+        return list(map(take, runner(operands, plan, training), rows))
+
+    def prepare(self, batch: Batch) -> tuple[Runner, Operands, Plan, tf.Tensor]:
+        """Returns the runner, its arguments, and the row of its results that each node gets."""
+        cell = self.cell
+        with on_host():
+            share = batch.share and not batch.own_rows
+            graph, merged = share_subtrees(batch.graph) if share else (batch.graph, None)
+            # An export may well be served on a CPU, wherever it is made.
+            plan, places = schedule(graph, batch.trees, has_gpu() and not tracing.is_saving())
+            places = places if merged is None else take(places, merged)
+
+        projected = cell.project(batch.table)
+        if (xla := tracing.wants_xla(self.jit_compile)) not in self._runners:
+            count = len(projected) if isinstance(projected, tuple | list) else 0
+            self._runners[xla] = Runner(CellEquations(cell, count), xla)
+        runner, inputs, masks = self._runners[xla], _listed(projected), _listed(batch.mask)
+        if batch.initial is not None:
+            rows, flags = tf.shape(batch.table)[0], tf.ones([batch.trees], inputs[0].dtype)
+            inputs = [pad_rows(part, rows + batch.trees) for part in inputs]
+            for part in (flags, *batch.initial):
+                inputs.append(tf.pad(part, [[rows, 0]] + [[0, 0]] * (part.shape.rank - 1)))
+            masks = [pad_rows(mask, tf.size(places), 1) for mask in masks]
+        edges = _listed(batch.edge_table)
+        if cell.edge_input == "features":
+            edges = [pad_rows(part, power_of_two(tf.size(places))) for part in edges]
+        capacity = power_of_two(tf.shape(inputs[0])[0], MIN_CAPACITY // 2)
+        operands = Operands(
+            inputs=[pad_rows(part, capacity) for part in inputs],
+            edges=edges,
+            weights=_listed(runner.equations.variables),
+            send=_listed(cell.send_kernel()),
+            receive=_listed(cell.receive_kernel()),
+            mask=[tf.math.unsorted_segment_sum(mask, places, tf.size(plan.rows)) for mask in masks],
+        )
+        return runner, operands, plan, places
+
+    def forget_gates(self, batch: Batch) -> tf.Tensor:
+        """For each node, the mean slope of its parent's c in its own c; 0 at a root.
+
+        That is the forget gate of any cell with the state `(h, c)`, whatever its equations.
+        """
+        runner, operands, plan, places = self.prepare(batch)
+        h, c = runner(operands, plan, training=False)
+        count, equations = tf.size(batch.graph.child), runner.equations
+        child, parent = plan.child[:count], plan.parent[:count]
+        inputs = take_all(operands.inputs, plan.rows)
+        h, c = take(h, child), take(c, child)
+        with tf.GradientTape() as tape:
+            tape.watch(c)
+            seen = [h, c, *(dot(h, kernel) for kernel in operands.send)]
+            edges = take_all(operands.edges, plan.edge_rows[:count])
+            sent = equations.message(operands.weights, seen, take_all(inputs, parent), edges)
+            sums = [tf.math.unsorted_segment_sum(part, parent, tf.size(plan.rows)) for part in sent]
+            sums[: len(operands.receive)] = [dot(sums[0], kernel) for kernel in operands.receive]
+            memory = equations.update(operands.weights, inputs, sums)[1]
+        gates = tf.reduce_mean(tape.gradient(memory, c), list(range(1, c.shape.rank)))
+        return take(tf.math.unsorted_segment_mean(gates, child, tf.size(places)), places)
