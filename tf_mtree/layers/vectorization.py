@@ -18,6 +18,15 @@ UNKNOWN_RELATION_ID = 0
 
 _TEXT = ("tokens", "relations", "extra_relations")
 
+# Keras traces a subclassed model on float32 inputs, and looks for no tables once that has failed.
+_EXPORT_ADVICE = "Export a subclassed model with `mt.export(model, folder, inputs=mt.Input())`."
+
+
+class _Table(tf.lookup.StaticHashTable):
+    def __repr__(self) -> str:
+        """TensorFlow quotes this when it refuses to save an "untracked resource"."""
+        return f"<a vocabulary of TreeVectorization. {_EXPORT_ADVICE}>"
+
 
 def _table(strings: Sequence[str], unknown: int) -> tf.lookup.StaticHashTable:
     """Numbers `strings` from just after `unknown`."""
@@ -28,7 +37,7 @@ def _table(strings: Sequence[str], unknown: int) -> tf.lookup.StaticHashTable:
         # A table cannot be empty, so it always holds one key that is not UTF-8.
         keys = tf.constant([b"\xff", *(string.encode() for string in strings)])
         ids = tf.range(unknown, unknown + len(strings) + 1)
-        return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, ids), unknown)
+        return _Table(tf.lookup.KeyValueTensorInitializer(keys, ids), unknown)
 
 
 def _sides(batch: Mapping[str, Any]) -> list[Mapping[str, Any]]:
@@ -133,6 +142,11 @@ class TreeVectorization(keras.layers.Layer):
         self._require_vocabulary()
         if "parents" not in trees:
             return {side: self.call(trees[side]) for side in SIDES}
+        if (words := trees.get("tokens")) is not None and words.dtype != tf.string:
+            raise TypeError(
+                f"`tokens` must be strings, as `mt.dataset` gives. Received: {words.dtype!r}. "
+                f"If this is Keras' `model.export`, it guessed that type. {_EXPORT_ADVICE}"
+            )
         with on_host():
             return self._side(trees)
 
