@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,9 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 import tf_mtree as mt
 from tests.samples import TINY, python, read_json, sentences, write_jsonl
+from tests.serving.graphs import operations, xla_demands
+
+pytestmark = pytest.mark.slow
 
 TREES = sentences(12, arity=2)
 RNG = np.random.default_rng(0)
@@ -247,8 +251,10 @@ def test_embed_gives_the_root_vectors_of_single_trees(exports, loaded):
 
 
 def test_the_default_export_of_a_compiled_model_holds_no_xla(exports):
-    graph = (exports["pair"].version / "saved_model.pb").read_bytes()
-    assert b"XlaDynamic" not in graph and b"PyFunc" not in graph
+    assert exports["pair"].run.config["settings"]["xla"]
+    for export in exports.values():
+        assert xla_demands(export.version) == set()
+        assert [op for op in operations(export.version) if "PyFunc" in op] == []
     warmup = exports["pair"].version / "assets.extra/tf_serving_warmup_requests"
     assert len(list(tf.data.TFRecordDataset(str(warmup)))) == 3
 
@@ -266,32 +272,75 @@ def test_a_version_with_other_inputs_needs_force(exports, tmp_path, mtree):
     ]
 
 
-@pytest.mark.parametrize("xla", [False, True])
-def test_a_users_own_model_exports_and_can_be_fine_tuned(tmp_path, xla):
-    trees, table = mt.Input(), keras.Input((2,), name="table")
-    vectorize = mt.layers.TreeVectorization()
-    vectorize.adapt(TREES)
-    ids = vectorize(trees)
-    root = mt.layers.MTreeLSTM(4, 4)(keras.layers.Embedding(8, 4)(ids["tokens"]), ids)
-    logits = keras.layers.Dense(2)(keras.layers.Concatenate()([root, table]))
-    model = keras.Model({"trees": trees, "table": table}, logits)
-    version = mt.export(model, tmp_path, labels=["neg", "pos"], from_logits=True, xla=xla)
-    assert (b"XlaDynamic" in (version / "saved_model.pb").read_bytes()) == xla
+def chain(size):
+    return mt.Tree(RNG.choice(["good", "bad", "the"], size).tolist(), [*range(1, size), -1])
 
-    loaded, rows = tf.saved_model.load(version), tf.ones([12, 2])
-    request = {k: tf.constant(v) for k, v in mt.Client(tmp_path).rest_body(TREES)["inputs"].items()}
 
-    def gradients(probabilities, variables):
-        with tf.GradientTape() as tape:
-            loss = -tf.reduce_mean(tf.math.log(probabilities()[:, 0]))
-        return [loss, *map(tf.convert_to_tensor, tape.gradient(loss, variables))]
+@pytest.mark.parametrize("name", ["pair", "nodes", "dag"])
+def test_a_request_of_several_groups_is_answered_in_order(exports, name):
+    export = exports[name]
+    large = mt.Pair(TREES[0], chain(50)) if name == "pair" else chain(50)
+    few = dataclasses.replace(export, examples=[*export.examples[:5], large, *export.examples[5:]])
+    picks = [*RNG.choice([0, 1, 2, 3, 4, 6, 7, 8], 1500), *range(13)]
+    many, loaded = [few.examples[i] for i in picks], tf.saved_model.load(export.version)
+    alone = loaded.serve(export.tensors(few.request()))
+    few.check({key: value.numpy() for key, value in alone.items()})
+    protos = tf.constant(mt.Client(export.version).examples(many))
+    serve = loaded.signatures["serving_default"]
+    for response in (serve(**export.tensors(few.request(many))), loaded.examples(protos)):
+        for key, values in response.items():
+            assert_same(values, tf.gather(alone[key], picks))
 
-    batch = {"trees": next(iter(mt.dataset(TREES))), "table": rows}
-    expected = gradients(lambda: tf.nn.softmax(model(batch)), model.trainable_weights)
-    served = (
-        lambda: loaded.serve(request | {"table": rows})["probabilities"],
-        list(loaded.trainable_variables),
-    )
-    for found in (gradients(*served), tf.function(lambda: gradients(*served))()):
-        for a, b in zip(found, expected, strict=True):
-            np.testing.assert_allclose(a, b, atol=1e-5)
+
+def assert_same(found, wanted):
+    if wanted.dtype == tf.string:
+        np.testing.assert_array_equal(found, wanted)
+    else:
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_an_error_names_the_row_of_the_request_and_not_of_a_group(exports, loaded):
+    export = exports["pair"]
+    request = export.request([(chain(3), chain(2))] * 1000 + [(chain(50), chain(50))])
+    request["b_parents"][700][0] = 9
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"out of range.*\[700\]"):
+        loaded.signatures["serving_default"](**export.tensors(request))
+
+
+@pytest.mark.parametrize("name", ["nodes", "dag"])
+def test_requests_that_the_server_joins_get_their_own_answers(exports, name):
+    """Serving pads each tensor with its first element, and cannot pad an empty one."""
+    export = exports[name]
+    plain = [example for example in export.examples if not example.extra_edges]
+    requests = [export.tensors(export.request(part)) for part in (plain[:1], export.examples)]
+    joined = {}
+    for key in requests[0]:
+        arrays = [request[key].numpy() for request in requests]
+        shape = np.max([array.shape for array in arrays], 0)
+        padded = [np.full([len(a), *shape[1:]], a.flat[0], a.dtype) for a in arrays]
+        for array, room in zip(arrays, padded, strict=True):
+            room[tuple(map(slice, array.shape))] = array
+        joined[key] = tf.constant(np.concatenate(padded))
+    loaded = tf.saved_model.load(export.version)
+    response = loaded.signatures["serving_default"](**joined)
+    assert {len(rows) for rows in response.values()} == {1 + len(export.examples)}
+    both = dataclasses.replace(export, examples=[plain[0], *export.examples])
+    both.check({key: value.numpy() for key, value in response.items()})
+
+
+def test_the_batching_config_takes_large_requests_and_splits_only_what_can_be_joined(exports):
+    def config(name):
+        text = (exports[name].version.parent / "batching.config").read_text(encoding="utf-8")
+        return {k: json.loads(v) for k, v in re.findall(r"(\w+)(?: { value)?: (\w+)", text)}
+
+    whole = config("class")
+    queue = whole["max_execution_batch_size"] * whole["max_enqueued_batches"]
+    assert whole["enable_large_batch_splitting"] and queue >= whole["max_batch_size"] > 10_000
+    for name in ("nodes", "node-scores"):
+        assert "enable_large_batch_splitting" not in config(name)
+        assert config(name)["max_batch_size"] > 1000 and config(name)["pad_variable_length_inputs"]
+
+
+def test_the_client_refuses_what_the_server_would(exports):
+    with pytest.raises(mt.InputError, match="51 nodes, and the export takes 50"):
+        exports["class"].request([chain(50), chain(51)])

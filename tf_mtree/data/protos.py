@@ -16,12 +16,12 @@ def serialize(columns: Mapping[str, Sequence[Any]]) -> bytes:
         feature = example.features.feature[key]
         if not values:
             continue
-        if isinstance(values[0], str):
-            feature.bytes_list.value.extend(value.encode() for value in values)
+        if isinstance(values[0], str | bytes):
+            feature.bytes_list.value.extend(v.encode() if isinstance(v, str) else v for v in values)
         elif isinstance(values[0], float):
             feature.float_list.value.extend(values)
         else:
-            feature.int64_list.value.extend(values)
+            feature.int64_list.value.extend(map(int, values))
     return example.SerializeToString(deterministic=True)
 
 

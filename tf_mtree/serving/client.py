@@ -1,6 +1,7 @@
 """Turns trees or raw sentences into the requests that an export takes."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,20 @@ from tf_mtree.tasks.registry import shaped
 from tf_mtree.trees.tree import Example, Pair, Tree, place_of, trees_of
 
 Item = Example | str | tuple[Tree | str, Tree | str]
+
+
+def _array(values: Any, dtype: str, shape: tuple[int, ...], key: str) -> np.ndarray:
+    kind = "str" if dtype == "string" else "float64" if "float" in dtype else dtype
+    advice = f"Give {dtype} values in the shape {shape}, a row for each item."
+    try:
+        array = np.asarray(values, kind)
+    except (ValueError, TypeError, OverflowError):
+        raise InputError(f"these are not rows of {dtype} values. {advice}", key) from None
+    if array.shape != shape:
+        raise InputError(f"the shape is {array.shape}. {advice}", key)
+    if array.dtype.kind in "iub" and not np.array_equal(array, values):
+        raise InputError(f"some values do not fit {dtype}. {advice}", key)
+    return array
 
 
 class Client:
@@ -38,17 +53,25 @@ class Client:
         self._sides = {prefix: Layout(**layout) for prefix, layout in self._notes["sides"].items()}
 
     def rest_body(
-        self, items: Iterable[Item], signature: str = "serving_default"
+        self,
+        items: Iterable[Item],
+        signature: str = "serving_default",
+        *,
+        inputs: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
         """The JSON body of a `:predict` request. Its `inputs` are also the signature's arguments.
 
         Args:
             items: The batch.
             signature: `"serving_default"`, or `"embed"`, which takes single trees.
+            inputs: The model's other inputs by name, each with a row for each item. One that is
+                left out gets a warning, and is yours to add to the body.
         """
-        sides = {"": next(iter(self._sides.values()))} if signature == "embed" else self._sides
+        sides = self._sides
+        if signature == "embed" and versions.embeds_one_side(sides, self._notes["inputs"]):
+            sides = {"": next(iter(sides.values()))}
         rows = self._columns(items, sides)
-        inputs: dict[str, Any] = {}
+        body = {key: array.tolist() for key, array in self._others(inputs, len(rows)).items()}
         for prefix, layout in sides.items():
             for name, field in self._fields(layout).items():
                 entries = [
@@ -62,15 +85,45 @@ class Client:
                     max(1, *map(len, entries)),
                     np.full(field.inner, field.padding).tolist(),
                 )
-                inputs[prefix + name] = [row + [blank] * (width - len(row)) for row in entries]
-                inputs[prefix + field.counted_by] = list(map(len, entries))
-        return {"signature_name": signature, "inputs": inputs}
+                body[prefix + name] = [row + [blank] * (width - len(row)) for row in entries]
+                body[prefix + field.counted_by] = list(map(len, entries))
+        return {"signature_name": signature, "inputs": body}
 
-    def examples(self, items: Iterable[Item]) -> list[bytes]:
-        """A serialized `tf.Example` for each item, for the `examples` signature."""
+    def examples(
+        self, items: Iterable[Item], *, inputs: Mapping[str, Any] | None = None
+    ) -> list[bytes]:
+        """A serialized `tf.Example` for each item, for the `examples` signature.
+
+        Args:
+            items: The batch.
+            inputs: As for `rest_body`.
+        """
         from tf_mtree.data.protos import serialize
 
-        return [serialize(row) for row in self._columns(items, self._sides)]
+        rows = self._columns(items, self._sides)
+        others = self._others(inputs, len(rows))
+        return [
+            serialize(row | {key: np.ravel(array[i]).tolist() for key, array in others.items()})
+            for i, row in enumerate(rows)
+        ]
+
+    def _others(self, given: Mapping[str, Any] | None, count: int) -> dict[str, np.ndarray]:
+        """The inputs that are no part of a tree, in the export's types."""
+        own = {p + n for p, side in self._sides.items() for n in (*side.fields(), *side.counts())}
+        wanted = {key: spec for key, spec in self._notes["inputs"].items() if key not in own}
+        arrays = {}
+        for key, values in (given or {}).items():
+            if key not in wanted:
+                raise InputError(f"the export has no such input. It has {list(wanted)}.", key)
+            dtype, _, *inner = wanted[key]
+            arrays[key] = _array(values, dtype, (count, *inner), key)
+        if missing := [key for key in wanted if key not in arrays]:
+            warnings.warn(
+                f"The request lacks the export's inputs {missing}, and a server will refuse it. "
+                f"Give inputs={{{missing[0]!r}: rows}}, with a row for each item.",
+                stacklevel=3,
+            )
+        return arrays
 
     def _fields(self, layout: Layout) -> dict[str, Any]:
         prefix = next(iter(self._sides))
@@ -91,12 +144,23 @@ class Client:
                 layout.check(tree, place)
                 if tree.extra_edges and not layout.extra_edges:
                     raise InputError("the export takes no extra_edges. Remove them.", place)
+                self._check_limits(tree, place)
                 columns = tree_columns(tree)
                 row |= {prefix + name: columns[name] for name in self._fields(layout)}
             rows.append(row)
         if not rows:
             raise InputError("there is nothing to send. Give at least one item.")
         return rows
+
+    def _check_limits(self, tree: Tree, place: str) -> None:
+        """On a server that batches, a refused request would take its neighbours with it."""
+        for kind, count, limit in (
+            ("nodes", len(tree), self._notes.get("max_nodes", len(tree))),
+            ("extra edges", len(tree.extra_edges), versions.MAX_EXTRA_EDGES),
+        ):
+            if count > limit:
+                cause = f"the tree has {count:,} {kind}, and the export takes {limit:,}. Split it."
+                raise InputError(cause, place)
 
     def _parsed(self, items: list[Item]) -> list[Example]:
         parts = [item if isinstance(item, tuple) else (item,) for item in items]

@@ -2,26 +2,22 @@
 
 import dataclasses
 import json
-import os
-import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tf_mtree.data.layout import SIDES, Layout
-from tf_mtree.data.protos import serialize
 from tf_mtree.data.targets import label_name
 from tf_mtree.errors import InputError
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import PathLike
 from tf_mtree.layers.tracing import tracing_with_xla
 from tf_mtree.models.network import ENCODING
-from tf_mtree.models.settings import BASELINES
-from tf_mtree.serving import server_files, versions
-from tf_mtree.serving.signatures import Request, answers
+from tf_mtree.serving import parts, server_files, versions
+from tf_mtree.serving.response import is_per_node
+from tf_mtree.serving.signatures import Signatures
 from tf_mtree.training.run import Run
 from tf_mtree.trees.tree import Label
 
@@ -32,6 +28,7 @@ def export(
     *,
     labels: Sequence[Label] | None = None,
     from_logits: bool = False,
+    output: str | None = None,
     inputs: Any = None,
     encoding_layer: str = ENCODING,
     parser: Parser | None = None,
@@ -42,11 +39,13 @@ def export(
     """Writes the next version under `out`, and returns its folder. See docs/serving.md.
 
     Args:
-        model: A `Run`, a run folder, or a Keras model on `Input`. For a run, the five arguments
+        model: A `Run`, a run folder, or a Keras model on `Input`. For a run, the six arguments
             after `out` come from the run.
         out: For a run, by default `saved_models/<the run folder's name>`.
         labels: The names of the output's columns. Without them it is served as a score.
         from_logits: Whether the output still needs a softmax.
+        output: Which of several outputs those two describe. By default it is a list's first, or
+            a dict's first in alphabetical order. Each is also served under its own name.
         inputs: For a subclassed model, the `Input` that describes what it takes.
         encoding_layer: The name of the layer whose output `embed` returns, if there is one.
         parser: Recorded, so that `Client` can parse raw sentences the same way.
@@ -54,121 +53,107 @@ def export(
         xla: Compile the loop. TF Serving must then run with `--xla_cpu_compilation_enabled`.
         force: Add a version even if its inputs or labels differ from the last one's.
     """
-    notes: dict[str, Any] = {"format_version": versions.FORMAT_VERSION, "run": None}
-    notes["parser"] = parser and parser.get_config()
-    checked_by_model = True
+    config, recorded = None, None if parser is None else parser.get_config()
     if not isinstance(model, keras.Model):
         run = model if isinstance(model, Run) else Run(model)
         out = out or Path("saved_models") / run.folder.resolve().name
-        model, labels, config = run.model, run.labels, run.config
-        notes["parser"] = config["parser"]
-        notes["run"] = {key: config[key] for key in ("task", "structure", "binarize", "settings")}
-        checked_by_model = config["settings"]["cell"] not in BASELINES
-    if out is None or (inputs is None and not isinstance(model, keras.Function)):
+        model, labels, config, output = run.model, run.labels, run.config, None
+        recorded = run.config["parser"]
+    functional = isinstance(model, keras.Function)
+    if out is None or (inputs is None and not functional):
         raise ValueError("A Keras model needs `out` and, if it is subclassed, `inputs`.")
+    if not model.built:
+        raise ValueError("The model has no weights yet. Train or call it first.")
+    encoder = None
+    if inputs is None and encoding_layer in [layer.name for layer in model.layers]:
+        encoder = keras.Model(model.input, model.get_layer(encoding_layer).output)
+    return write_version(
+        model,
+        Path(out),
+        model.input if inputs is None else inputs,
+        encoder=encoder,
+        labels=labels,
+        from_logits=from_logits,
+        output=output,
+        parser=recorded,
+        task=config,
+        max_nodes=max_nodes,
+        xla=xla,
+        force=force,
+    )
+
+
+def write_version(
+    model: keras.Model,
+    folder: Path,
+    inputs: Any,
+    *,
+    encoder: keras.Model | None,
+    labels: Sequence[Label] | None,
+    from_logits: bool = False,
+    output: str | None = None,
+    parser: Mapping[str, Any] | None,
+    task: Mapping[str, Any] | None,
+    max_nodes: int,
+    xla: bool,
+    force: bool,
+) -> Path:
+    """`export`, with no run folder. The arguments that are not listed here are the same.
+
+    Args:
+        encoder: From `inputs` to what `embed` gives.
+        parser: A parser's config.
+        task: For a task's model, a config with its `task`, `structure`, `binarize` and `settings`,
+            by which `Client` shapes trees. Such a model serves its first output only.
+    """
     names = None if labels is None else [label_name(label) for label in labels]
-    request = Request(model.input if inputs is None else inputs, max_nodes, checked_by_model)
-
-    def output(batch: Any) -> tf.Tensor:
-        first = tf.nest.flatten(model(batch, training=False))[0]
-        return tf.nn.softmax(tf.cast(first, tf.float32)) if from_logits else first
-
-    def serve(tensors: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        prefix = next(iter(request.sides))
-        lengths, width = tensors[prefix + "length"], tf.shape(tensors[prefix + "parents"])[1]
-        return answers(output(request.batch(tensors)), lengths, width, names)
-
-    folder = Path(out)
-    with tracing_with_xla(xla):
-        if not model.built:
-            raise ValueError("The model has no weights yet. Train or call it first.")
-        request.drop_unread_tokens(output)
-        endpoints = {
-            "serve": (serve, request.specs),
-            "examples": (
-                lambda examples: serve(request.parse(examples)),
-                tf.TensorSpec([None], tf.string, "examples"),
-            ),
-        }
-        if encoding_layer in [layer.name for layer in model.layers] and inputs is None:
-            endpoints["embed"] = _embed(model, encoding_layer, request)
-        archive, functions = keras.export.ExportArchive(), {}
-        archive.track(model)
-        for name, (function, spec) in endpoints.items():
-            functions[name] = tf.function(function, input_signature=[spec], autograph=False)
-            functions[name].get_concrete_function()
-            archive.add_endpoint(name, functions[name])
-        notes |= {
-            "sides": {
-                prefix: dataclasses.asdict(layout) for prefix, layout in request.sides.items()
-            },
-            "inputs": {key: [s.dtype.name, *s.shape] for key, s in request.specs.items()},
-            "outputs": sorted(functions["serve"].get_concrete_function().structured_outputs),
+    with tracing_with_xla(xla), parts.without_cudnn(model):
+        signatures = Signatures(
+            model,
+            inputs,
+            labels=names,
+            from_logits=from_logits,
+            output=output,
+            only_first=task is not None,
+            encoder=encoder,
+            max_nodes=max_nodes,
+        )
+        request = signatures.requests["serve"]
+        outputs = signatures.functions["serve"].get_concrete_function().structured_outputs
+        notes = {
+            "format_version": versions.FORMAT_VERSION,
+            "run": task and {k: task[k] for k in ("task", "structure", "binarize", "settings")},
+            "parser": parser,
+            "sides": {prefix: dataclasses.asdict(side) for prefix, side in request.sides.items()},
+            "inputs": {key: [spec.dtype.name, *spec.shape] for key, spec in request.specs.items()},
+            "outputs": sorted(outputs),
             "labels": names,
+            "max_nodes": max_nodes,
         }
         if not force:
             versions.check_compatible(folder, notes)
-        return _publish(archive, folder, notes, _warmup(request, endpoints))
+        try:
+            with versions.adding(folder) as partial:
+                _save(model, signatures, partial)
+                (partial / versions.NOTES).parent.mkdir()
+                (partial / versions.NOTES).write_text(json.dumps(notes, indent=2), encoding="utf-8")
+                server_files.write_warmup(partial, folder.resolve().name, signatures.requests)
+                server_files.write_configs(partial, any(map(is_per_node, outputs.values())))
+                return versions.publish(partial)
+        # TensorFlow reports a full disk under several codes, by where the write fails.
+        except (OSError, tf.errors.OpError) as error:
+            reason = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
+            cause = f"no version was added ({reason}). Make room, or give another --out."
+            raise InputError(cause, str(folder)) from None
 
 
-def _embed(model: keras.Model, layer: str, request: Request) -> tuple[Callable[..., Any], Any]:
-    """Takes single trees, also where the model takes pairs."""
-    encoder = keras.Model(model.input, model.get_layer(layer).output)
-    prefixes = Layout(pair=True).prefixes()
-    pair = list(request.sides) == prefixes and all(key[0] in SIDES for key in request.specs)
-    keys = {key: key[2:] if pair else key for key in request.specs}
-    specs = {keys[k]: tf.TensorSpec(s.shape, s.dtype, keys[k]) for k, s in request.specs.items()}
-
-    def embed(tensors: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        vectors = encoder(request.batch({key: tensors[keys[key]] for key in keys}), training=False)
-        count = tf.shape(next(iter(tensors.values())))[0]
-        return {"embedding": tf.cast(vectors[:count], tf.float32)}
-
-    return embed, specs
-
-
-def _warmup(request: Request, endpoints: dict[str, Any]) -> dict[str, dict[str, tf.Tensor]]:
-    """One request for each signature, on a tree of two nodes."""
-    prefixes = {*request.sides, ""}
-    special = {p + k: v for p in prefixes for k, v in (("parents", [[1, -1]]), ("length", [2]))}
-
-    def filled(specs: dict[str, tf.TensorSpec]) -> dict[str, tf.Tensor]:
-        return {
-            key: tf.constant(special[key])
-            if key in special
-            else tf.zeros(
-                [1, *(2 if size is None else size for size in spec.shape[1:])], spec.dtype
-            )
-            for key, spec in specs.items()
-        }
-
-    requests = {"serving_default": filled(request.specs)}
-    columns = {
-        k: tf.reshape(v, [-1]).numpy().tolist() for k, v in requests["serving_default"].items()
+def _save(model: keras.Model, signatures: Signatures, folder: Path) -> None:
+    collections = {
+        name: [variable.value for variable in getattr(model, name)]
+        for name in ("variables", "trainable_variables", "non_trainable_variables")
     }
-    columns = {
-        k: [x.decode() if isinstance(x, bytes) else x for x in v] for k, v in columns.items()
-    }
-    requests["examples"] = {"examples": tf.constant([serialize(columns)])}
-    if "embed" in endpoints:
-        requests["embed"] = filled(endpoints["embed"][1])
-    return requests
-
-
-def _publish(archive: Any, folder: Path, notes: dict[str, Any], warmup: Any) -> Path:
-    # Serving polls the folder, and ignores names that are not numbers.
-    partial = folder / f".partial-{os.getpid()}"
-    try:
-        partial.mkdir(parents=True)
-        archive.write_out(str(partial), verbose=False)
-        (partial / versions.NOTES).parent.mkdir()
-        (partial / versions.NOTES).write_text(json.dumps(notes, indent=2), encoding="utf-8")
-        server_files.write_warmup(partial, folder.resolve().name, warmup)
-        server_files.write_configs(folder)
-        last = versions.latest_version(folder)
-        return partial.rename(folder / str(int(last.name) + 1 if last else 1))
-    except (OSError, tf.errors.ResourceExhaustedError, tf.errors.PermissionDeniedError) as error:
-        cause = f"no version was added ({error}). Make room, or give another --out."
-        raise InputError(cause, str(folder)) from None
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    # A `tf.Module` keeps those three names for itself.
+    root = tf.train.Checkpoint(**collections, tables=parts.tables(model))
+    for name, method in signatures.methods.items():
+        setattr(root, name, method)
+    tf.saved_model.save(root, str(folder), signatures.functions)

@@ -1,168 +1,151 @@
 """The functions that an export serves."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tf_mtree.data.layout import Field, Layout
-from tf_mtree.data.protos import parse_fields
-from tf_mtree.layers.forest import Forest, refuse
+from tf_mtree.serving import response
+from tf_mtree.serving.groups import in_groups
+from tf_mtree.serving.request import Request, sides_of, specs_of
+from tf_mtree.serving.versions import embeds_one_side
 
-MAX_EXTRA_EDGES = 1000  # In one tree. Each can cost the level computation a round.
-
-
-def _tree_inputs(inputs: Any) -> list[Mapping[str, Any]]:
-    """The dicts of `Input` within any nest."""
-    if isinstance(inputs, Mapping):
-        if "parents" in inputs:
-            return [inputs]
-        inputs = list(inputs.values())
-    if isinstance(inputs, list | tuple):
-        return [side for part in inputs for side in _tree_inputs(part)]
-    return []
+Tensors = dict[str, tf.Tensor]
 
 
-class Request:
-    """The flat, padded tensors that stand for a model's nested inputs.
+class _Traced:
+    """A model as one graph on flat, padded tensors, which several signatures can share."""
 
-    Attributes:
-        specs: By key. The keys are the names of the Keras inputs.
-        sides: Each tree input's prefix and layout.
-    """
+    def __init__(self, call: Callable[[Any], Tensors], inputs: Any) -> None:
+        def flat(tensors: Tensors) -> Tensors:
+            count = tf.shape(tensors[next(iter(sides_of(inputs))) + "length"])[0]
+            outputs = call(keras.tree.map_structure(lambda x: tensors[x.name], inputs))
+            self.names = list(outputs)  # Tracing sorts a dict.
+            return {name: response.servable(output, count) for name, output in outputs.items()}
 
-    def __init__(self, inputs: Any, max_nodes: int, checked_by_model: bool) -> None:
-        self.inputs, self.max_nodes, self.checked_by_model = inputs, max_nodes, checked_by_model
-        self.sides: dict[str, Layout] = {}
-        for side in _tree_inputs(inputs):
-            sizes = {k: side[k].shape[-1] for k in ("features", "edge_features") if k in side}
-            prefix = side["parents"].name.removesuffix("parents")
-            self.sides[prefix] = Layout(False, **sizes, extra_edges="extra_edges" in side)
-        if not self.sides:
-            raise ValueError("The model's inputs hold no trees. Build it on `tf_mtree.Input()`.")
-        self.specs = {
-            x.name: tf.TensorSpec((None, *x.shape[1:]), x.dtype, x.name)
-            for x in keras.tree.flatten(inputs)
-            if x.name not in [prefix + "levels" for prefix in self.sides]
-        }
+        self.specs = specs_of(inputs)
+        self.function = tf.function(flat, autograph=False).get_concrete_function(self.specs)
+        outputs = self.function.structured_outputs
+        self.outputs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in outputs.items()}
 
-    def drop_unread_tokens(self, call: Callable[[Any], Any]) -> None:
-        """Spares the clients of a features-only model from sending words."""
-        if not any(layout.features for layout in self.sides.values()):
-            return
-        traced = tf.function(lambda request: call(self.batch(request)), autograph=False)
-        function = traced.get_concrete_function(self.specs)
-        reached, pending = set(), [tensor.op for tensor in function.outputs]
+    def reads(self, key: str) -> bool:
+        """Whether any output depends on this input."""
+        reached, pending = set(), [tensor.op for tensor in self.function.outputs]
         while pending:
             if (op := pending.pop()).name not in reached:
                 reached.add(op.name)
                 pending += [tensor.op for tensor in op.inputs]
-        for key in {prefix + "tokens" for prefix in self.sides} - reached:
-            del self.specs[key]
+        return self.function.inputs[sorted(self.specs).index(key)].op.name in reached
 
-    def fields(self) -> dict[str, Field]:
-        """The per-node and per-edge keys."""
-        every = {p + n: f for p, layout in self.sides.items() for n, f in layout.fields().items()}
-        return {key: field for key, field in every.items() if key in self.specs}
+    def run(
+        self, request: Request, batch: dict[str, Any], keys: dict[str, str], grouped: bool
+    ) -> Tensors:
+        """Answers a checked batch. `keys` has the request's key for an input, where they differ."""
 
-    def batch(self, request: Mapping[str, tf.Tensor]) -> Any:
-        """Checks a request, and returns it in the form that the model takes."""
-        tensors: dict[str, Any] = dict(request)
-        counts = tf.stack([tf.shape(tensor)[0] for tensor in request.values()])
-        cause = "All inputs must have the same first dimension, the batch, of at least 1."
-        uneven = [tf.reduce_any(tf.not_equal(counts, counts[0]) | tf.equal(counts, 0))]
-        tensors = refuse(uneven, None, cause, tensors)
-        for prefix, layout in self.sides.items():
-            names = [*layout.fields(), *layout.counts()]
-            side = self._side({name: tensors.get(prefix + name) for name in names}, layout)
-            tensors |= {prefix + name: tensor for name, tensor in side.items()}
-        return keras.tree.map_structure(lambda x: tensors[x.name], self.inputs)
+        def group(rows: tf.Tensor) -> Tensors:
+            padded = request.padded(batch, rows)
+            return self.function({key: padded[keys.get(key, key)] for key in self.specs})
 
-    def _side(self, side: dict[str, Any], layout: Layout) -> dict[str, Any]:
-        if side["tokens"] is None:
-            side["tokens"] = tf.fill(tf.shape(side["parents"]), "")
-        given = {name: field for name, field in layout.fields().items() if name != "levels"}
-        limits = {"length": self.max_nodes, "extra_length": MAX_EXTRA_EDGES}
-        for count in layout.counts():
-            kind = "nodes" if count == "length" else "extra edges"
-            cause = f"Too many {kind}: `{count}` is over this export's limit of {limits[count]}."
-            side[count] = refuse(side[count] > limits[count], None, cause, side[count])
-            names = [name for name, field in given.items() if field.counted_by == count]
-            room = tf.reduce_min([tf.shape(side[name])[1] for name in names])
-            cause = f"Bad `{count}`: it is negative, or more than the entries given."
-            faulty = (side[count] < 0) | (side[count] > room)
-            side[count] = refuse(faulty, None, cause, side[count])
-            longest = tf.reduce_max(side[count])
-            side |= {name: side[name][:, :longest] for name in names}
-        for name in given.keys() & {"features", "edge_features"}:
-            # Layers in front of the tree layer see the padding too.
-            values = tf.where(tf.sequence_mask(side["length"])[..., None], side[name], 0.0)
-            faulty = ~tf.reduce_all(tf.math.is_finite(values), [1, 2])
-            side[name] = refuse(faulty, None, f"`{name}` must be finite numbers.", values)
-        if not self.checked_by_model:
-            with tf.control_dependencies([Forest(side).levels]):
-                side["length"] = tf.identity(side["length"])
-        return side
+        sizes = request.sizes(batch)
+        if not grouped:
+            return group(tf.range(tf.size(sizes)))
+        return in_groups(group, response.check_room(self.outputs, sizes), self.outputs)
 
-    def parse(self, serialized: tf.Tensor) -> dict[str, tf.Tensor]:
-        """A request from `tf.Example`s. The counts are optional there."""
-        fields = self.fields()
-        parsed = parse_fields(serialized, fields)
-        request = {key: parsed[key].to_tensor(field.padding) for key, field in fields.items()}
-        counts = {p + name: p for p, layout in self.sides.items() for name in layout.counts()}
-        others = {
-            key: tf.io.FixedLenFeature(
-                spec.shape[1:],
-                tf.int64 if spec.dtype.is_integer else spec.dtype,
-                -1 if key in counts else None,
-            )
-            for key, spec in self.specs.items()
-            if key not in fields
+
+class Signatures:
+    """Traces a model's signatures. The arguments are those of `export`.
+
+    Attributes:
+        functions: What a server calls, by name.
+        methods: The same for Python. Those on padded tensors run a request as one group, because
+            a loaded model's gradient cannot pass the loop over groups inside a `tf.function`.
+        requests: What `serve` and `embed` take.
+    """
+
+    def __init__(
+        self,
+        model: keras.Model,
+        inputs: Any,
+        *,
+        labels: Sequence[str] | None,
+        from_logits: bool,
+        output: str | None,
+        only_first: bool,
+        encoder: keras.Model | None,
+        max_nodes: int,
+    ) -> None:
+        def call(batch: Any) -> Tensors:
+            outputs = model(batch, training=False)
+            named = response.by_name(outputs, getattr(model, "output_names", ()))
+            return {"": next(iter(named.values()))} if only_first else named
+
+        self._model, self._labels, self._from_logits = _Traced(call, inputs), labels, from_logits
+        self._main = self._model.names[0] if output is None else output
+        if self._main not in self._model.names:
+            names = list(filter(None, self._model.names))
+            raise ValueError(f"The model has no output {output!r}. Its named outputs are {names}.")
+        sides, specs = sides_of(inputs), dict(self._model.specs)
+        if any(layout.features for layout in sides.values()):
+            # The clients of a model that reads features alone are spared from sending words.
+            for key in [p + "tokens" for p in sides if not self._model.reads(p + "tokens")]:
+                del specs[key]
+        self._request = Request(sides, specs, max_nodes)
+        examples = _function(self._examples, tf.TensorSpec([None], tf.string, "examples"))
+        self.functions, self.methods = {"examples": examples}, {"examples": examples}
+        self.requests: dict[str, Request] = {}
+        self._add("serve", self._serve, self._request)
+        self.functions["serving_default"] = self.functions["serve"]
+        if encoder is not None:
+            self._add_embed(encoder, inputs)
+
+    def _add(self, name: str, call: Callable[[Tensors, bool], Tensors], request: Request) -> None:
+        self.requests[name] = request
+        self.functions[name] = _function(lambda tensors: call(tensors, True), request.specs)
+        self.methods[name] = _function(lambda tensors: call(tensors, False), request.specs)
+
+    def _serve(self, tensors: Tensors, grouped: bool) -> Tensors:
+        width = tf.shape(tensors[next(iter(self._request.sides)) + "parents"])[1]
+        return self._answer(self._request.from_padded(tensors), width, grouped)
+
+    def _examples(self, examples: tf.Tensor) -> Tensors:
+        return self._answer(self._request.from_examples(examples), None, grouped=True)
+
+    def _answer(self, batch: dict[str, Any], width: tf.Tensor | None, grouped: bool) -> Tensors:
+        outputs = self._model.run(self._request, batch, {}, grouped)
+        main = outputs[self._main]
+        main = tf.nn.softmax(tf.cast(main, tf.float32)) if self._from_logits else main
+        lengths = batch[next(iter(self._request.sides)) + "length"]
+        width = tf.reduce_max(lengths) if width is None else width
+        usual = response.answers(main, lengths, width, self._labels)
+        # Where a name is also a usual key, the main output is there already, and another wins.
+        return usual | {
+            k: v for k, v in outputs.items() if k and (k != self._main or k not in usual)
         }
-        for key, values in tf.io.parse_example(serialized, others).items():
-            dtype = self.specs[key].dtype
-            request[key] = tf.saturate_cast(values, dtype) if dtype.is_integer else values
-        for count, prefix in counts.items():
-            keys = [
-                k
-                for k, f in fields.items()
-                if k.startswith(prefix) and prefix + f.counted_by == count
-            ]
-            lengths = tf.cast(tf.stack([parsed[key].row_lengths() for key in keys]), tf.int32)
-            stated = tf.where(
-                tf.equal(request[count], -1), tf.reduce_max(lengths, 0), request[count]
-            )
-            cause = f"Bad length: {', '.join(keys)} must be equally long."
-            request[count] = refuse(tf.reduce_any(lengths < stated, 0), None, cause, stated)
-        return request
+
+    def _add_embed(self, encoder: keras.Model, inputs: Any) -> None:
+        request, keys = self._request, {}
+        if embeds_one_side(request.sides, request.specs):
+            keys = {key: key.partition("_")[2] for key in self._model.specs}
+            specs = {
+                keys[key]: tf.TensorSpec(spec.shape, spec.dtype, keys[key])
+                for key, spec in request.specs.items()
+            }
+            request = Request({"": next(iter(request.sides.values()))}, specs, request.max_nodes)
+
+        def encode(batch: Any) -> Tensors:
+            count = tf.shape(keras.tree.flatten(batch)[0])[0]
+            return {"embedding": tf.cast(encoder(batch, training=False)[:count], tf.float32)}
+
+        traced = _Traced(encode, inputs)
+
+        def embed(tensors: Tensors, grouped: bool) -> Tensors:
+            return traced.run(request, request.from_padded(tensors), keys, grouped)
+
+        self._add("embed", embed, request)
 
 
-def answers(
-    output: tf.Tensor, lengths: Any, width: Any, labels: Sequence[str] | None
-) -> dict[str, Any]:
-    """A model's probabilities or scores as a response. Every first dimension is the batch."""
-    output = tf.cast(output, tf.float32)
-    if labels is None and output.shape.rank > 1 and output.shape[-1] != 1:
-        return {"outputs": output}
-    per_node = output.shape.rank == 3
-    if labels is None:
-        answer = output[..., 0] if output.shape.rank > 1 else output
-        response = {"score": answer}
-    else:
-        if output.shape[-1] != len(labels):
-            raise ValueError(f"The model has {output.shape[-1]} columns, but {len(labels)} labels.")
-        answer = tf.gather(tf.constant(labels), tf.argmax(output, -1))
-        names = tf.tile(tf.constant([labels]), [tf.shape(output)[0], 1])
-        response = {"label": answer, "probabilities": output, "labels": names}
-    if not per_node:
-        return response
-
-    def as_requested(values: tf.Tensor) -> tf.Tensor:
-        rows = tf.RaggedTensor.from_tensor(values, lengths=lengths)
-        return rows.to_tensor(shape=[-1, width, *values.shape[2:]])
-
-    response = {"node_labels": as_requested(answer)}
-    if labels is not None:
-        response |= {"probabilities": as_requested(output), "labels": names}
-    return response
+def _function(python: Callable[[Any], Tensors], spec: Any) -> Any:
+    function = tf.function(python, input_signature=[spec], autograph=False)
+    function.get_concrete_function()
+    return function
