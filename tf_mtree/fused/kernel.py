@@ -34,6 +34,12 @@ class Weights(NamedTuple):
     message_kernel: Any = _NOTHING
 
 
+def _check(name: str, array: Any, shape: tuple[int, int]) -> None:
+    """Compiled code would read past an array of another shape without a word."""
+    if array.shape != shape:
+        raise ValueError(f"The {name} have the shape {array.shape}, but the cell needs {shape}.")
+
+
 def _part(size: int, part: int, parts: int) -> slice:
     return slice(size * part // parts, size * (part + 1) // parts)
 
@@ -83,10 +89,9 @@ class Kernel:
             training: Whether to keep what `backward` needs.
         """
         w, n, nodes = self._named(weights), self.units, len(graph[0])
-        if table.shape[1] != len(w.kernel) or (len(mask) and mask.shape != (nodes, n)):
-            raise ValueError(
-                f"The inputs have the shape {table.shape}, which the cell cannot take."
-            )
+        _check("inputs", table, (len(table), len(w.kernel)))
+        _check("edge features", w.edges, (len(w.edges), len(w.relation_kernel)))
+        _check("dropout masks", mask, (nodes, n) if len(mask) else mask.shape)
         threads = self._threads(nodes, w)
         relations = {MULTIPLICATIVE: len(w.edges), NARY: len(w.recurrent_kernel) // n}
         sizes = (len(table), relations.get(self.cell, 1))
@@ -132,6 +137,8 @@ class Kernel:
     ) -> list[Any]:
         """Returns the gradients of the two projections by used row, and those of the weights."""
         w, n, plan = self._named(weights), self.units, Plan(*kept[1:])
+        for gradient, nodes in zip(of_states, wanted, strict=True):
+            _check("output gradients", gradient, (len(nodes), n))
         x, folded, gates, t = self._opened(kept[0], self._tape_shapes(plan, w, mask, True))
         size, (shards, leaves, of_inner) = len(t.h), plan.counts.tolist()
         threads = self._threads(len(plan.places), w)
@@ -158,10 +165,11 @@ class Kernel:
         if len(gates):
             sums.append((d.edges, group(plan.edge_rows, len(gates)), d_gates))
         # Each of these is `left.T @ right`, over all the batch's rows at once.
-        received = t.mixed if t.mixed.size else t.total
+        mixes = t.mixed.shape[1] > 0
+        received = t.mixed if mixes else t.total
         recurrent = [
             (received[inner], d.gates[inner], d_folded if len(folded) else d_w.recurrent_kernel),
-            (t.total[inner], d.mixed[inner], d_w.message_kernel if t.mixed.size else _NOTHING),
+            (t.total[inner], d.mixed[inner], d_w.message_kernel if mixes else _NOTHING),
             (t.seen, d.forget_term, d_w.forget_recurrent),
             (t.seen, d.factor, d_w.child_kernel),
         ]
