@@ -23,13 +23,13 @@ def compiled_step(workload: workloads.Workload, size: int) -> tuple[Callable, li
     """The step as one XLA function, its arguments, and the weights."""
     import keras
     import tensorflow as tf
+    from tf_mtree.layers.encoder import Encoder
 
     from benchmarks.ours import AsTrained
     from tf_mtree.engine.graph import Graph, take
     from tf_mtree.engine.schedule import Plan, schedule
     from tf_mtree.engine.sharing import share_subtrees
     from tf_mtree.engine.sweep import Operands
-    from tf_mtree.layers.encoder import Encoder
 
     ours, batch = AsTrained(workload), workload.batches(size)[0]
     cell, child = ours.layer.cell, np.flatnonzero(batch.parents >= 0)

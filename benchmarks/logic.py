@@ -5,16 +5,16 @@ import random
 from collections.abc import Callable
 
 import numpy as np
+from tf_mtree.training.compiling import compile_network
 
 import tf_mtree as mt
 from benchmarks.measuring import DATA, interleaved, publish, table
+from tf_mtree.data.labels import Target
 from tf_mtree.data.pipeline import batches
-from tf_mtree.models.target import Target
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.logic import LABELS
 from tf_mtree.tasks.registry import resolve
 from tf_mtree.tasks.task import Corpus
-from tf_mtree.training.compiling import compile_network
 from tf_mtree.training.prepared import Prepared
 
 PAIRS, ROUNDS, SIZES = 4096, 5, (32, 128)

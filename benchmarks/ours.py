@@ -5,22 +5,26 @@ import numpy as np
 
 import tf_mtree as mt
 from benchmarks import workloads as w
+from tf_mtree.data.labels import Target
 from tf_mtree.data.layout import Layout
-from tf_mtree.data.packing import Packed
-from tf_mtree.data.pipeline import batches
-from tf_mtree.data.targets import Targets
 from tf_mtree.models.comparison import Matching
-from tf_mtree.models.encoders import Sources
-from tf_mtree.models.network import build_network
+from tf_mtree.models.heads import build_graph
 from tf_mtree.models.settings import Settings
-from tf_mtree.models.target import Target
-from tf_mtree.training.compiling import compile_network
+from tf_mtree.models.vocabulary import Vocabulary
+from tf_mtree.tasks.description import Description
+from tf_mtree.training.epochs import Epochs
 
 
 class AsTrained:
     """The model, optimizer and pipeline of `mtree train`."""
 
-    def __init__(self, workload: w.Workload, share: bool = True, spare_words: int = 0) -> None:
+    def __init__(
+        self,
+        workload: w.Workload,
+        share: bool = True,
+        spare_words: int = 0,
+        use_fused: object = "auto",
+    ) -> None:
         per_node, self.layout = workload.kind == "nodes", Layout.of(workload.examples[0])
         settings = Settings(
             units=w.UNITS,
@@ -32,22 +36,28 @@ class AsTrained:
             tune_vectors=workload.tune_embeddings,
             embedding_optimizer="sgd",
             embedding_scale=w.EMBEDDING_RATE / w.RATE,
+            use_fused=use_fused,
         )
         words = workload.words + [f"spare {i}" for i in range(spare_words)]
         vectors = None if workload.dense else np.pad(workload.table, [(0, spare_words), (0, 0)])
         moments = (np.zeros(w.INPUT_SIZE), np.ones(w.INPUT_SIZE)) if workload.dense else None
-        sources = Sources(self.layout, words, workload.relations, vectors, moments)
+        vocabulary = Vocabulary(words, workload.relations, vectors, moments)
         target = Target(workload.labels, per_node)
-        network = build_network(settings, sources, target)
-        compile_network(network, settings, len(workload.examples))
-        self.model, self.workload = network.trainee, workload
-        self.layer = self.model.get_layer("tree")
+        about = Description("classify", "dependency", False, settings, target, self.layout)
+        self.model = mt.TreeModel(
+            *build_graph(settings, self.layout, vocabulary, target), description=about
+        )
+        self.model.compile_for_task()
+        self.layer, self.workload = self.model.get_layer("tree"), workload
         self.layer.share_subtrees = share
-        self.packed = Packed(workload.examples, Targets(workload.labels, per_node))
-        self.saved = network.model
+        self.packed = about.pack(workload.examples)
 
     def data(self, batch_size: int) -> object:
-        return batches(self.packed, batch_size)
+        """The batches of `mtree train`, in the order that the peers get."""
+        return Epochs(self.packed, batch_size, 0, None).dataset
+
+    def unlabelled(self, batch_size: int) -> object:
+        return mt.dataset(self.workload.examples, batch_size=batch_size, padded=True)
 
     def weights(self) -> dict[str, np.ndarray]:
         """By the names that the peers use."""
@@ -68,9 +78,9 @@ class AsTrained:
 
 
 class Stock:
-    """Pairs through a stock `Embedding` and Adam, on ragged batches, with every default."""
+    """Pairs through a stock `Embedding` and Adam, with every other default."""
 
-    def __init__(self, workload: w.Workload) -> None:
+    def __init__(self, workload: w.Workload, padded: bool) -> None:
         pairs = mt.Input(pair=True)
         vectorize = mt.layers.TreeVectorization(
             vocabulary=workload.words, relations=workload.relations
@@ -82,9 +92,12 @@ class Stock:
         layer = mt.layers.MTreeLSTM(w.UNITS, vectorize.num_relations(), return_state=True)
         x = Matching()(*mt.layers.SplitPair()(layer(embedding(ids["tokens"]), ids)[2]))
         x = keras.layers.Dense(w.HIDDEN, "relu")(x)
-        self.saved = self.model = keras.Model(pairs, keras.layers.Dense(3, "softmax")(x))
+        self.model = keras.Model(pairs, keras.layers.Dense(3, "softmax")(x))
         self.model.compile(keras.optimizers.Adam(w.RATE), "sparse_categorical_crossentropy")
-        self.workload = workload
+        self.workload, self.padded = workload, padded
 
     def data(self, batch_size: int) -> object:
-        return mt.dataset(self.workload.examples, self.workload.labels, batch_size=batch_size)
+        examples, labels = self.workload.examples, self.workload.labels
+        return mt.dataset(examples, labels, batch_size=batch_size, padded=self.padded)
+
+    unlabelled = data

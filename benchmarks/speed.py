@@ -16,11 +16,12 @@ from benchmarks.peers.dgl_topological import Dgl
 from benchmarks.peers.dynet_autobatch import Dynet
 from benchmarks.peers.torch_levels import TorchLevels, TorchLevelsOneThread
 from benchmarks.peers.torch_recursion import TorchRecursion
-from tf_mtree.training.compiling import STEPS_PER_EXECUTION
+from tf_mtree.training.tree_model import STEPS_PER_EXECUTION
 
 # How many examples a peer runs in a round; the slow ones would take minutes for them all.
-PEERS = {TorchLevels: 10**6, TorchLevelsOneThread: 2048, Dgl: 500, Dynet: 400, TorchRecursion: 75}
+PEERS = {TorchLevels: 10**6, TorchLevelsOneThread: 2048, Dgl: 256, Dynet: 256, TorchRecursion: 25}
 OURS = "tf-mtree, as `mtree train` builds it"
+STAGED = "tf-mtree, on a dataset with a `map` stage"
 
 Entry = tuple[Callable[[], object], int]  # The work, and how many examples it covers.
 
@@ -35,11 +36,19 @@ def entries(workload: workloads.Workload, ours: dict, size: int, predict: bool) 
             functools.partial(entry.model.fit, data, verbose=0, shuffle=False),
             count,
         )
-        found["Predict"][name] = functools.partial(entry.saved.predict, data, verbose=0), count
+        found["Predict"][name] = (
+            functools.partial(entry.model.predict, entry.unlabelled(size), verbose=0),
+            count,
+        )
     main = ours[OURS]
+    # After any further stage the model cannot see the examples, and joins the batches instead.
+    staged = main.unlabelled(size).map(lambda batch: batch)
+    found["Predict"][STAGED] = functools.partial(main.model.predict, staged, verbose=0), count
     batches, states = workload.batches(size), main.states(size)
     for kind, most in PEERS.items():
         peer, chosen = kind(workload, main.weights()), batches[: max(1, most // size)]
+        if kind is TorchRecursion and size > most:
+            continue  # It gains nothing from a batch, and one of these takes it seconds.
         prepared, covered = list(map(peer.prepare, chosen)), sum(batch.size for batch in chosen)
         np.testing.assert_allclose(peer.states(prepared[0]), states, atol=2e-4, err_msg=peer.name)
         found["Train"][peer.name] = functools.partial(peer.train, prepared), covered
@@ -63,12 +72,12 @@ def race(
     def cell(name: str, rates: dict[str, np.ndarray]) -> str:
         if name not in rates:
             return ""
-        fastest = max((rates[peer.name] for peer in PEERS), key=np.median)
+        fastest = max((rates[peer.name] for peer in PEERS if peer.name in rates), key=np.median)
         ratios = rates[name] / fastest
         spread = f" ({ratios.min():.2f} to {ratios.max():.2f})" if name == OURS else ""
         return f"{np.median(rates[name]):,.0f}; {np.median(ratios):.2f}×{spread}"
 
-    names = [*ours, *(peer.name for peer in PEERS)]
+    names = [*ours, *[STAGED] * predict, *(peer.name for peer in PEERS)]
     rows = [[name, *(cell(name, rates) for rates in columns.values())] for name in names]
     return table(["", *columns], *rows, ["Tracing and compiling, once", *extra]), columns
 
@@ -139,13 +148,16 @@ def chains(rounds: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     rounds = parser.parse_args().rounds
     sick, sst, dense = workloads.sick(DATA), workloads.sst(DATA), workloads.dense()
     ours = {OURS: AsTrained(sick), "tf-mtree, no shared subtrees": AsTrained(sick, share=False)}
-    ours["tf-mtree, stock `Embedding` and Adam, ragged"] = Stock(sick)
+    ours["tf-mtree, the XLA loop"] = AsTrained(sick, use_fused=False)
+    ours["tf-mtree, stock `Embedding` and Adam, padded"] = Stock(sick, padded=True)
+    ours["tf-mtree, stock `Embedding` and Adam, ragged"] = Stock(sick, padded=False)
     sick_table, columns = race(sick, ours, [25, 256], True, rounds)
-    ours = {OURS: AsTrained(sst), "tf-mtree, no shared subtrees": AsTrained(sst, share=False)}
+    ours, syntax = {OURS: AsTrained(sst)}, workloads.syntax()
+    sizes = [len(tree) for tree in syntax.examples]
     ours["tf-mtree, 200,000 more words"] = AsTrained(sst, spare_words=200_000)
     publish(
         "speed",
@@ -157,6 +169,8 @@ def main() -> None:
         share_of_peak(sick, columns),
         f"## SST constituency trees, {len(sst.words):,} tuned words, a loss on every node",
         race(sst, ours, [25], False, rounds)[0],
+        f"## Syntax trees of {min(sizes)} to {max(sizes):,} nodes, {len(syntax.words):,} tuned words",
+        race(syntax, {OURS: AsTrained(syntax)}, [25], False, rounds)[0],
         "## Random trees with dense features",
         race(dense, {OURS: AsTrained(dense)}, [25, 256], False, rounds)[0],
         "## Chains",

@@ -1,6 +1,9 @@
 """The data that every contender gets, as trees and as plain arrays."""
 
+import ast
 import random
+import sysconfig
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -96,3 +99,25 @@ def dense(count: int = 2048) -> Workload:
         features = rng.normal(0, 0.3, (size, INPUT_SIZE))
         trees.append(mt.Tree(None, parents, features=features, label=int(features[0, 0] > 0)))
     return Workload("trees", trees, [0, 1])
+
+
+def library_functions() -> Iterator[tuple[Path, ast.AST]]:
+    """Every function and method of the standard library's packages, with its file below it."""
+    root = Path(sysconfig.get_path("stdlib"))
+    for file in sorted(root.glob("*/**/*.py")):
+        file = file.relative_to(root)
+        if not {"site-packages", "test", "tests", "idle_test"} & set(file.parts):
+            tops = ast.parse((root / file).read_bytes()).body
+            inner = (
+                n for top in tops for n in (top.body if isinstance(top, ast.ClassDef) else [top])
+            )
+            yield from (
+                (file, n) for n in inner if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)
+            )
+
+
+def syntax(count: int = 2000) -> Workload:
+    """Syntax trees of the standard library's functions, labelled by package; the words are tuned."""
+    chosen = random.Random(0).sample(list(library_functions()), count)
+    trees = [mt.from_ast(node, label=file.parts[0]) for file, node in chosen]
+    return Workload("trees", trees, sorted({tree.label for tree in trees}), True)

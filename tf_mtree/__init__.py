@@ -6,9 +6,9 @@ Names are imported on first use, so that reading and converting trees never load
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tf_mtree import transforms
 from tf_mtree.errors import InputError
 from tf_mtree.registration import register_with_keras
-from tf_mtree.trees import transforms
 from tf_mtree.trees.converters import (
     from_ast,
     from_json,
@@ -22,7 +22,7 @@ from tf_mtree.trees.tree import Pair, Tree
 from tf_mtree.version import __version__
 
 if TYPE_CHECKING:
-    from tf_mtree import cells, layers
+    from tf_mtree import cells, layers, logic
     from tf_mtree.data.inputs import Input
     from tf_mtree.data.pipeline import dataset
     from tf_mtree.data.records import read_records, write_records
@@ -32,23 +32,24 @@ if TYPE_CHECKING:
     from tf_mtree.formats.stanza_parser import from_stanza
     from tf_mtree.formats.vectors import read_vectors
     from tf_mtree.formats.writing import write
+    from tf_mtree.runs.run import Run
     from tf_mtree.serving.client import Client
     from tf_mtree.serving.exporting import export
-    from tf_mtree.tasks import propositions as logic
     from tf_mtree.training.distributed import DistributedFit
     from tf_mtree.training.hypermodel import HyperModel
-    from tf_mtree.training.run import Run
     from tf_mtree.training.train import train
+    from tf_mtree.training.tree_model import TreeModel
     from tf_mtree.training.tune import tune
 
-_MODULES = {"cells": "cells", "layers": "layers", "logic": "tasks.propositions"}
+_MODULES = ("cells", "layers", "logic")
 _HOMES = {
     "Client": "serving.client",
     "DistributedFit": "training.distributed",
     "HyperModel": "training.hypermodel",
     "Input": "data.inputs",
     "Parser": "formats.parser",
-    "Run": "training.run",
+    "Run": "runs.run",
+    "TreeModel": "training.tree_model",
     "dataset": "data.pipeline",
     "export": "serving.exporting",
     "from_penman": "formats.amr",
@@ -73,6 +74,7 @@ __all__ = [
     "Parser",
     "Run",
     "Tree",
+    "TreeModel",
     "__version__",
     "cells",
     "dataset",
@@ -102,7 +104,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return importlib.import_module(f"{__name__}.{_MODULES[name]}")
+        return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

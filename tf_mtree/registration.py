@@ -15,9 +15,14 @@ CLASSES = {
     "TreeRNTNCell",
     "layers": "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair TreeVectorization",
     "models.alignment": "Alignment",
+    "models.backbone": "Root",
+    "models.blend": "Blend",
     "models.comparison": "Matching TensorComparison",
-    "models.predicting": "TreeModel",
+    "models.heads": "TaskLoss",
+    "models.optimizer": "FusedOptimizer",
+    "models.spelling": "Spelling",
     "models.worlds": "WorldEmbedding WorldsCell",
+    "training.tree_model": "TreeModel",
 }
 
 

@@ -7,7 +7,7 @@ import json
 import pytest
 
 import tf_mtree as mt
-from tf_mtree.data.targets import Targets, label_key
+from tf_mtree.data.labels import Targets, label_key
 
 A, B = "( a ( b , ) )", "(S (N c) (V d))"
 (TREE_A,), (TREE_B,) = mt.loads(A), mt.loads(B)

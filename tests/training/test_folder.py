@@ -6,7 +6,7 @@ import pytest
 
 import tf_mtree as mt
 from tests.samples import TINY, read_json, sentences, write_jsonl
-from tf_mtree.training import folder as files
+from tf_mtree.runs import folder as files
 
 RUN = json.dumps({"format_version": 1, "tf_mtree": "0.1.0", "task": "classify"})
 SEARCH = json.dumps({"format_version": 1, "job": {}, "method": "random"})

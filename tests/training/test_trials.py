@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import sentences, write_jsonl
-from tf_mtree.training import folder as files
+from tf_mtree.runs import folder as files
 from tf_mtree.training import trials, tune
 
 OUT_OF_MEMORY = tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")

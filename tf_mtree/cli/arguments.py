@@ -5,12 +5,12 @@ from typing import Any
 
 from tf_mtree.formats.reading import FORMATS
 from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS
+from tf_mtree.tasks.job import STRATEGIES
 from tf_mtree.tasks.registry import TASKS
-from tf_mtree.training.train import STRATEGIES
 from tf_mtree.training.tune import METHODS
 from tf_mtree.version import __version__
 
-_FILE = "a file of trees in any format, or - for standard input"
+_FILE = "a file or folder of trees in any format, or - for standard input"
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -79,12 +79,17 @@ def _training(command: Any) -> None:
     add("--per-node", action="store_const", const=True, help="learn each node's label")
     add("--structure", metavar="S", help="dependency, constituency, amr, sequence or operator")
     add("--binarize", action="store_true", help="give no node more than two children")
-    add("--vectors", metavar="FILE", help="word vectors as text, or `glove` to download those")
+    add(
+        "--vectors",
+        metavar="FILE",
+        help="word vectors as text or word2vec, or `glove` to download those",
+    )
     add("--keep-words", type=int, metavar="N", help="also keep the first N words of --vectors")
     add("--max-size", type=_count, metavar="N", help="logic: the largest training bin (default: 6)")
     add("--train-share", type=float, metavar="X", help="train on this share of the examples")
 
     add = command.add_argument_group("model and training").add_argument
+    add("--init-from", metavar="RUN", help="start from this run's weights")
     add("--recipe", metavar="R", help="quick, paper or, for a built-in task, best")
     add(
         "--cell",
@@ -142,12 +147,21 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--json", dest="as_json", action="store_true", help="print JSON, not a report"
     )
+    evaluate.add_argument(
+        "--errors", type=_count, default=0, metavar="N", help="list the N worst mistakes"
+    )
     _reading(evaluate)
 
     predict = command("predict", "Print a JSON line of predictions for each example, in order.")
     predict.add_argument("run", metavar="RUN")
     predict.add_argument("file", metavar="FILE", help=_FILE)
+    predict.add_argument("--probabilities", action="store_true", help="give them for each node too")
     _reading(predict, labels=False)
+
+    embed = command("embed", "Print a JSON line with the vector of each example, in order.")
+    embed.add_argument("run", metavar="RUN")
+    embed.add_argument("file", metavar="FILE", help=_FILE)
+    _reading(embed, labels=False)
 
     export = command("export", "Write a run as the next version of a SavedModel.")
     export.add_argument("run", metavar="RUN")

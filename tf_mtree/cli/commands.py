@@ -16,9 +16,10 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.jsonl import json_line, to_json
 from tf_mtree.formats.parser import STANZA
 from tf_mtree.formats.source import display_name
+from tf_mtree.runs.folder import replacing
+from tf_mtree.runs.run import in_chunks
 from tf_mtree.tasks.files import Skipper, read_file
 from tf_mtree.tasks.registry import TASKS
-from tf_mtree.training.folder import replacing
 from tf_mtree.trees.drawing import Picture, as_svg, as_text
 from tf_mtree.trees.tree import Example, Pair, Tree, trees_of
 
@@ -43,18 +44,27 @@ def _some(examples: Iterator[Example], file: str) -> Iterator[Example]:
     return itertools.chain([first], examples)
 
 
-def evaluate(run: str, file: str | None, as_json: bool, **reading: Any) -> None:
+def evaluate(run: str, file: str | None, as_json: bool, errors: int, **reading: Any) -> None:
     loaded = mt.Run(run)
-    metrics = loaded.evaluate(None if file is None else _some(loaded.read(file, **reading), file))
+    examples = None if file is None else _some(loaded.read(file, **reading), file)
+    metrics = loaded.evaluate(examples, errors=errors)
     has_test = loaded.config["test"] or not loaded.config["train"]
     name = display_name(file) if file else "test" if has_test else "dev"
     print(json.dumps(metrics) if as_json else report.split_report(name, metrics))
 
 
-def predict(run: str, file: str, **reading: Any) -> None:
+def predict(run: str, file: str, probabilities: bool, **reading: Any) -> None:
     loaded = mt.Run(run)
-    for prediction in loaded.predict(loaded.read(file, **reading)):
+    for prediction in loaded.predict(loaded.read(file, **reading), probabilities=probabilities):
         print(json_line(prediction))
+
+
+def embed(run: str, file: str, **reading: Any) -> None:
+    loaded = mt.Run(run)
+    for _, chunk in in_chunks(loaded.read(file, **reading)):
+        for example, vector in zip(chunk, loaded.embed(chunk), strict=True):
+            named = {} if example.id is None else {"id": example.id}
+            print(json_line(named | {"embedding": vector.astype(str).astype(float).tolist()}))
 
 
 def export(run: str, **options: Any) -> None:

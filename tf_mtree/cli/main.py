@@ -69,6 +69,7 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
         _hide_native_logs()
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or one process takes it all.
     gc.set_threshold(100_000)  # Imports and corpora make millions of objects that all stay.
     status = run()
     with contextlib.suppress(OSError):

@@ -26,7 +26,8 @@ def split_report(name: str, metrics: dict[str, Any], details: bool = True) -> st
         scores = ", ".join(
             f"{key} {_number(metrics[key])}" for key in ("pearson", "spearman", "mse")
         )
-        return f"{start}{scores}; guessing the mean has mse {metrics['mean_mse']:.4f}"
+        line = f"{start}{scores}; guessing the mean has mse {metrics['mean_mse']:.4f}"
+        return "\n".join([line, *_mistakes(metrics)])
     lines = [
         f"{start}accuracy {metrics['accuracy']:.4f}, macro-F1 {metrics['macro_f1']:.4f}; "
         f"majority baseline {metrics['majority']:.4f}"
@@ -39,10 +40,31 @@ def split_report(name: str, metrics: dict[str, Any], details: bool = True) -> st
             "Confusion matrix (rows are true labels):",
             *_table([["", *confusion], *rows]),
         ]
+    if details and "per_class" in metrics:
+        rows = [
+            [name, _number(of["precision"]), _number(of["recall"]), of["count"]]
+            for name, of in metrics["per_class"].items()
+        ]
+        lines += ["", *_table([["class", "precision", "recall", "count"], *rows])]
     if details and "by_size" in metrics:
         rows = [[size, f"{accuracy:.4f}"] for size, accuracy in metrics["by_size"].items()]
         lines += ["", "Accuracy by formula size:", *_table([["connectives", "accuracy"], *rows])]
-    return "\n".join(lines)
+    return "\n".join([*lines, *_mistakes(metrics)])
+
+
+def _mistakes(metrics: dict[str, Any]) -> list[str]:
+    lines = ["", "The worst mistakes:"] if metrics.get("errors") else []
+    for error in metrics.get("errors", ()):
+        node = f" node {error['node']} ({error['token']}):" if "node" in error else ""
+        answers = [
+            f"{x:.4g}" if isinstance(x, float) else x
+            for x in map(error.get, ("label", "predicted"))
+        ]
+        sure = f" ({error['probability']:.2f})" if "probability" in error else ""
+        lines.append(
+            printable(f"  {error['place']}:{node} is {answers[0]}, predicted {answers[1]}{sure}")
+        )
+    return lines
 
 
 def run_report(metrics: dict[str, Any]) -> str:
@@ -50,8 +72,12 @@ def run_report(metrics: dict[str, Any]) -> str:
     lines = [
         f"{metrics['parameters']:,} parameters; epoch {metrics['best_epoch']} of "
         f"{metrics['epochs']} was best on dev",
-        split_report("dev", metrics["dev"], details="test" not in metrics),
+        *split_report("dev", metrics["dev"], details="test" not in metrics).split("\n"),
     ]
+    if simple := metrics.get("baselines"):
+        name, constant = ("mse", "mean") if "mean" in simple else ("accuracy", "majority")
+        scores = f"{constant} {simple[constant]:.4f}, linear model on TF-IDF {simple['tfidf']:.4f}"
+        lines.insert(2, f"dev {name} of simple models: {scores}")
     if "test" in metrics:
         lines.append(split_report("test", metrics["test"]))
     return "\n".join(lines)

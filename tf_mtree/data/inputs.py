@@ -14,6 +14,7 @@ def Input(
     edge_features: int | None = None,
     extra_edges: bool = False,
     prefix: str = "",
+    tags: bool = False,
 ) -> dict[str, Any]:
     """Returns the `keras.Input`s for the batches of `dataset`, ragged or padded.
 
@@ -23,8 +24,9 @@ def Input(
         edge_features: The size of the trees' `edge_features`, if they have them.
         extra_edges: Whether any tree has `extra_edges`.
         prefix: Put before the inputs' names, for a model with several tree inputs.
+        tags: Whether batches have the nodes' tags, as from `dataset(..., tags=True)`.
     """
-    layout = Layout(pair, features, edge_features, extra_edges)
+    layout = Layout(pair, features, edge_features, extra_edges, tags)
 
     def side(start: str) -> dict[str, Any]:
         inputs = {

@@ -27,6 +27,7 @@ class Layout:
     features: int | None = None
     edge_features: int | None = None
     extra_edges: bool = False
+    tags: bool = False
 
     @classmethod
     def of(cls, example: Example) -> "Layout":
@@ -48,6 +49,8 @@ class Layout:
             "relations": Field("string", "length", ""),
             "levels": Field("int32", "length", 0),
         }
+        if self.tags:
+            fields["tags"] = Field("string", "length", "")
         for name in ("features", "edge_features"):
             if size := getattr(self, name):
                 fields[name] = Field("float32", "length", 0.0, (size,))
@@ -68,6 +71,18 @@ class Layout:
         """One side as it is, or two under `a` and `b`."""
         return dict(zip(SIDES, sides, strict=True)) if self.pair else sides[0]
 
+    def spec(self) -> Any:
+        """The `tf.TensorSpec`s of a padded batch."""
+        import tensorflow as tf  # Not above, since the readers and the client do without it.
+
+        side = {k: tf.TensorSpec([None, None, *f.inner], f.dtype) for k, f in self.fields().items()}
+        side |= {name: tf.TensorSpec([None], "int32") for name in self.counts()}
+        return self.nest([dict(side) for _ in self.prefixes()])
+
+    def to_json(self) -> dict[str, Any]:
+        """`tags` is left out unless it is set, as in files from before there was one."""
+        return {name: value for name, value in vars(self).items() if value or name != "tags"}
+
     def check(self, example: Example, place: str) -> None:
         """Refuses an example that lacks a part of this layout, or has vectors that it lacks."""
         if isinstance(example, Pair) != self.pair:
@@ -82,7 +97,12 @@ class Layout:
                     raise InputError(f"the tree has {has} {name}. Give {needs}.", place)
 
 
-def tree_columns(tree: Tree) -> dict[str, Sequence[Any]]:
+def tag_token(tag: str) -> str:
+    """A tag as it stands among the words."""
+    return tag and f"<{tag}>"
+
+
+def tree_columns(tree: Tree, tags: bool = False) -> dict[str, Sequence[Any]]:
     """A tree's values for every field that a layout can have, each flattened."""
     columns: dict[str, Any] = {
         "tokens": tree.tokens,
@@ -92,6 +112,8 @@ def tree_columns(tree: Tree) -> dict[str, Sequence[Any]]:
         "extra_edges": [node for edge in tree.extra_edges for node in edge[:2]],
         "extra_relations": [edge[2] for edge in tree.extra_edges],
     }
+    if tags:
+        columns["tags"] = list(map(tag_token, tree.tags or [""] * len(tree)))
     for name in ("features", "edge_features"):
         if (vectors := getattr(tree, name)) is not None:
             columns[name] = vectors.ravel().tolist()

@@ -1,7 +1,9 @@
-"""Holds a corpus as a few flat tensors, from which any batch is a handful of gathers."""
+"""Holds a corpus as a few flat arrays, from which any batch is a handful of gathers."""
 
+import copy
+import functools
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
@@ -10,17 +12,40 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.layout import Field, Layout, tree_columns
-from tf_mtree.data.targets import Targets
+from tf_mtree.data.labels import Target
+from tf_mtree.data.layout import Field, Layout, tag_token, tree_columns
 from tf_mtree.errors import InputError
-from tf_mtree.trees.tree import Example, place_of, trees_of
+from tf_mtree.trees.tree import Example, place_of, require_example, trees_of
 
 
 class Packed:
-    """Examples packed end to end. Each column ends with one row of padding."""
+    """Examples packed end to end. Each column ends with one row of padding.
+
+    Attributes:
+        layout: The tensors of a batch.
+        target: What the labels are, if they were packed.
+        size: The number of examples.
+        longest: The nodes of each example's larger tree.
+        strings: What the numbers in the columns of text stand for.
+        columns: A flat array for each field of the layout.
+        counts: `length` and `extra_length` of each tree; a pair's are side by side.
+        numbers: The encoded labels of the examples or the nodes.
+        weights: 0 for a node without a label, and else 1.
+        inputs: Further arrays with a row for each example.
+        targets: The same, in place of the labels.
+        sample_weight: A weight for each example.
+    """
+
+    inputs: dict[str, Any] | None = None
+    targets: Any = None
+    sample_weight: np.ndarray | None = None
 
     def __init__(
-        self, examples: Iterable[Example], targets: Targets | None, layout: Layout | None = None
+        self,
+        examples: Iterable[Example],
+        target: Target | None,
+        layout: Layout | None = None,
+        tags: bool = False,
     ) -> None:
         strings: dict[str, int] = defaultdict(count().__next__)
         columns: dict[str, array[Any]] = {}
@@ -28,6 +53,7 @@ class Packed:
         numbers, weights = array("d"), array("f")
         fields: dict[str, Field] = {}
         widen = layout is None
+        self._tagged: dict[str, array[int]] = defaultdict(lambda: array("i"))  # Wordless nodes.
 
         def append(name: str, values: Iterable[Any]) -> None:
             text = fields[name].dtype == "string"
@@ -35,10 +61,8 @@ class Packed:
 
         self.size = 0
         for position, example in enumerate(examples):
-            if not isinstance(example, Example):
-                cause = f"expected a Tree or a Pair, not {type(example).__name__}."
-                raise InputError(cause, f"example {position}")
-            layout = layout or Layout.of(example)
+            require_example(example, position)
+            layout = layout or replace(Layout.of(example), tags=tags)
             if not fields:
                 fields = replace(layout, extra_edges=True).fields()
                 columns = {
@@ -47,12 +71,15 @@ class Packed:
             place = place_of(example, position)
             layout.check(example, place)
             for tree in trees_of(example):
-                for name, values in tree_columns(tree).items():
+                for node, tag in enumerate(tree.tags or () if "" in tree.tokens else ()):
+                    if tag and not tree.tokens[node]:
+                        self._tagged[tag].append(len(columns["tokens"]) + node)
+                for name, values in tree_columns(tree, layout.tags).items():
                     append(name, values)
                 counts["length"].append(len(tree))
                 counts["extra_length"].append(len(tree.extra_edges))
-            if targets:
-                new_numbers, new_weights = targets.encode(example, place)
+            if target:
+                new_numbers, new_weights = target.encode(example, place)
                 numbers.extend(new_numbers)
                 weights.extend(new_weights)
             self.size += 1
@@ -60,59 +87,96 @@ class Packed:
             raise InputError("there are no examples. Give at least one tree.")
 
         self.layout = replace(layout, extra_edges=any(counts["extra_length"])) if widen else layout
-        self.targets = targets
         for name, field in fields.items():
             append(name, [field.padding] * int(np.prod(field.inner)))
-        sides = len(layout.prefixes())
-        self.longest = np.reshape(counts["length"], [-1, sides]).max(axis=1)
-        with tf.device("CPU"):
-            self._strings = tf.constant(list(strings))
-            self._columns = {
-                name: tf.constant(np.reshape(columns[name], [-1, *field.inner]))
-                for name, field in self.layout.fields().items()
-            }
-            self._counts = {name: tf.constant(np.asarray(counts[name])) for name in counts}
-            self._starts = {name: tf.cumsum(c, exclusive=True) for name, c in self._counts.items()}
-            if targets:
-                self._numbers = tf.constant(np.append(numbers, 0).astype(targets.dtype))
-                self._weights = tf.constant(np.append(weights, 0).astype("float32"))
+        self.target, self.strings = target, list(strings)
+        self.columns = {
+            name: np.reshape(columns[name], [-1, *field.inner])
+            for name, field in self.layout.fields().items()
+        }
+        self.counts = {name: np.asarray(values) for name, values in counts.items()}
+        self.longest = self.counts["length"].reshape(self.size, -1).max(axis=1)
+        self.numbers = np.append(numbers, 0).astype(target.dtype if target else "int32")
+        self.weights = np.append(weights, 0).astype("float32")
+
+    def changed(self, **attributes: Any) -> "Packed":
+        """A copy that shares all other arrays."""
+        other = copy.copy(self)
+        vars(other).pop("_tensors", None)
+        vars(other).update(attributes)
+        return other
+
+    def reading_tags(self) -> "Packed":
+        """With its tag as the token of each node that has no word."""
+        if not self._tagged:
+            return self
+        tokens = self.columns["tokens"].copy()
+        for number, nodes in enumerate(self._tagged.values(), len(self.strings)):
+            tokens[np.asarray(nodes)] = number
+        strings = self.strings + list(map(tag_token, self._tagged))
+        return self.changed(columns=self.columns | {"tokens": tokens}, strings=strings, _tagged={})
+
+    def counted(self, *names: str) -> Counter[str]:
+        """How often each string is in these columns."""
+        found: Counter[str] = Counter()
+        for name in self.columns.keys() & set(names):
+            times = np.bincount(self.columns[name][:-1])
+            for number in np.flatnonzero(times):
+                found[self.strings[number]] += int(times[number])
+        return found
 
     def arrays(self) -> list[np.ndarray]:
         """All the content, as numbers."""
-        text = np.frombuffer(b"\0".join(self._strings.numpy()), np.uint8)
-        tensors = [*self._columns.values(), *self._counts.values()]
-        tensors += [self._numbers, self._weights] if self.targets else []
-        return [text, *(tensor.numpy() for tensor in tensors)]
+        text = np.frombuffer("\0".join(self.strings).encode(), np.uint8)
+        labels = [self.numbers, self.weights] if self.target else []
+        return [text, *self.columns.values(), *self.counts.values(), *labels]
 
     def truth(self) -> tuple[np.ndarray, np.ndarray]:
-        """The targets end to end, and which of them are given."""
-        return self._numbers.numpy()[:-1], self._weights.numpy()[:-1] > 0
+        """The labels end to end, and which of them are given."""
+        return self.numbers[:-1], self.weights[:-1] > 0
 
-    def batch(self, indices: tf.Tensor, padded: bool) -> Any:
-        """Returns the examples at `indices`, with their targets if there are any."""
+    def trees(self, indices: tf.Tensor, padded: bool = True) -> dict[str, Any]:
+        """The trees or pairs at `indices`."""
         sides = len(self.layout.prefixes())
-        inputs = self.layout.nest([self._side(indices * sides + i, padded) for i in range(sides)])
-        if not self.targets:
-            return inputs
-        if not self.targets.per_node:
-            return inputs, tf.gather(self._numbers, indices)
-        # Keras losses take no ragged labels.
-        rows = self._rows("length", indices, padded=True)
-        return inputs, tf.gather(self._numbers, rows), tf.gather(self._weights, rows)
+        return self.layout.nest([self._side(indices * sides + i, padded) for i in range(sides)])
+
+    def batch(self, indices: tf.Tensor, padded: bool = True) -> Any:
+        """The examples at `indices` as `fit` takes them, with labels and weights if there are."""
+        held, x = self._tensors, self.trees(indices, padded)
+        inputs, y, weights = tf.nest.map_structure(
+            lambda rows: None if rows is None else tf.gather(rows, indices), held["given"]
+        )
+        x = {"trees": x, **inputs} if inputs else x
+        if self.target and self.target.per_node:
+            # Keras losses take no ragged labels.
+            rows = self._rows("length", indices, padded=True)
+            y, given = tf.gather(held["numbers"], rows), tf.gather(held["weights"], rows)
+            return x, y, given if weights is None else given * weights[:, None]
+        y = tf.gather(held["numbers"], indices) if self.target else y
+        return x if y is None else (x, y) if weights is None else (x, y, weights)
+
+    @functools.cached_property
+    def _tensors(self) -> dict[str, Any]:
+        held = {name: getattr(self, name) for name in ("columns", "counts", "numbers", "weights")}
+        held["starts"] = {k: np.cumsum(c, dtype="int32") - c for k, c in self.counts.items()}
+        held["given"] = (self.inputs, self.targets, self.sample_weight)
+        with tf.init_scope(), tf.device("CPU"):
+            held = tf.nest.map_structure(lambda x: None if x is None else tf.constant(x), held)
+            return held | {"strings": tf.constant(self.strings)}
 
     def _side(self, trees: tf.Tensor, padded: bool) -> dict[str, Any]:
+        held = self._tensors
         rows = {name: self._rows(name, trees, padded) for name in self.layout.counts()}
-        side = {name: tf.gather(self._counts[name], trees) for name in rows}
+        side = {name: tf.gather(held["counts"][name], trees) for name in rows}
         for name, field in self.layout.fields().items():
-            values = tf.gather(self._columns[name], rows[field.counted_by])
-            side[name] = tf.gather(self._strings, values) if field.dtype == "string" else values
+            values = tf.gather(held["columns"][name], rows[field.counted_by])
+            side[name] = tf.gather(held["strings"], values) if field.dtype == "string" else values
         return side
 
     def _rows(self, counted_by: str, trees: tf.Tensor, padded: bool) -> Any:
-        starts = tf.gather(self._starts[counted_by], trees)
-        counts = tf.gather(self._counts[counted_by], trees)
+        starts = tf.gather(self._tensors["starts"][counted_by], trees)
+        counts = tf.gather(self._tensors["counts"][counted_by], trees)
         if not padded:
             return tf.ragged.range(starts, starts + counts)
-        steps = tf.range(tf.reduce_max(counts))
-        padding_row = self._starts[counted_by][-1] + self._counts[counted_by][-1]
+        steps, padding_row = tf.range(tf.reduce_max(counts)), int(self.counts[counted_by].sum())
         return tf.where(steps < counts[:, None], starts[:, None] + steps, padding_row)

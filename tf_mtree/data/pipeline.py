@@ -1,12 +1,30 @@
 """The `tf.data` pipeline: shuffle, batch, prefetch."""
 
-from collections.abc import Iterable
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
+from tf_mtree.data.labels import Labels, Target
 from tf_mtree.data.packing import Packed
-from tf_mtree.data.targets import Labels, Targets
 from tf_mtree.trees.tree import Example
+
+
+class Source(NamedTuple):
+    """The arguments of `batches`."""
+
+    packed: Packed
+    batch_size: int
+    max_nodes: int | None = None
+    shuffle: bool = False
+    seed: int | None = None
+    padded: bool = True
+
+
+# What each untouched dataset was made from, so that a model can batch it in its own way.
+SOURCES: weakref.WeakKeyDictionary[tf.data.Dataset, Source] = weakref.WeakKeyDictionary()
 
 
 def dataset(
@@ -19,6 +37,10 @@ def dataset(
     shuffle: bool = False,
     seed: int | None = None,
     padded: bool = False,
+    tags: bool = False,
+    inputs: Mapping[str, Any] | None = None,
+    targets: Any = None,
+    sample_weight: Any = None,
 ) -> tf.data.Dataset:
     """Returns batches of trees or pairs, ready for `fit`, `evaluate` and `predict`.
 
@@ -44,37 +66,43 @@ def dataset(
         shuffle: Whether to take a new order in each epoch.
         seed: Makes those orders repeatable.
         padded: Give dense tensors in place of ragged ones. Keras handles them faster.
+        tags: Add `tags`, each as `<TAG>`, which `TreeVectorization` looks up among the words.
+        inputs: Further arrays by name, with a row for each example. A batch is then
+            `{"trees": batch, **inputs}`.
+        targets: An array with a row for each example, or a dict of them for a model with
+            several outputs. It takes the place of `labels`.
+        sample_weight: A weight for each example, or a dict of them like `targets`.
 
     Raises:
         InputError: An example's label is missing or unknown, or it is unlike the first example.
     """
-    packed = Packed(examples, None if labels is None else Targets(labels, per_node))
-    return _batches(packed, batch_size, max_nodes, shuffle, seed, padded)
+    if labels is not None and targets is not None:
+        raise ValueError("`targets` takes the place of `labels`. Give one of them.")
+    if sample_weight is not None and labels is None and targets is None:
+        raise ValueError("`sample_weight` weighs a loss. Give `labels` or `targets` with it.")
+    if inputs and "trees" in inputs:
+        raise ValueError('The trees are under "trees". Give that one of `inputs` another name.')
+    packed = Packed(examples, Target.of(labels, per_node), tags=tags)
+    packed.inputs = rows_of("inputs", inputs, packed.size)
+    packed.targets = rows_of("targets", targets, packed.size)
+    packed.sample_weight = rows_of("sample_weight", sample_weight, packed.size, "float32")
+    return batches(Source(packed, batch_size, max_nodes, shuffle, seed, padded))
 
 
-def batches(
-    packed: Packed,
-    batch_size: int,
-    max_nodes: int | None = None,
-    shuffle: bool = False,
-    seed: int | None = None,
-) -> tf.data.Dataset:
-    """A padded `dataset` of examples that are already packed, to be used as it is."""
-    # There is nothing to tune here. `dataset` leaves it on for the stages that users add.
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    options.experimental_optimization.apply_default_optimizations = False
-    return _batches(packed, batch_size, max_nodes, shuffle, seed, True).with_options(options)
+def rows_of(name: str, values: Any, count: int, dtype: str | None = None) -> Any:
+    """An array, or a dict of them, that is checked to have a row for each example."""
+    if values is None or isinstance(values, Mapping):
+        return values and {k: rows_of(f"{name}[{k!r}]", v, count, dtype) for k, v in values.items()}
+    array = np.asarray(values, dtype)
+    if array.shape[:1] != (count,):
+        cause = f"`{name}` must have a row for each of the {count:,} examples."
+        raise ValueError(f"{cause} Received the shape {array.shape}.")
+    return array.astype("float32") if array.dtype == "float64" else array
 
 
-def _batches(
-    packed: Packed,
-    batch_size: int,
-    max_nodes: int | None,
-    shuffle: bool,
-    seed: int | None,
-    padded: bool,
-) -> tf.data.Dataset:
+def batches(source: Source) -> tf.data.Dataset:
+    """`dataset`, of examples that are already packed."""
+    packed, batch_size, max_nodes, shuffle, seed, padded = source
     if batch_size < 1:
         raise ValueError(f"`batch_size` must be at least 1. Received: batch_size={batch_size}")
     indices = tf.data.Dataset.range(packed.size, output_type=tf.int32)
@@ -90,4 +118,6 @@ def _batches(
 
         indices = indices.flat_map(split)
     gather = tf.autograph.experimental.do_not_convert(lambda batch: packed.batch(batch, padded))
-    return indices.map(gather).prefetch(2)
+    data = indices.map(gather).prefetch(2)
+    SOURCES[data] = source
+    return data

@@ -11,9 +11,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_mtree.data.labels import Labels, Target, label_name
 from tf_mtree.data.layout import Field, Layout, tree_columns
 from tf_mtree.data.protos import parse_fields, serialize
-from tf_mtree.data.targets import Labels, Targets, label_name
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import label_from_text
 from tf_mtree.formats.source import PathLike
@@ -46,7 +46,7 @@ def write_records(examples: Iterable[Example], folder: PathLike, shards: int = 8
         if layout is None:
             raise InputError("there are no examples. Give at least one tree.")
         index = {"format_version": FORMAT_VERSION, "count": count, "shards": names}
-        index["layout"] = dataclasses.asdict(dataclasses.replace(layout, extra_edges=is_dag))
+        index["layout"] = dataclasses.replace(layout, extra_edges=is_dag).to_json()
         (partial / INDEX).write_text(json.dumps(index, indent=2), encoding="utf-8")
         partial.rename(folder)
     except (OSError, tf.errors.OpError) as error:
@@ -102,7 +102,7 @@ def read_records(
 ) -> tf.data.Dataset:
     """`dataset`, streamed from what `write_records` wrote. Shuffling mixes 10,000 at a time."""
     layout, _, files = _open(folder)
-    targets = None if labels is None else Targets(labels, per_node)
+    targets = Target.of(labels, per_node)
     table = None
     if targets and targets.classes:
         known = tf.lookup.KeyValueTensorInitializer(

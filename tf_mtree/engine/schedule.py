@@ -51,7 +51,7 @@ class Parcel(NamedTuple):
         capacity, width = tf.shape(self.nodes)[0], tf.shape(self.lanes)[0]
         edges = (tf.size(self.numbers) - 2 - 3 * capacity) // 3
         counts, *arrays = tf.split(self.numbers, [2, *[capacity] * 3, *[edges] * 3])
-        return Plan(*arrays, tf.range(width), counts[0], counts[1])
+        return Plan._make([*arrays, tf.range(width), counts[0], counts[1]])
 
 
 class Tile(NamedTuple):

@@ -1,5 +1,6 @@
 """Takes a built-in LSTM cell over a batch in the fused CPU kernel, and says when that is right."""
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -102,9 +103,9 @@ def run_fused(cell: cells.Cell, batch: Batch, wanted: Tensors, training: bool) -
 
     def forward(table: tf.Tensor, weights: Tensors, compare: bool, keep: bool) -> Tensors:
         dtypes = [tf.float32] * 2 + [tf.float32, *[tf.int32] * len(Plan._fields)] * keep
-        options = (batch.share and (compare or not batch.own_rows), compare, keep)
+        options = {"share": batch.share and (compare or not batch.own_rows), "compare": compare}
         arguments = (indices, wanted, table, mask, weights)
-        return _call(lambda *given: kernel.forward(*(*given, *options)), arguments, dtypes)
+        return _call(functools.partial(kernel.forward, **options, training=keep), arguments, dtypes)
 
     def backward(tape: Tensors, of_states: Tensors, table: tf.Tensor, weights: Tensors) -> Tensors:
         arguments, dtypes = (tape, wanted, of_states, mask, weights), [tf.float32] * len(weights)

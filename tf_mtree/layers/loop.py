@@ -91,7 +91,9 @@ class Loop:
         runner, operands, plan, places = self.prepare(batch)
         with on_host():
             rows = [take(places, nodes) for nodes in wanted]
-        return list(map(take, runner(operands, plan, training), rows))
+        # Reshaping makes the gradient dense, the only kind that a reloaded custom gradient takes.
+        parts = [tf.reshape(x, [-1, *x.shape[1:]]) for x in runner(operands, plan, training)]
+        return list(map(take, parts, rows))
 
     def prepare(self, batch: Batch) -> tuple[Runner, Operands, Plan, tf.Tensor]:
         """Returns the runner, its arguments, and the row of its results that each node gets."""

@@ -16,7 +16,7 @@ from tf_mtree.layers.forest import Forest, refuse
 from tf_mtree.layers.loop import Loop, state_shapes
 from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
 
-READOUTS = ("root", "max", "mean")
+READOUTS = ("root", "max", "mean", "root+max")
 _OPTIONS = ["return_sequences", "return_state", "readout", "go_backwards", "dropout"]
 _OPTIONS += ["recurrent_dropout", "share_subtrees", "jit_compile", "seed", "use_fused"]
 
@@ -34,11 +34,13 @@ class Recursive(keras.layers.Layer):
         cell: A `cells.Cell`.
         embedding: A layer from token ids to vectors, for this layer to own. `inputs` are then
             ids, each distinct word is projected once, and identical subtrees are computed
-            once. It must give the same vector for the same id.
+            once. It must give the same vector for the same id. One that has `reads_strings`
+            set takes the words themselves.
         return_sequences: Return the output of every node, ragged or padded as `inputs` are.
         return_state: Also return each part of the state, such as h and c, read by `readout`.
-        readout: How a tree's nodes make one vector: `"root"`, `"max"` or `"mean"`. A top-down
-            pass ends at the leaves, so there `"root"` gives their mean.
+        readout: How a tree's nodes make one vector: `"root"`, `"max"`, `"mean"`, or
+            `"root+max"` for both side by side. A top-down pass ends at the leaves, so there
+            `"root"` gives their mean.
         go_backwards: Run from the root down to the leaves.
         dropout: The share of each node's input to drop in training.
         recurrent_dropout: The share of each node's output to hide from its parents in training.
@@ -155,7 +157,8 @@ class Recursive(keras.layers.Layer):
         sequence = parts[0]
         if not at_roots:
             parts = [
-                self._pool(forest, part) for part in (parts if self.return_state else parts[:1])
+                self._pool(forest, part, self.readout)
+                for part in (parts if self.return_state else parts[:1])
             ]
         elif self.return_sequences:
             parts[0] = take(sequence, forest.roots)
@@ -218,7 +221,7 @@ class Recursive(keras.layers.Layer):
         assert self.embedding is not None
         with on_host():
             ids = forest.nodes.flatten(inputs, "inputs")
-            if not ids.dtype.is_integer:
+            if not (ids.dtype.is_integer or getattr(self.embedding, "reads_strings", False)):
                 raise ValueError(f"With `embedding`, `inputs` are ids. Received: {ids.dtype!r}")
             if size := getattr(self.embedding, "input_dim", None):
                 cause = f"A token id is out of range: the embedding has input_dim={size}."
@@ -242,11 +245,15 @@ class Recursive(keras.layers.Layer):
             for part, shape in zip(parts, shapes, strict=True)
         ]
 
-    def _pool(self, forest: Forest, nodes: tf.Tensor) -> tf.Tensor:
+    def _pool(self, forest: Forest, nodes: tf.Tensor, readout: str) -> tf.Tensor:
         tree, count = forest.nodes.tree, forest.nodes.count
-        if self.readout == "max":
+        if "+" in readout:
+            return tf.concat([self._pool(forest, nodes, each) for each in readout.split("+")], 1)
+        if readout == "root" and not self.go_backwards:
+            return take(nodes, forest.roots)
+        if readout == "max":
             return tf.math.unsorted_segment_max(nodes, tree, count)
-        if self.readout == "root":  # A top-down pass ends at the leaves.
+        if readout == "root":  # A top-down pass ends at the leaves.
             with on_host():
                 inner = forest.parent[:, None]
                 tree = tf.tensor_scatter_nd_update(tree, inner, -tf.ones_like(forest.parent))
@@ -256,8 +263,9 @@ class Recursive(keras.layers.Layer):
         self, inputs: Any, trees: Any, training: bool = False, initial_state: Any = None
     ) -> Any:
         sizes = [math.prod(shape) for shape in state_shapes(self.cell)]
-        state = [keras.KerasTensor((inputs.shape[0], size), self.compute_dtype) for size in sizes]
-        shape = (*inputs.shape[: 2 if self.return_sequences else 1], sizes[0])
+        rows, times = inputs.shape[0], len(self.readout.split("+"))
+        state = [keras.KerasTensor((rows, times * size), self.compute_dtype) for size in sizes]
+        shape = (*inputs.shape[:2], sizes[0]) if self.return_sequences else state[0].shape
         ragged = self.return_sequences and getattr(inputs, "ragged", False)
         output = keras.KerasTensor(shape, self.compute_dtype, ragged=ragged)
         return (output, *state) if self.return_state else output

@@ -16,7 +16,7 @@ UNKNOWN_ID = 1
 FIRST_WORD_ID = 2
 UNKNOWN_RELATION_ID = 0
 
-_TEXT = ("tokens", "relations", "extra_relations")
+_TEXT = ("tokens", "tags", "relations", "extra_relations")
 
 # Keras traces a subclassed model on float32 inputs, and looks for no tables once that has failed.
 _EXPORT_ADVICE = "Export a subclassed model with `mt.export(model, folder, inputs=mt.Input())`."
@@ -28,7 +28,7 @@ class _Table(tf.lookup.StaticHashTable):
         return f"<a vocabulary of TreeVectorization. {_EXPORT_ADVICE}>"
 
 
-def _table(strings: Sequence[str], unknown: int) -> tf.lookup.StaticHashTable:
+def lookup_table(strings: Sequence[str], unknown: int) -> tf.lookup.StaticHashTable:
     """Numbers `strings` from just after `unknown`."""
     if len(set(strings)) != len(strings):
         repeated = Counter(strings).most_common(1)[0][0]
@@ -104,11 +104,11 @@ class TreeVectorization(keras.layers.Layer):
 
         limit = self.max_tokens and self.max_tokens - FIRST_WORD_ID
         relations = by_frequency(counts["relations"] + counts["extra_relations"])
-        self._set(by_frequency(counts["tokens"])[:limit], relations)
+        self._set(by_frequency(counts["tokens"] + counts["tags"])[:limit], relations)
 
     def _set(self, words: Sequence[str], relations: Sequence[str]) -> None:
-        self._word_table = _table(words, UNKNOWN_ID)
-        self._relation_table = _table(relations, UNKNOWN_RELATION_ID)
+        self._word_table = lookup_table(words, UNKNOWN_ID)
+        self._relation_table = lookup_table(relations, UNKNOWN_RELATION_ID)
         # Keras would walk a list or tuple attribute entry by entry, looking for layers.
         self._words, self._relations = dict.fromkeys(words).keys(), dict.fromkeys(relations).keys()
         self._adapted = True
@@ -157,8 +157,8 @@ class TreeVectorization(keras.layers.Layer):
                 continue
             if self.ragged:
                 values = _as_ragged(trees, name)
-            if name in _TEXT:
-                table = self._word_table if name == "tokens" else self._relation_table
+            if name in _TEXT and (name != "tags" or values.dtype == tf.string):
+                table = self._word_table if name in ("tokens", "tags") else self._relation_table
                 values = tf.ragged.map_flat_values(table.lookup, values)
             if not self.ragged and isinstance(values, tf.RaggedTensor):
                 values = values.to_tensor()

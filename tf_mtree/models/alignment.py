@@ -6,8 +6,7 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.layers.forest import refuse
-
-MAX_ALIGNED_NODES = 1000  # In one tree. Memory grows with the product of the two sizes.
+from tf_mtree.models.settings import MAX_ALIGNED_NODES
 
 
 @keras.saving.register_keras_serializable("tf_mtree")

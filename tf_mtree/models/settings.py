@@ -8,6 +8,7 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 
+MAX_ALIGNED_NODES = 1000  # In one tree, under `attention`. Memory grows with the square.
 CHILD_SUM_CELLS = ("multiplicative", "child-sum", "additive", "full")
 ORDERED_CELLS = ("tree-rnn", "tree-rntn", "nary-lstm")
 BASELINES = ("lstm", "bag-of-words")
@@ -17,18 +18,25 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "cell": CHILD_SUM_CELLS + ORDERED_CELLS + BASELINES,
     "initial_scale": ("small", "unit"),
     "state": ("h", "c"),
-    "readout": ("root", "max", "mean"),
+    "readout": ("root", "max", "mean", "root+max"),
     "comparison": ("matching", "similarity", "tensor"),
     "use_fused": ("auto", True, False),
     "optimizer": OPTIMIZERS,
     "embedding_optimizer": OPTIMIZERS,
 }
+# What a model must share with the one that it starts from.
+BACKBONE = ["cell", "units", "relation_size", "embedding_size", "arity", "word_lstm", "top_down"]
+BACKBONE += ["worlds", "read_tags", "word_tags", "pieces"]
 _AT_LEAST_ONE = ("units", "relation_size", "embedding_size", "arity", "batch_size", "epochs")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The fields are described in docs/training.md."""
+    """The fields are described in docs/training.md.
+
+    A stored run lacks the fields that came after it, so a default must never change, and a new
+    field's default must do what was done without it.
+    """
 
     cell: str = "multiplicative"
     units: int = 150
@@ -63,6 +71,13 @@ class Settings:
     patience: int = 0
     xla: bool = True
     use_fused: bool | str = "auto"
+    read_tags: bool = False
+    word_tags: bool = False
+    pieces: int = 0
+    word_dropout: float = 0.0
+    bag: int = 0
+    calibrate: bool = False
+    plateau_patience: int = 0
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tf_mtree.data.layout import Layout, tree_columns
+from tf_mtree.data.layout import Layout, tag_token, tree_columns
 from tf_mtree.errors import InputError
 from tf_mtree.formats.formulas import parse_formula
-from tf_mtree.formats.parser import Parser
+from tf_mtree.formats.parser import WORDS, Parser
 from tf_mtree.formats.source import PathLike
-from tf_mtree.models.settings import Settings
 from tf_mtree.serving import versions
-from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import shaped
+from tf_mtree.tasks.description import Description
 from tf_mtree.trees.tree import Example, Pair, Tree, place_of, trees_of
 
 Item = Example | str | tuple[Tree | str, Tree | str]
@@ -49,6 +47,9 @@ class Client:
     def __init__(self, export: PathLike, parser: Parser | None = None) -> None:
         self._notes = versions.read_notes(versions.latest_version(Path(export)) or Path(export))
         recorded = self._notes["parser"]
+        self._task = self._notes["run"] and Description.from_json(self._notes["run"])
+        if not recorded and self._task and self._task.structure == "sequence":
+            recorded = {"name": WORDS}
         self._parser = parser or (recorded and Parser(**recorded))
         self._sides = {prefix: Layout(**layout) for prefix, layout in self._notes["sides"].items()}
 
@@ -131,12 +132,10 @@ class Client:
 
     def _columns(self, items: Iterable[Item], sides: dict[str, Layout]) -> list[dict[str, Any]]:
         rows = []
-        run = self._notes["run"]
         for position, example in enumerate(self._parsed(list(items))):
             place = place_of(example, position)
-            if run:
-                job = Job(run["task"], structure=run["structure"], binarize=run["binarize"])
-                example = shaped(job, Settings(**run["settings"]), example, place)
+            if self._task:
+                example = self._task.shaped(example, place)
             if len(trees_of(example)) != len(sides):
                 raise InputError(f"give {'a pair' if len(sides) == 2 else 'one tree'}.", place)
             row: dict[str, Any] = {}
@@ -145,7 +144,10 @@ class Client:
                 if tree.extra_edges and not layout.extra_edges:
                     raise InputError("the export takes no extra_edges. Remove them.", place)
                 self._check_limits(tree, place)
-                columns = tree_columns(tree)
+                columns = tree_columns(tree, layout.tags)
+                if self._task and self._task.settings.read_tags and tree.tags:
+                    both = zip(tree.tokens, tree.tags, strict=True)
+                    columns["tokens"] = [token or tag_token(tag) for token, tag in both]
                 row |= {prefix + name: columns[name] for name in self._fields(layout)}
             rows.append(row)
         if not rows:
@@ -165,7 +167,7 @@ class Client:
     def _parsed(self, items: list[Item]) -> list[Example]:
         parts = [item if isinstance(item, tuple) else (item,) for item in items]
         texts = [part for group in parts for part in group if isinstance(part, str)]
-        if (self._notes["run"] or {}).get("task") == "logic":
+        if self._task and self._task.task == "logic":
             trees = [parse_formula(text) for text in texts]
         elif texts and not self._parser:
             raise InputError("the export records no parser. Give trees, or Client(..., parser).")

@@ -1,6 +1,5 @@
 """`export`: a run or a Keras model as the next version of a SavedModel."""
 
-import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,16 +8,16 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_mtree.data.targets import label_name
+from tf_mtree.data.labels import label_name
 from tf_mtree.errors import InputError
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import PathLike
 from tf_mtree.layers.tracing import tracing_with_xla
-from tf_mtree.models.network import ENCODING
+from tf_mtree.models.heads import ENCODING
+from tf_mtree.runs.run import Run
 from tf_mtree.serving import parts, server_files, versions
 from tf_mtree.serving.response import is_per_node
 from tf_mtree.serving.signatures import Signatures
-from tf_mtree.training.run import Run
 from tf_mtree.trees.tree import Label
 
 
@@ -39,8 +38,8 @@ def export(
     """Writes the next version under `out`, and returns its folder. See docs/serving.md.
 
     Args:
-        model: A `Run`, a run folder, or a Keras model on `Input`. For a run, the six arguments
-            after `out` come from the run.
+        model: A `Run`, a run folder, a `TreeModel`, or any Keras model on `Input`. Only the
+            last needs the six arguments after `out`.
         out: For a run, by default `saved_models/<the run folder's name>`.
         labels: The names of the output's columns. Without them it is served as a score.
         from_logits: Whether the output still needs a softmax.
@@ -57,8 +56,10 @@ def export(
     if not isinstance(model, keras.Model):
         run = model if isinstance(model, Run) else Run(model)
         out = out or Path("saved_models") / run.folder.resolve().name
-        model, labels, config, output = run.model, run.labels, run.config, None
-        recorded = run.config["parser"]
+        model, labels, recorded = run.model, None, None
+    if about := getattr(model, "description", None) if hasattr(model, "views") else None:
+        config, labels, output = about.to_json(), labels or about.target.labels, None
+        recorded = recorded or about.parser
     functional = isinstance(model, keras.Function)
     if out is None or (inputs is None and not functional):
         raise ValueError("A Keras model needs `out` and, if it is subclassed, `inputs`.")
@@ -124,7 +125,7 @@ def write_version(
             "format_version": versions.FORMAT_VERSION,
             "run": task and {k: task[k] for k in ("task", "structure", "binarize", "settings")},
             "parser": parser,
-            "sides": {prefix: dataclasses.asdict(side) for prefix, side in request.sides.items()},
+            "sides": {prefix: side.to_json() for prefix, side in request.sides.items()},
             "inputs": {key: [spec.dtype.name, *spec.shape] for key, spec in request.specs.items()},
             "outputs": sorted(outputs),
             "labels": names,

@@ -36,7 +36,9 @@ def sides_of(inputs: Any) -> dict[str, Layout]:
     for side in _tree_inputs(inputs):
         sizes = {k: side[k].shape[-1] for k in ("features", "edge_features") if k in side}
         prefix = side["parents"].name.removesuffix("parents")
-        sides[prefix] = Layout(False, **sizes, extra_edges="extra_edges" in side)
+        sides[prefix] = Layout(
+            False, **sizes, extra_edges="extra_edges" in side, tags="tags" in side
+        )
     if not sides:
         raise ValueError("The model's inputs hold no trees. Build it on `tf_mtree.Input()`.")
     return sides

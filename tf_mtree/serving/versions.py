@@ -9,7 +9,7 @@ from typing import Any
 
 from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
-from tf_mtree.training.folder import read_json
+from tf_mtree.runs.folder import read_json
 
 FORMAT_VERSION = 1
 NOTES = "assets.extra/tf_mtree.json"

@@ -1,13 +1,18 @@
 """All that is needed to repeat a run."""
 
 import dataclasses
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tf_mtree.formats.parser import STANZA, WORDS, Parser
+from tf_mtree.formats.writing import write
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
+SPLITS = ("train", "dev", "test")
+STRATEGIES = ("mirrored", "multi-worker")
 GLOVE = "glove"
 
 
@@ -43,6 +48,9 @@ class Job:
     settings: dict[str, Any] = field(default_factory=dict)
     # The option `parser`. In a run's config that key has the parser's own record.
     parser_name: str | None = None
+    init_from: str | None = None
+    # The splits that were given as examples. They are stored as files, not in the config.
+    examples: dict[str, list[Any]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, task: str, **options: Any) -> "Job":
@@ -52,14 +60,32 @@ class Job:
         if "parser" in given:
             given["parser_name"] = given.pop("parser")
         settings = given.pop("settings", {}) | {k: v for k, v in given.items() if k not in own}
-        for name in given.keys() & {*_PATHS, "parser_dir"}:
+        listed = [s for s in SPLITS if not isinstance(given.get(s, ""), str | os.PathLike)]
+        given["examples"] = {split: list(given.pop(split)) for split in listed}
+        for name in given.keys() & {*_PATHS, "parser_dir", "init_from"}:
             given[name] = str(given[name])
         return cls(task, **{k: v for k, v in given.items() if k in own}, settings=settings)
 
+    @classmethod
+    def from_json(cls, config: Mapping[str, Any]) -> "Job":
+        """From a run's config. An option that came after the run has the value that it had then."""
+        names = config.keys() & {f.name for f in dataclasses.fields(cls)}
+        return cls(**{name: config[name] for name in names}).remembering(config.get("parser"))
+
+    def kept_in(self, folder: Path) -> "Job":
+        """With a file in `folder` for each split that was given as examples."""
+        paths: Any = {split: str(folder / f"examples-{split}.jsonl") for split in self.examples}
+        return dataclasses.replace(self, **paths)
+
+    def write_examples(self) -> None:
+        """Writes those files, so that the run can be scored, searched and resumed from them."""
+        for split, examples in self.examples.items():
+            write(examples, getattr(self, split))
+
     def to_json(self) -> dict[str, Any]:
         """With absolute paths, so that it means the same from any folder."""
-        values = dataclasses.asdict(self)
-        for name in (*_PATHS, "parser_dir"):
+        values = {name: value for name, value in vars(self).items() if name != "examples"}
+        for name in (*_PATHS, "parser_dir", "init_from"):
             if values[name] not in (None, "-") and not (name == "vectors" and self._wants_glove()):
                 values[name] = str(Path(values[name]).resolve())
         return values | {"columns": list(self.columns)}

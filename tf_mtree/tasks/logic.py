@@ -4,12 +4,12 @@ import functools
 from dataclasses import replace
 from pathlib import Path
 
+from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.formats.brackets import bracket_tree
 from tf_mtree.formats.formulas import RELATIONS, parse_formula
 from tf_mtree.formats.reading import read
 from tf_mtree.models.settings import Settings
-from tf_mtree.models.target import Target
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.propositions import Postfix, formula_size, generate, postfix
 from tf_mtree.tasks.task import Corpus, Task, corpus_folder, hold_out
@@ -123,4 +123,5 @@ LOGIC = Task(
     structures=("operator", "constituency", "sequence"),
     shape=_shape,
     group=size_bin,
+    target=Target(LABELS),
 )

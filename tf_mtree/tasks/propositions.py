@@ -10,8 +10,6 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.formulas import CONNECTIVES, parse_formula
 from tf_mtree.trees.tree import Pair, Tree, trees_of
 
-__all__ = ["formula_size", "generate", "parse_formula", "relation"]
-
 MAX_VARIABLES = 20  # In one pair; a truth table doubles with each.
 _TEST_PERCENT = 15
 _MOST_MISSES = 20_000

@@ -1,15 +1,19 @@
 """The tasks by name, and the defaults that depend on one another."""
 
 import dataclasses
+import logging
 import random
+from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.source import display_name
 from tf_mtree.models.settings import BASELINES, ORDERED_CELLS, Settings
-from tf_mtree.tasks import logic, own_data, sick, snli, sst
-from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.task import Corpus, Task
-from tf_mtree.trees import transforms
-from tf_mtree.trees.tree import Example, Pair, Tree
+from tf_mtree.tasks import logic, own_data, quick, sick, snli, sst
+from tf_mtree.tasks.job import SPLITS, Job
+from tf_mtree.tasks.task import Corpus, Task, hold_out
+from tf_mtree.trees.tree import require_example
+
+log = logging.getLogger(__name__)
 
 TASKS: dict[str, Task] = {
     "classify": own_data.CLASSIFY,
@@ -22,6 +26,8 @@ TASKS: dict[str, Task] = {
     "snli": snli.SNLI,
 }
 OWN_DATA = ("classify", "regress")
+_FILE_OPTIONS = ("per_node", "format", "columns", "label_column", "skip_invalid")
+_DEV_SHARE = 0.15
 
 
 def _one_of(what: str, value: str, choices: object) -> None:
@@ -34,8 +40,13 @@ def resolve(job: Job) -> tuple[Job, Settings]:
     """Checks a job and fills in its recipe, structure and settings."""
     _one_of("task", job.task, TASKS)
     task, own = TASKS[job.task], job.task in OWN_DATA
-    if job.data if own else job.train or job.dev or job.test:
-        wanted = "--train, --dev and --test, not --data" if own else "--data, not your own files"
+    files = [getattr(job, split) for split in SPLITS if split not in job.examples]
+    if job.data if own or job.examples else any(files):
+        wanted = (
+            "--train, --dev and --test, not --data"
+            if own or job.examples
+            else "--data, not your own files"
+        )
         raise InputError(f"{job.task} takes {wanted}.")
     if not (0 < job.train_share <= 1 and 0 <= job.seed < 2**31 and job.keep_words >= 0):
         raise InputError("give --train-share above 0 up to 1, and --seed and --keep-words from 0.")
@@ -57,41 +68,56 @@ def resolve(job: Job) -> tuple[Job, Settings]:
     return job, settings
 
 
-def shaped(job: Job, settings: Settings, example: Example, place: str) -> Example:
-    """An example as the model of a resolved job reads it."""
-
-    def shape(tree: Tree) -> Tree:
-        tree = TASKS[job.task].shape(tree, job.structure or "")
-        tree = transforms.binarize(tree) if job.binarize else tree
-        if settings.cell in ORDERED_CELLS:
-            counts = [0] * (len(tree) + 1)
-            for parent in (*tree.parents, *(edge[1] for edge in tree.extra_edges)):
-                counts[parent] += 1
-            if max(counts) > settings.arity:
-                raise InputError(
-                    f"a node has {max(counts)} children, and {settings.cell} takes "
-                    f"{settings.arity}. Binarise the trees, by training with --binarize."
-                )
-        return tree
-
-    try:
-        if isinstance(example, Tree):
-            return shape(example)
-        a, b = shape(example.a), shape(example.b)
-    except InputError as error:
-        raise InputError(error.cause, place) from None
-    return Pair(a, b, example.label, example.id, example.source)
+def adapt(job: Job, corpus: Corpus) -> Settings:
+    """The settings of a resolved job, once its recipe has had a look at the data."""
+    settings = TASKS[job.task].recipes[job.recipe or ""](job)
+    if job.task in OWN_DATA and job.recipe == "quick":
+        settings = settings.changed(quick.adapted(settings.changed(job.settings), corpus))
+    return settings.changed(job.settings)
 
 
-def load_corpus(job: Job) -> Corpus:
-    """The corpus of a resolved job, with the task's labels, before `shaped`."""
+def warn_of_ignored_options(job: Job) -> None:
+    """Only a warning, because a script that passes them has to keep working."""
+    unread: list[str] = [] if job.task == "logic" else ["max_size"]
+    unread += [] if job.vectors else ["keep_words"]
+    if job.task not in OWN_DATA:
+        unread += [*_FILE_OPTIONS, *(f"{split}_labels" for split in SPLITS)]
+        unread += [] if job.vectors else ["encoding"]
+    if job.task == "logic":
+        unread += ["parser_name", "language", "parser_dir", "pretokenized"]
+    plain = Job(job.task)
+    for name in unread:
+        if getattr(job, name) != getattr(plain, name):
+            flag = {"columns": "column", "parser_name": "parser"}.get(name, name).replace("_", "-")
+            log.warning(f"Warning: this {job.task} run ignores --{flag}. Leave it out.")
+
+
+def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
+    """The corpus of a resolved job, with the task's labels, before it is shaped."""
     task = TASKS[job.task]
-    corpus = task.load(job)
+    if job.examples and task.target:
+        given: Any = [job.examples.get(split, []) for split in SPLITS]
+        for position, example in (item for split in given for item in enumerate(split)):
+            require_example(example, position)
+        corpus = Corpus(given[0], given[1], given[2], task.target)
+    else:
+        corpus = task.load(job)
     train, dev, test = (
         [kept for example in split if (kept := task.relabel(example)) is not None]
         for split in (corpus.train, corpus.dev, corpus.test)
     )
-    if not train or not dev:
+    if needs_dev and not dev and (job.examples or job.task in OWN_DATA):
+        # Dev has to have something to score.
+        has_label = [bool(own_data.labels_of(e, corpus.target.per_node)) for e in train]
+        if sum(has_label) < 2:
+            cause = "one example is too few. Give more, or give --dev."
+            raise InputError(cause, display_name(job.train or "train"))
+        blank = [e for e, labelled in zip(train, has_label, strict=True) if not labelled]
+        labelled = [e for e, labelled in zip(train, has_label, strict=True) if labelled]
+        train, dev = hold_out(labelled, _DEV_SHARE)
+        train += blank
+        corpus.notes.append(f"No --dev file: holding out {len(dev):,} of the training examples.")
+    if not train or (needs_dev and not dev):
         raise InputError("the corpus has no training or no dev examples.", job.data or "")
     if job.train_share < 1:
         # A prefix of one fixed order, so that each share holds all the smaller ones.

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
+from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Options, Unparsed
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
 from tf_mtree.formats.table import read_table
 from tf_mtree.models.settings import Settings
-from tf_mtree.models.target import Target
-from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.parsing import parse_corpus
-from tf_mtree.tasks.task import SPLITS, Corpus, Task, corpus_folder, require_count
+from tf_mtree.tasks.task import Corpus, Task, corpus_folder, require_count
 from tf_mtree.trees.tree import Example, Label, Pair, Tree
 
 LABELS: list[Label] = ["CONTRADICTION", "ENTAILMENT", "NEUTRAL"]
@@ -121,6 +121,7 @@ ENTAILMENT = Task(
         "quick": lambda _: _quick(_ENTAILMENT),
         "best": lambda _: _BEST_ENTAILMENT,
     },
+    target=Target(LABELS),
 )
 RELATEDNESS = Task(
     lambda job: _load(job, Target(scale=[1, 5])),
@@ -130,4 +131,5 @@ RELATEDNESS = Task(
         "best": lambda _: _BEST_RELATEDNESS,
     },
     objective="pearson",
+    target=Target(scale=[1, 5]),
 )

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.formats import conllu
 from tf_mtree.formats.brackets import bracket_tree
@@ -15,10 +16,9 @@ from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
 from tf_mtree.models.settings import Settings
-from tf_mtree.models.target import Target
-from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.parsing import parse_corpus
-from tf_mtree.tasks.task import SPLITS, Corpus, Task, corpus_folder, require_count
+from tf_mtree.tasks.task import Corpus, Task, corpus_folder, require_count
 from tf_mtree.trees.tree import Example, Label, Pair, Tree
 
 log = logging.getLogger(__name__)
@@ -133,4 +133,8 @@ _BEST = replace(
     decay_epochs=6,
 )
 
-SNLI = Task(_load, {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK, "best": lambda _: _BEST})
+SNLI = Task(
+    _load,
+    {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK, "best": lambda _: _BEST},
+    target=Target(LABELS),
+)

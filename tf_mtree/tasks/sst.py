@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
 from tf_mtree.models.settings import Settings
-from tf_mtree.models.target import Target
-from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.parsing import parse_corpus
-from tf_mtree.tasks.task import SPLITS, Corpus, Task, corpus_folder, require_count
+from tf_mtree.tasks.task import Corpus, Task, corpus_folder, require_count
 from tf_mtree.trees.tree import Example, Label, Tree, trees_of
 
 LABELS: list[Label] = [0, 1, 2, 3, 4]
@@ -120,9 +120,10 @@ _BEST = Settings(
 )
 _RECIPES = {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK, "best": lambda _: _BEST}
 
-FINE = Task(lambda job: _load(job, LABELS), _RECIPES)
+FINE = Task(lambda job: _load(job, LABELS), _RECIPES, target=Target(LABELS))
 BINARY = Task(
     lambda job: _load(job, ["negative", "positive"]),
     _RECIPES | {"paper": lambda _: _PAPER_BINARY},
     relabel=_binary,
+    target=Target(["negative", "positive"]),
 )

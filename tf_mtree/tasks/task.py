@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.models.settings import Settings
-from tf_mtree.models.target import Target
 from tf_mtree.tasks.job import Job
 from tf_mtree.trees import transforms
 from tf_mtree.trees.tree import Example, Tree
 
-SPLITS = ("train", "dev", "test")
 T = TypeVar("T")
 
 
@@ -25,7 +24,8 @@ class Corpus:
     dev: list[Example]
     test: list[Example]
     target: Target
-    parsed: bool = False  # Whether stanza made any of the trees.
+    parsed: bool = False  # Whether a parser made any of the trees.
+    notes: list[str] = field(default_factory=list)  # For the user.
 
 
 def _sentence_shape(tree: Tree, structure: str) -> Tree:
@@ -38,6 +38,7 @@ class Task:
 
     Attributes:
         load: Reads the corpus.
+        target: What a built-in task predicts; `None` where the data decides.
         recipes: Each gives the settings for a job.
         objective: The dev metric that picks the best epoch and trial.
         structures: The trees that it can run on.
@@ -53,6 +54,7 @@ class Task:
     shape: Callable[[Tree, str], Tree] = _sentence_shape
     relabel: Callable[[Example], Example | None] = lambda example: example
     group: Callable[[Example], int] | None = None
+    target: Target | None = None
 
 
 def hold_out(items: Sequence[T], share: float) -> tuple[list[T], list[T]]:

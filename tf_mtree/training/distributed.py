@@ -5,6 +5,7 @@ weights replicas equally even when the last batch splits unevenly. This loop doe
 """
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -12,7 +13,7 @@ import tensorflow as tf
 
 from tf_mtree.errors import InputError
 from tf_mtree.layers.tracing import step_function
-from tf_mtree.training.train import STRATEGIES
+from tf_mtree.tasks.job import STRATEGIES
 
 
 def make_strategy(name: str) -> tf.distribute.Strategy:
@@ -53,6 +54,28 @@ class DistributedFit:
                 model.optimizer.build(model.trainable_weights)
         self._step = step_function(self._global_step, reduce_retracing=True)
 
+    def fit(
+        self,
+        dataset: tf.data.Dataset,
+        epochs: int = 1,
+        callbacks: Sequence[keras.callbacks.Callback] = (),
+        initial_epoch: int = 0,
+    ) -> keras.callbacks.History:
+        """Repeats `epoch`, and tells the callbacks when training and each epoch begin and end."""
+        model, logs = self._model, {}
+        told = keras.callbacks.CallbackList(
+            list(callbacks), add_history=True, model=model, epochs=epochs, steps=None, verbose=0
+        )
+        model.stop_training = False
+        told.on_train_begin()
+        for epoch in range(initial_epoch, epochs):
+            told.on_epoch_begin(epoch)
+            told.on_epoch_end(epoch, logs := {"loss": self.epoch(dataset)})
+            if model.stop_training:
+                break
+        told.on_train_end(logs)
+        return model.history
+
     def epoch(self, dataset: tf.data.Dataset) -> float:
         """Makes one pass over `(batch, labels)` or `(batch, labels, weights)`; returns the loss.
 
@@ -74,14 +97,18 @@ class DistributedFit:
         model, replica = self._model, tf.distribute.get_replica_context()
         x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
         with tf.GradientTape() as tape:
+            output = model.teach(x, y, True) if hasattr(model, "teach") else model(x, training=True)
+            if output.dtype.size < 4:  # A scaled loss would overflow half precision.
+                output = tf.cast(output, tf.float32)
             # A loss object's `call` gives the losses before their mean.
-            losses = getattr(self._loss, "call", self._loss)(y, model(x, training=True))
+            losses = getattr(self._loss, "call", self._loss)(y, output)
             weights = tf.ones_like(losses) if weights is None else weights
             by_weight = getattr(self._loss, "reduction", "") == "mean_with_sample_weight"
             count = tf.reduce_sum(weights if by_weight else tf.ones_like(losses))
             total = replica.all_reduce("SUM", tf.stop_gradient(count))
             loss = tf.math.divide_no_nan(tf.reduce_sum(losses * weights), total)
             loss += sum(model.losses) / replica.num_replicas_in_sync
-        gradients = tape.gradient(loss, model.trainable_weights)
+            scaled = model.optimizer.scale_loss(loss)
+        gradients = tape.gradient(scaled, model.trainable_weights)
         model.optimizer.apply(gradients, model.trainable_weights)
         return loss

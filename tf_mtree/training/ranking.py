@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from tf_mtree.runs.folder import replacing
 from tf_mtree.tasks.metrics import merit
-from tf_mtree.training.folder import replacing
 
 _MOST_PLOTTED = 30
 

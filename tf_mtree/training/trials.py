@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.training import folder as files
+from tf_mtree.runs import folder as files
 from tf_mtree.training.train import train
 
 _NOTE = ".json"

@@ -1,6 +1,7 @@
 """`tune`: a Keras-Tuner search that leaves its best trial as a run folder."""
 
 import contextlib
+import dataclasses
 import logging
 import math
 import os
@@ -13,12 +14,20 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import PathLike
 from tf_mtree.models.settings import Settings
+from tf_mtree.runs import folder as files
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import TASKS, load_corpus, resolve
+from tf_mtree.tasks.registry import (
+    OWN_DATA,
+    TASKS,
+    adapt,
+    load_corpus,
+    resolve,
+    warn_of_ignored_options,
+)
 from tf_mtree.tasks.search_space import sample_settings
 from tf_mtree.tasks.task import Corpus
-from tf_mtree.training import folder as files
 from tf_mtree.training import trials as trial_runs
+from tf_mtree.training.origin import starting_from
 from tf_mtree.training.ranking import describe, plot_ranking, ranked
 from tf_mtree.training.train import train
 
@@ -53,12 +62,15 @@ def tune(
     Returns:
         The best trial's metrics, with all trials in order under `ranking`. A worker gets `{}`.
     """
-    job, base = resolve(Job.of(task, **options))
+    folder = Path(out or Path("runs") / task)
+    job, _ = resolve(starting_from(Job.of(task, **options)).kept_in(folder))
+    warn_of_ignored_options(job)
+    if job.examples and task not in OWN_DATA:
+        raise InputError(f"a search of {task} takes its corpus. Give `data`, not examples.")
     if method not in METHODS or (trials is not None and trials < 1):
         raise InputError(f"give --trials from 1, and a --method among {', '.join(METHODS)}.")
     if "-" in (job.train, job.dev, job.test):
         raise InputError("every trial reads the data anew. Give files, not standard input.")
-    folder = Path(out or Path("runs") / task)
     job = job.remembering(files.recorded_parser(folder) if resume else None)
     search, objective = folder / files.SEARCH, TASKS[task].objective
     is_worker = "KERASTUNER_ORACLE_IP" in os.environ and "chief" not in os.environ.get(
@@ -67,6 +79,7 @@ def tune(
     if not is_worker:
         files.check_free(folder, resume, overwrite)
     corpus = load_corpus(job)
+    base = adapt(job, corpus)
     if is_worker:
         _search(job, base, corpus, search, method, trials)
         return {}
@@ -74,9 +87,14 @@ def tune(
     from tf_mtree.training.prepared import Prepared
 
     # Another parser shows in the data, and the same one may be named or only remembered.
-    asked = {name: value for name, value in job.to_json().items() if name != "parser_name"}
+    asked = job.to_json()
+    del asked["parser_name"]
+    if not job.init_from:  # A search from before there was this option has to match too.
+        del asked["init_from"]
     note = {"format_version": files.FORMAT_VERSION, "job": asked, "method": method}
-    note["data_sha256"] = Prepared(job, base, corpus).fingerprint()
+    note["data_sha256"] = Prepared(
+        job, dataclasses.replace(base, read_tags=False), corpus
+    ).fingerprint()
     with files.claimed(folder, resume, overwrite):
         if (search / files.SEARCH_NOTE).exists():
             if files.read_json(search / files.SEARCH_NOTE) != note:
@@ -86,6 +104,7 @@ def tune(
             raise InputError("this run is not a search. Give another --out.", str(folder))
         search.mkdir(exist_ok=True)
         files.write_json(search / files.SEARCH_NOTE, note)
+        job.write_examples()
         _search(job, base, corpus, search, method, trials)
         ranking = ranked(trial_runs.finished_trials(search), objective)
         if not ranking or "dev" not in ranking[0]:

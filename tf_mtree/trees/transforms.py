@@ -8,15 +8,6 @@ import numpy as np
 from tf_mtree.errors import InputError
 from tf_mtree.trees.tree import Tree
 
-__all__ = [
-    "binarize",
-    "chain",
-    "collapse_unary",
-    "drop_extra_edges",
-    "map_tokens",
-    "tags_as_relations",
-]
-
 
 def _rebuilt(
     tree: Tree, origins: Sequence[int], parents: Sequence[int], relations: Sequence[str] | None

@@ -254,6 +254,13 @@ def trees_of(example: Example) -> tuple[Tree, ...]:
     return (example.a, example.b) if isinstance(example, Pair) else (example,)
 
 
+def require_example(example: Any, position: int) -> None:
+    """Refuses anything but a `Tree` or a `Pair`, and names the converter if there is one."""
+    if not isinstance(example, Example):
+        cause = f"expected a Tree or a Pair, not {type(example).__name__}."
+        raise InputError(cause + conversion_advice(example), f"example {position}")
+
+
 def place_of(example: Example, position: int) -> str:
     """Names an example in an error: its file and line, or else its position."""
     return example.source or f"{type(example).__name__.lower()} {position}"

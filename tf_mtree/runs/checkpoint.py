@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tf_mtree.errors import InputError
-from tf_mtree.training.folder import replacing
+from tf_mtree.runs.folder import replacing
 
 
 @dataclass

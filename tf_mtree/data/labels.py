@@ -1,8 +1,10 @@
-"""Turns examples' labels into the numbers that a loss takes."""
+"""What a model predicts, and how labels become the numbers that a loss takes."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from tf_mtree.errors import InputError
@@ -45,38 +47,64 @@ def score_of(label: Label, place: str) -> float:
     return score
 
 
-class Targets:
-    """Encodes one label per example, or one label and one weight per node."""
+@dataclass(frozen=True)
+class Target:
+    """What a model predicts: classes or a score, for a whole example or for each node.
 
-    def __init__(self, labels: Labels, per_node: bool) -> None:
-        self.per_node = per_node
-        self.classes: dict[str, int] | None = None
-        if not isinstance(labels, type):
-            self.classes = {label_name(label): index for index, label in enumerate(labels)}
-            if isinstance(labels, str) or len(self.classes) != len(labels):
-                raise ValueError(
-                    "`labels` lists each class once, or is `float` for scores; an example's own "
-                    f"label goes in its `label`. Received: labels={str(labels)[:80]}"
-                )
-        # A name comes before a key, since a stored run may have both 1 and "1.0" as classes.
-        self._by_key = {label_key(name): index for name, index in (self.classes or {}).items()}
-        self.dtype = "float32" if self.classes is None else "int32"
+    Attributes:
+        labels: The classes in the order of the model's columns; `None` for a score.
+        per_node: Whether each node gets one.
+        scale: A score that is the expected value over these whole numbers, ends included.
+    """
+
+    labels: list[Label] | None = None
+    per_node: bool = False
+    scale: list[int] | None = None
+
+    @classmethod
+    def of(cls, labels: Labels | None, per_node: bool) -> "Target | None":
+        """From the arguments of `dataset`."""
+        if labels is None:
+            return None
+        target = cls(None if isinstance(labels, type) else list(labels), per_node)
+        if isinstance(labels, str) or len(target.classes) != len(target.labels or ()):
+            raise ValueError(
+                "`labels` lists each class once, or is `float` for scores; an example's own "
+                f"label goes in its `label`. Received: labels={str(labels)[:80]}"
+            )
+        return target
+
+    @functools.cached_property
+    def classes(self) -> dict[str, int]:
+        """Each class's column by its name."""
+        return {label_name(label): index for index, label in enumerate(self.labels or ())}
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, int]:
+        return {label_key(name): index for name, index in self.classes.items()}
+
+    @property
+    def dtype(self) -> str:
+        """That of the encoded labels."""
+        return "float32" if self.labels is None else "int32"
 
     def encode(self, example: Example, place: str) -> tuple[list[Any], list[float]]:
         """Returns the example's numbers and their weights, which are 0 where a node has none."""
         if not self.per_node:
             if example.label is None:
                 raise InputError("there is no label. Give every example one.", place)
-            return [self._number(example.label, place)], [1.0]
+            return [self.number(example.label, place)], [1.0]
         if not isinstance(example, Tree) or example.node_labels is None:
             raise InputError("there are no node_labels. Give a single tree that has them.", place)
         labels = example.node_labels
-        numbers = [0 if label is None else self._number(label, place) for label in labels]
+        numbers = [0 if label is None else self.number(label, place) for label in labels]
         return numbers, [float(label is not None) for label in labels]
 
-    def _number(self, label: Label, place: str) -> float:
-        if self.classes is None:
+    def number(self, label: Label, place: str) -> float:
+        """A class's column, or a score."""
+        if self.labels is None:
             return score_of(label, place)
+        # A name comes before a key, since a stored run may have both 1 and "1.0" as classes.
         index = self.classes.get(label_name(label))
         if index is None and (index := self._by_key.get(label_key(label))) is None:
             known = ", ".join(map(repr, list(self.classes)[:20]))

@@ -1,29 +1,25 @@
 """A trained run, loaded from its folder."""
 
-import dataclasses
 import functools
 import itertools
 import logging
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tf_mtree.data.targets import Targets
+import numpy as np
+
 from tf_mtree.errors import InputError
 from tf_mtree.formats.formulas import CONNECTIVES
 from tf_mtree.formats.source import PathLike
-from tf_mtree.models.settings import Settings
-from tf_mtree.models.target import Target
+from tf_mtree.runs import folder as files
+from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.files import Skipper, read_file
-from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import TASKS, load_corpus, shaped
-from tf_mtree.tasks.task import SPLITS
-from tf_mtree.training import folder as files
+from tf_mtree.tasks.job import SPLITS, Job
+from tf_mtree.tasks.metrics import mistakes
+from tf_mtree.tasks.registry import TASKS, load_corpus
 from tf_mtree.trees.tree import Example, Tree, place_of, trees_of
-
-if TYPE_CHECKING:
-    from tf_mtree.data.packing import Packed
 
 log = logging.getLogger(__name__)
 
@@ -43,20 +39,16 @@ class Run:
         self.folder = Path(folder)
         self.config = config = files.read_config(self.folder)
         try:
-            names = [f.name for f in dataclasses.fields(Job) if f.name != "parser_name"]
-            self._job = Job(**{name: config[name] for name in names}).remembering(config["parser"])
-            self._settings = Settings(**config["settings"])
-            self._target = Target(**config["target"])
-            self._task = TASKS[self._job.task]
+            self.job, self.description = Job.from_json(config), Description.from_json(config)
+            self.labels = config["target"]["labels"]
         except (KeyError, TypeError, AttributeError, InputError) as error:
             cause = f"the config is damaged ({error}). Restore it."
             raise InputError(cause, str(self.folder / files.CONFIG)) from None
-        self.labels = self._target.labels
         self._warned = False
 
     @functools.cached_property
     def model(self) -> Any:
-        """The Keras model. It takes the batches of `dataset`."""
+        """The `TreeModel`, compiled with a fresh optimizer."""
         path = self.folder / files.MODEL
         if not path.is_file():
             raise InputError("the run has no model yet. Finish it with --resume.", str(self.folder))
@@ -73,21 +65,29 @@ class Run:
         import keras
 
         try:
-            return keras.saving.load_model(path, compile=False, safe_mode=True)
+            model = keras.saving.load_model(path, compile=False, safe_mode=True)
         except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
             reason = str(error).strip().splitlines()[-1][:300]
             raise InputError(f"the model is damaged or unsafe ({reason})", str(path)) from None
+        if not hasattr(model, "compile_for_task"):
+            raise InputError("this is not the model of a run. Restore it.", str(path))
+        model.description = self.description
+        model.compile_for_task()
+        return model
 
     def read(
         self, path: PathLike, *, skip_invalid: bool = False, **options: Any
     ) -> Iterator[Example]:
         """`tf_mtree.read` with this run's parser, encoding of labels and kind of tree."""
-        job = self._job
+        job = self.job
         defaults: dict[str, Any] = {
             "parser": None if job.structure == "amr" else job.parser(),
             "prefer_scores": self.labels is None,
             "constituency": job.structure == "constituency",
         }
+        if self.description.target.per_node and job.label_column:
+            # So that the column that is predicted is no input here either.
+            options["label_column"] = options.get("label_column") or job.label_column
         if job.task == "logic":
             words = self._vectorization.get_vocabulary(include_special_tokens=False)
             defaults["variables"] = [w for w in words if w.isidentifier() and w not in CONNECTIVES]
@@ -97,28 +97,44 @@ class Run:
         """The `"train"`, `"dev"` or `"test"` split of the run's own corpus, read again."""
         if split not in SPLITS:
             raise InputError(f"there is no split {split!r}. Use one of {', '.join(SPLITS)}.")
-        return getattr(load_corpus(self._job), split)
+        return getattr(load_corpus(self.job), split)
 
-    def predict(self, examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
-        """Yields a prediction for each tree or pair, in order."""
-        remaining, start = iter(examples), 0
-        while chunk := list(itertools.islice(remaining, _CHUNK)):
-            packed = self._pack(chunk, None, start)
-            yield from self._predictor.predictions(packed, self._predictor.outputs(packed), chunk)
-            start += len(chunk)
+    def predict(
+        self, examples: Iterable[Example], *, probabilities: bool = False
+    ) -> Iterator[dict[str, Any]]:
+        """Yields a prediction for each tree or pair, in order.
 
-    def evaluate(self, examples: Iterable[Example] | None = None) -> dict[str, Any]:
-        """Scores labelled examples; by default the run's test split, or else its dev split."""
+        With `probabilities`, a per-node classifier adds `node_probabilities`.
+        """
+        about = self.description
+        for start, chunk in in_chunks(examples):
+            packed = self._checked(about.pack(chunk, labelled=False, start=start))
+            outputs = about.by_example(packed, self.model.outputs_of(packed), chunk)
+            yield from about.predictions(outputs, chunk, probabilities)
+
+    def embed(self, examples: Iterable[Example]) -> np.ndarray:
+        """Returns the vector that the head reads for each tree; for pairs, `[pairs, 2, size]`."""
+        return self.model.embed(list(examples))
+
+    def evaluate(
+        self, examples: Iterable[Example] | None = None, *, errors: int = 0
+    ) -> dict[str, Any]:
+        """Scores labelled examples; by default the run's test split, or else its dev split.
+
+        `errors` adds that many of the worst mistakes, each with its place in the file.
+        """
         if examples is None:
-            corpus = load_corpus(self._job)
+            corpus = load_corpus(self.job)
             kept = corpus.test or corpus.dev
         else:
-            given = list(map(self._task.relabel, examples))
+            given = list(map(TASKS[self.job.task].relabel, examples))
             kept = [example for example in given if example is not None]
             if len(kept) < len(given):
                 log.info(f"Left out {len(given) - len(kept):,} examples of a dropped class.")
-        packed = self._pack(kept, Targets(self._target.dataset_labels, self._target.per_node))
-        return self._predictor.metrics(packed, self._predictor.outputs(packed), kept)
+        packed = self._checked(self.description.pack(kept))
+        outputs = self.model.outputs_of(packed)
+        metrics = self.description.metrics(packed, outputs, kept)
+        return metrics | {"errors": mistakes(packed, outputs, kept, errors)} if errors else metrics
 
     def forget_gates(self, example: Example) -> list[tuple[Tree, list[float] | None]]:
         """Each tree as the model reads it, with its nodes' forget gates if the cell has them."""
@@ -126,23 +142,21 @@ class Run:
 
         from tf_mtree import layers
 
-        trees = trees_of(shaped(self._job, self._settings, example, place_of(example, 0)))
+        trees = trees_of(self.description.shaped(example, place_of(example, 0)))
         kinds = (layers.Recursive, layers.Bidirectional)
         outer = next((layer for layer in self.model.layers if isinstance(layer, kinds)), None)
         layer: Any = getattr(outer, "forward_layer", outer)
         if outer is None or len(layer.cell.state_size) != 2:
             return [(tree, None) for tree in trees]
-        batch = self._pack([example], None).batch(keras.ops.zeros([1], "int32"), padded=True)
-        inputs = keras.Model(self.model.input, outer.input[0])(batch)
-        ids = self._vectorization(layers.JoinPair()(batch) if len(trees) == 2 else batch)
+        batch = self.description.pack([example], labelled=False).trees(np.zeros(1, "int32"))
+        sides = layers.JoinPair()(batch) if len(trees) == 2 else batch
+        ids = self._vectorization(sides)
+        if outer.input[0].dtype == "string":
+            inputs = sides["tokens"]
+        else:
+            inputs = keras.Model(self.model.input, outer.input[0])(batch)
         gates = layer.forget_gates(inputs, ids).numpy().tolist()
         return [(tree, row[: len(tree)]) for tree, row in zip(trees, gates, strict=True)]
-
-    @functools.cached_property
-    def _predictor(self) -> Any:
-        from tf_mtree.training.predictor import Predictor
-
-        return Predictor(self.model, self._task, self._target)
 
     @functools.cached_property
     def _vectorization(self) -> Any:
@@ -150,39 +164,28 @@ class Run:
 
         return next(layer for layer in self.model.layers if isinstance(layer, TreeVectorization))
 
-    def _pack(self, examples: list[Example], targets: Targets | None, start: int = 0) -> "Packed":
-        from tf_mtree.data.layout import Layout
-        from tf_mtree.data.packing import Packed
-
-        layout, ready = Layout(**self.config["layout"]), []
-        for position, example in enumerate(examples, start):
-            ready.append(shaped(self._job, self._settings, example, place_of(example, position)))
-            if not layout.extra_edges and any(tree.extra_edges for tree in trees_of(ready[-1])):
-                cause = "the tree has extra_edges, and the run was trained without. Remove them."
-                raise InputError(cause, place_of(example, position))
-        packed = Packed(ready, targets, layout)
-        self._warn_of_unknown_relations(ready)
-        return packed
-
-    def _warn_of_unknown_relations(self, examples: list[Example]) -> None:
-        if self._warned or self.config["layout"]["edge_features"]:
-            return
-        if self._settings.cell not in ("multiplicative", "additive", "full"):
-            return
+    def _checked(self, packed: Any) -> Any:
+        """Warns once if the trees seem to come from another parser."""
+        reads_relations = self.description.settings.cell in ("multiplicative", "additive", "full")
+        if self._warned or packed.layout.edge_features or not reads_relations:
+            return packed
+        edges = packed.columns["relations"][packed.columns["parents"] >= 0]
         known = set(self._vectorization.get_relations())
-        trees = [tree for example in examples for tree in trees_of(example)]
-        edges = [
-            r
-            for t in trees
-            for r, parent in zip(t.relations, t.parents, strict=True)
-            if parent >= 0
-        ]
-        unknown = [relation for relation in edges if relation not in known]
+        unknown = edges[np.array([name not in known for name in packed.strings])[edges]]
         # Schemes share their commonest names: UD and Stanford Dependencies differ in far fewer
         # than half of their edges.
         if len(unknown) > 0.1 * len(edges):
-            self._warned = True
+            self._warned, names = True, sorted({packed.strings[i] for i in np.unique(unknown)})
             log.warning(
                 f"Warning: {len(unknown) / len(edges):.0%} of the relations are unknown to this "
-                f"run, such as {sorted(set(unknown))[:5]}. Parse it like the training data."
+                f"run, such as {names[:5]}. Parse it like the training data."
             )
+        return packed
+
+
+def in_chunks(examples: Iterable[Example]) -> Iterator[tuple[int, list[Example]]]:
+    """A few thousand at a time, each lot with its first one's position."""
+    remaining, start = iter(examples), 0
+    while chunk := list(itertools.islice(remaining, _CHUNK)):
+        yield start, chunk
+        start += len(chunk)

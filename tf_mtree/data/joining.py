@@ -1,0 +1,56 @@
+"""Large batches for prediction, where a batch's size changes nothing but the speed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+NODE_BUDGET = 16_384  # Rows times the largest tree, in one batch.
+
+
+def by_size(sizes: np.ndarray, budget: int, most_rows: int | None = None) -> list[np.ndarray]:
+    """Groups the indices of `sizes`, largest first, so that each group needs little padding."""
+    order, groups, start = np.argsort(-sizes, kind="stable").astype("int32"), [], 0
+    while start < len(order):
+        rows = max(1, min(budget // sizes[order[start]], most_rows or budget))
+        groups.append(order[start : start + rows])
+        start += rows
+    return groups
+
+
+def _stacked(*parts: Any) -> tf.Tensor:
+    parts = tuple(x.to_tensor() if isinstance(x, tf.RaggedTensor) else x for x in parts)
+    if parts[0].shape.rank > 1:
+        width, rest = max(x.shape[1] for x in parts), [[0, 0]] * (parts[0].shape.rank - 2)
+        blank = tf.zeros([], parts[0].dtype)
+        amounts = ([[0, 0], [0, width - x.shape[1]], *rest] for x in parts)
+        parts = tuple(
+            tf.raw_ops.PadV2(input=x, paddings=a, constant_values=blank)
+            for x, a in zip(parts, amounts, strict=True)
+        )
+    return tf.concat(parts, 0)
+
+
+def joined(batches: tf.data.Dataset, budget: int = NODE_BUDGET) -> Iterator[Any]:
+    """Yields consecutive batches of trees or pairs as one padded batch, up to the budget."""
+    waiting: list[Any] = []
+    rows = widest = 0
+    for batch in batches:
+        trees = batch[0] if isinstance(batch, tuple) else batch
+        sides = [trees] if "length" in trees else trees.values()
+        lengths = np.max([side["length"].numpy() for side in sides], 0)
+        if waiting and (rows + len(lengths)) * max(widest, lengths.max()) > budget:
+            yield tf.nest.map_structure(_stacked, *waiting)
+            waiting, rows, widest = [], 0, 0
+        waiting.append(batch)
+        rows, widest = rows + len(lengths), max(widest, lengths.max())
+    if waiting:
+        yield tf.nest.map_structure(_stacked, *waiting)
+
+
+def padded_spec(batches: tf.data.Dataset) -> Any:
+    """Describes what `joined` yields."""
+    return tf.nest.map_structure(
+        lambda spec: tf.TensorSpec([None, *spec.shape[1:]], spec.dtype), batches.element_spec
+    )

@@ -1,0 +1,200 @@
+"""Adam, AdaGrad, AdaDelta and SGD, with one op for each dense weight.
+
+Keras' own take a dozen passes over each weight, which is much of a small batch's step, and its
+Adam moves every row of an embedding table in every step.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_mtree.engine.graph import on_host
+
+_STARTS = {"adam": (0.0, 0.0), "adagrad": (0.1,), "adadelta": (0.0, 0.0), "sgd": ()}
+_BETA_1, _BETA_2, _ADAM_EPSILON = 0.9, 0.999, 1e-8
+_RHO, _EPSILON = 0.95, 1e-7
+_OPTIONS = ("rule", "l2", "table_rule", "table_scale", "averaging")
+
+
+def _is_table(variable: keras.Variable) -> bool:
+    return variable.name == "embeddings" and len(variable.shape) == 2
+
+
+@keras.saving.register_keras_serializable("tf_mtree")
+class FusedOptimizer(keras.optimizers.Optimizer):
+    """One rule for dense weights, and another for the embedding rows that a batch used.
+
+    Args:
+        rule: `"adam"`, `"adagrad"`, `"adadelta"` or `"sgd"`.
+        learning_rate: A rate or a Keras schedule.
+        l2: This times each dense weight is added to its gradient.
+        global_clipnorm: The largest norm of all gradients together.
+        table_rule: The rule for the tables of `Embedding` layers.
+        table_scale: Their rate, as a multiple of `learning_rate`.
+        averaging: The decay of a moving average of the dense weights; 0 keeps none.
+        loss_scale_factor: As in Keras.
+        name: As in Keras.
+    """
+
+    def __init__(
+        self,
+        rule: str,
+        learning_rate: Any,
+        *,
+        l2: float = 0.0,
+        global_clipnorm: float | None = None,
+        table_rule: str = "sgd",
+        table_scale: float = 1.0,
+        averaging: float = 0.0,
+        loss_scale_factor: float | None = None,
+        name: str = "fused",
+    ) -> None:
+        super().__init__(
+            learning_rate,
+            global_clipnorm=global_clipnorm,
+            loss_scale_factor=loss_scale_factor,
+            name=name,
+        )
+        self.rule, self.l2, self.averaging = rule, l2, averaging
+        self.table_rule, self.table_scale = table_rule, table_scale
+        self._decay = self.add_variable((2,), dtype="int64", name="decay")
+        self._slots: dict[str, list[keras.Variable]] = {}
+        self._averages: dict[str, keras.Variable] = {}
+        self._lent: dict[str, Any] = {}
+
+    def build(self, variables: Sequence[keras.Variable]) -> None:
+        if self.built:
+            return
+        for variable in variables:
+            starts = _STARTS[self.table_rule if _is_table(variable) else self.rule]
+            self._slots[str(id(variable))] = [
+                self.add_variable_from_reference(
+                    variable, f"slot_{i}", keras.initializers.Constant(start)
+                )
+                for i, start in enumerate(starts)
+            ]
+            if self.averaging and not _is_table(variable):
+                average = self.add_variable_from_reference(variable, "average")
+                self._averages[str(id(variable))] = average
+        super().build(variables)
+
+    def decay_over(self, steps: int, done: int = 0) -> None:
+        """Lowers the rate to 0 on a cosine over `steps`, of which `done` are past. 0 keeps it."""
+        self._decay.assign([int(self.iterations.numpy()) - done, steps])
+
+    def lend_averages(self, variables: Sequence[keras.Variable]) -> None:
+        """Gives the variables their moving averages, until `take_back`."""
+        for variable in variables if self.iterations.numpy() else ():
+            if (key := str(id(variable))) in self._averages and key not in self._lent:
+                self._lent[key] = variable.numpy()
+                variable.assign(self._averages[key])
+
+    def take_back(self, variables: Sequence[keras.Variable]) -> None:
+        """Gives the variables the values that they had before `lend_averages`."""
+        for variable in variables:
+            if (value := self._lent.pop(str(id(variable)), None)) is not None:
+                variable.assign(value)
+
+    def finalize_variable_values(self, var_list: Sequence[keras.Variable]) -> None:
+        """`fit` calls this at its end. The variables then keep their averages."""
+        self.lend_averages(var_list)
+        self._lent.clear()
+
+    def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
+        given = list(trainable_variables or self._trainable_variables)
+        self.build(given)
+        variables = [v for g, v in zip(grads, given, strict=True) if g is not None]
+        gradients = [g for g in grads if g is not None]
+        replica = tf.distribute.get_replica_context()
+        if replica.num_replicas_in_sync > 1:
+            # Every replica then makes the same update to its own copy.
+            gradients = replica.all_reduce("SUM", gradients)
+        gradients = [
+            _whole(g, _is_table(v), self.loss_scale_factor)
+            for g, v in zip(gradients, variables, strict=True)
+        ]
+        if self.global_clipnorm:
+            gradients = tf.clip_by_global_norm(gradients, self.global_clipnorm)[0]
+        start, steps = tf.unstack(tf.identity(self._decay))
+        done = tf.minimum(tf.cast(self.iterations, "int64") - start, steps)
+        share = tf.math.divide_no_nan(tf.cast(done, "float32"), tf.cast(steps, "float32"))
+        rate = self.learning_rate * 0.5 * (1 + tf.cos(math.pi * share))
+        count = tf.cast(self.iterations + 1, tf.float32)
+        powers = (_BETA_1**count, _BETA_2**count)
+        # The first steps weigh more, so that the average does not start at zero.
+        newest = (1 - self.averaging) / (1 - self.averaging**count)
+        for gradient, variable in zip(gradients, variables, strict=True):
+            key, weight = str(id(variable)), variable.value
+            slots = [slot.value for slot in self._slots[key]]
+            if _is_table(variable):
+                _step_rows(
+                    self.table_rule, weight, slots, gradient, rate * self.table_scale, powers
+                )
+            else:
+                gradient = gradient + self.l2 * weight if self.l2 else gradient
+                _step(self.rule, weight, slots, gradient, rate, powers)
+            if variable.constraint is not None:
+                weight.assign(variable.constraint(tf.identity(weight)))
+            if key in self._averages:
+                average = self._averages[key].value
+                _step("sgd", average, [], average - weight, newest, powers)
+        self.iterations.assign_add(1)
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        kept = ("learning_rate", "global_clipnorm", "loss_scale_factor", "name")
+        return {key: config[key] for key in kept} | {key: getattr(self, key) for key in _OPTIONS}
+
+
+def _whole(gradient: Any, by_row: bool, scale: float | None) -> Any:
+    """A dense gradient or, `by_row`, one that names each row once."""
+    if not by_row:
+        gradient = tf.convert_to_tensor(gradient)
+        return gradient / scale if scale else gradient
+    if not isinstance(gradient, tf.IndexedSlices):  # As under a regularizer.
+        gradient = tf.IndexedSlices(gradient, tf.range(tf.shape(gradient)[0]))
+    with on_host():
+        rows, which = tf.unique(gradient.indices)
+    summed = tf.math.unsorted_segment_sum(gradient.values, which, tf.size(rows))
+    return tf.IndexedSlices(summed / scale if scale else summed, rows)
+
+
+def _step(rule: str, weight: Any, slots: list[Any], gradient: Any, rate: Any, powers: Any) -> None:
+    handles, given = [slot.handle for slot in slots], {"var": weight.handle}
+    if rule == "sgd":
+        tf.raw_ops.ResourceApplyGradientDescent(**given, alpha=rate, delta=gradient)
+        return
+    given |= {"lr": rate, "grad": gradient}
+    if rule == "adam":
+        given |= {"beta1": _BETA_1, "beta2": _BETA_2, "epsilon": _ADAM_EPSILON}
+        given |= {"beta1_power": powers[0], "beta2_power": powers[1]}
+        tf.raw_ops.ResourceApplyAdam(**given, m=handles[0], v=handles[1])
+    elif rule == "adagrad":
+        tf.raw_ops.ResourceApplyAdagrad(**given, accum=handles[0])
+    else:
+        given |= {"rho": _RHO, "epsilon": _EPSILON}
+        tf.raw_ops.ResourceApplyAdadelta(**given, accum=handles[0], accum_update=handles[1])
+
+
+def _step_rows(rule: str, table: Any, slots: Any, slices: Any, rate: Any, powers: Any) -> None:
+    rows, change = slices.indices, slices.values
+    slots, old = list(slots), [tf.gather(slot, rows) for slot in slots]
+    new = []
+    if rule == "adam":
+        mean = _BETA_1 * old[0] + (1 - _BETA_1) * change
+        new = [mean, _BETA_2 * old[1] + (1 - _BETA_2) * tf.square(change)]
+        rate *= tf.sqrt(1 - powers[1]) / (1 - powers[0])
+        change = mean / (tf.sqrt(new[1]) + _ADAM_EPSILON)
+    elif rule == "adagrad":
+        new = [old[0] + tf.square(change)]
+        change *= tf.math.rsqrt(new[0])
+    elif rule == "adadelta":
+        square = _RHO * old[0] + (1 - _RHO) * tf.square(change)
+        change *= tf.sqrt((old[1] + _EPSILON) / (square + _EPSILON))
+        new = [square, _RHO * old[1] + (1 - _RHO) * tf.square(change)]
+    for slot, values in zip(slots, new, strict=True):
+        slot.scatter_update(tf.IndexedSlices(values, rows))
+    table.scatter_sub(tf.IndexedSlices(rate * change, rows))

@@ -1,0 +1,1 @@
+"""A run folder: its config, its files and its checkpoint."""

@@ -1,0 +1,170 @@
+"""What a model must know of its task to read examples and to answer for them."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tf_mtree.data.labels import Target, label_name
+from tf_mtree.data.layout import Layout
+from tf_mtree.errors import InputError
+from tf_mtree.models.settings import MAX_ALIGNED_NODES, ORDERED_CELLS, Settings
+from tf_mtree.tasks.metrics import class_metrics, score_metrics
+from tf_mtree.tasks.registry import TASKS
+from tf_mtree.trees import transforms
+from tf_mtree.trees.tree import Example, Tree, place_of, require_example, trees_of
+
+if TYPE_CHECKING:
+    from tf_mtree.data.packing import Packed
+
+
+def _number(value: np.float32) -> float:
+    return float(str(value))  # The shortest decimal that gives the same float32.
+
+
+@dataclass(frozen=True)
+class Description:
+    """The attributes are keys of a run's `config.json`. A model and an export carry them too."""
+
+    task: str
+    structure: str
+    binarize: bool
+    settings: Settings
+    target: Target = field(default_factory=Target)
+    layout: Layout = field(default_factory=Layout)
+    parser: dict[str, Any] | None = None
+
+    @classmethod
+    def from_json(cls, config: Mapping[str, Any]) -> "Description":
+        """Takes what it needs from a config."""
+        if config["task"] not in TASKS:
+            raise InputError(f"there is no task {config['task']!r}.")
+        return cls(
+            config["task"],
+            config["structure"],
+            config["binarize"],
+            settings=Settings(**config["settings"]),
+            target=Target(**config.get("target", {})),
+            layout=Layout(**config.get("layout", {})),
+            parser=config.get("parser"),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """The reverse of `from_json`."""
+        return dataclasses.asdict(self) | {"layout": self.layout.to_json()}
+
+    @property
+    def objective(self) -> str:
+        """The dev metric that picks the best epoch."""
+        return TASKS[self.task].objective
+
+    def shaped(self, example: Example, place: str) -> Example:
+        """An example in the structure that the model reads."""
+        try:
+            if isinstance(example, Tree):
+                return self._shaped(example)
+            a, b = self._shaped(example.a), self._shaped(example.b)
+        except InputError as error:
+            raise InputError(error.cause, place) from None
+        return example if a is example.a and b is example.b else example.replace(a=a, b=b)
+
+    def _shaped(self, tree: Tree) -> Tree:
+        tree, settings = TASKS[self.task].shape(tree, self.structure), self.settings
+        tree = transforms.binarize(tree) if self.binarize else tree
+        if settings.cell in ORDERED_CELLS:
+            parents = Counter([*tree.parents, *(edge[1] for edge in tree.extra_edges)])
+            if (most := max(parents.values())) > settings.arity:
+                raise InputError(
+                    f"a node has {most} children, and {settings.cell} takes "
+                    f"{settings.arity}. Binarise the trees, by training with --binarize."
+                )
+        if settings.attention and len(tree) > MAX_ALIGNED_NODES:
+            raise InputError(
+                f"the tree has {len(tree):,} nodes, and attention takes {MAX_ALIGNED_NODES:,}. "
+                "Split it, or train with attention=0."
+            )
+        return tree
+
+    def pack(
+        self, examples: Iterable[Any], labelled: bool = True, training: bool = False, start: int = 0
+    ) -> "Packed":
+        """Shapes and packs examples. `start` is the first one's position, for errors."""
+        from tf_mtree.data.packing import Packed
+
+        target = self.target
+        at_nodes = training and self.settings.supervise_nodes and not target.per_node
+
+        def ready() -> Iterator[Example]:
+            for position, given in enumerate(examples, start):
+                require_example(given, position)
+                example = self.shaped(given, place := place_of(given, position))
+                if not self.layout.extra_edges and any(t.extra_edges for t in trees_of(example)):
+                    cause = (
+                        "the tree has extra_edges, and the run was trained without. Remove them."
+                    )
+                    raise InputError(cause, place)
+                yield _labelled_at_root(example) if at_nodes else example
+
+        target = dataclasses.replace(target, per_node=True) if at_nodes else target
+        packed = Packed(ready(), target if labelled else None, self.layout)
+        return packed.reading_tags() if self.settings.read_tags else packed
+
+    def metrics(self, packed: "Packed", outputs: np.ndarray, examples: Sequence[Example]) -> Any:
+        """Scores a model's outputs against the labels in `packed`."""
+        truth, given = packed.truth()
+        if not given.any():
+            raise InputError("no node has a label, so there is nothing to score.")
+        if self.target.labels is None:
+            return score_metrics(truth[given], outputs[given, 0])
+        group = TASKS[self.task].group
+        groups = list(map(group, examples)) if group else None
+        return class_metrics(truth[given], outputs[given], self.target.labels, groups)
+
+    def by_example(self, packed: "Packed", outputs: np.ndarray, examples: Sequence[Any]) -> Any:
+        """A per-node model's rows, cut into trees. Any other's stay as they are."""
+        if not self.target.per_node:
+            return outputs
+        # Binarising puts its new nodes after those that the user gave.
+        parts = np.split(outputs, np.cumsum(packed.longest)[:-1])
+        return [part[: len(tree)] for part, tree in zip(parts, examples, strict=True)]
+
+    def predictions(
+        self,
+        outputs: Iterable[np.ndarray],
+        examples: Sequence[Example],
+        probabilities: bool = False,
+    ) -> Iterator[dict[str, Any]]:
+        """What `mtree predict` prints, given `by_example`."""
+        labels = self.target.labels
+
+        def answer(row: np.ndarray) -> Any:
+            return _number(row[0]) if labels is None else labels[row.argmax()]
+
+        def shares(row: np.ndarray) -> dict[str, float]:
+            return dict(zip(map(label_name, labels or ()), map(_number, row), strict=True))
+
+        for example, output in zip(examples, outputs, strict=True):
+            prediction: dict[str, Any] = {} if example.id is None else {"id": example.id}
+            if self.target.per_node:
+                prediction["node_labels"] = list(map(answer, output))
+                if probabilities and labels:
+                    prediction["node_probabilities"] = list(map(shares, output))
+            elif labels is None:
+                prediction["score"] = answer(output)
+            else:
+                prediction |= {"label": answer(output), "probabilities": shares(output)}
+            yield prediction
+
+
+def _labelled_at_root(tree: Example) -> Example:
+    """The model answers at the root, so the root has to learn the tree's label."""
+    if not isinstance(tree, Tree) or tree.label is None:
+        return tree
+    labels = list(tree.node_labels or [None] * len(tree))
+    if labels[tree.root] == tree.label:
+        return tree
+    labels[tree.root] = tree.label
+    return tree.replace(node_labels=labels)

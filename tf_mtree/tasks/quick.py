@@ -1,0 +1,60 @@
+"""The default recipe for users' own data, and what it changes after a look at that data."""
+
+import math
+from typing import Any
+
+from tf_mtree.models.settings import BASELINES, Settings
+from tf_mtree.tasks.task import Corpus
+from tf_mtree.trees.tree import trees_of
+
+QUICK = Settings(
+    units=128,
+    embedding_size=64,
+    relation_size=32,
+    hidden=64,
+    dropout=0.2,
+    learning_rate=3e-3,
+    l2=1e-5,
+    clip_norm=5.0,
+    batch_size=32,
+    epochs=30,
+    decay_epochs=30,
+    patience=3,
+    plateau_patience=12,
+    read_tags=True,
+    calibrate=True,
+)
+_FEW_WORDS = 200  # With no more, an answer lies in how they are arranged.
+_MOST_BAG_WEIGHTS = 2**22
+_LEAST_STEPS, _LEAST_EPOCHS, _MOST_EXAMPLES_SEEN = 1500, 4, 1_100_000
+
+
+def _power_of_two(least: float) -> int:
+    return 2 ** math.ceil(math.log2(max(least, 1)))
+
+
+def adapted(settings: Settings, corpus: Corpus) -> dict[str, Any]:
+    """Changes to `QUICK` for this training data. `settings` holds the user's own choices."""
+    count, target = len(corpus.train), corpus.target
+    words = len({word for e in corpus.train for tree in trees_of(e) for word in tree.tokens})
+    batch_size = 32 if count < 20_000 else 128
+    # A small corpus needs many epochs to take enough steps.
+    epochs = max(QUICK.epochs, min(100, _LEAST_STEPS * batch_size // count))
+    epochs = min(epochs, max(_LEAST_EPOCHS, _MOST_EXAMPLES_SEEN // count))
+    changes: dict[str, Any] = {"batch_size": batch_size, "epochs": epochs, "decay_epochs": epochs}
+    changes["patience"] = QUICK.patience
+    is_plain = settings.cell in BASELINES or settings.worlds
+    if target.per_node:
+        changes |= {"top_down": True}
+    if words <= _FEW_WORDS and not target.per_node:
+        changes |= {"initial_scale": "unit", "learning_rate": 4e-3}
+        changes |= {} if count < 5000 else {"dropout": 0.0, "l2": 0.0}
+    elif not settings.worlds:
+        changes |= {"pieces": min(2**15, _power_of_two(2 * words)), "word_dropout": 0.3}
+        changes |= {"embedding_scale": 3.0, "averaging": 0.99}
+        if not (is_plain or target.per_node):
+            changes |= {"readout": "root+max", "units": 64}
+        if target.labels and not (is_plain or target.per_node):
+            most = _power_of_two(_MOST_BAG_WEIGHTS / len(target.labels) / 2)
+            changes["bag"] = min(most, _power_of_two(16 * words))
+    return changes

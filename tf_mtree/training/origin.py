@@ -1,0 +1,64 @@
+"""What a job takes over from an earlier run: the one that it resumes, or starts from."""
+
+import dataclasses
+from pathlib import Path
+
+from tf_mtree.errors import InputError
+from tf_mtree.models.settings import BACKBONE, Settings
+from tf_mtree.runs.run import Run
+from tf_mtree.tasks.job import Job
+
+_MAY_CHANGE_ON_RESUME = {"epochs", "decay_epochs", "patience", "plateau_patience", "use_fused"}
+_ADVICE = "Resume with the run's own options, or give --overwrite."
+
+
+def starting_from(job: Job) -> Job:
+    """The job with the backbone, structure and parser of its `init_from` run."""
+    if not job.init_from:
+        return job
+    run = Run(job.init_from)
+    about = run.description
+    asked, kept = about.settings.changed(job.settings), {}
+    for name in BACKBONE:
+        kept[name] = getattr(about.settings, name)
+        if getattr(asked, name) != kept[name]:
+            cause = f"the run has {name}={kept[name]}, and a model that starts from it must too."
+            raise InputError(f"{cause} Leave {name} out.", job.init_from)
+    # These have no weights, but the backbone was trained for them.
+    kept |= {name: getattr(about.settings, name) for name in ("word_dropout", "readout", "state")}
+    structure = job.structure or (about.structure if about.structure != "operator" else None)
+    return dataclasses.replace(
+        job.remembering(about.parser),
+        settings=kept | job.settings,
+        structure=structure,
+        binarize=job.binarize or about.binarize,
+    )
+
+
+def resumed_settings(job: Job, folder: Path) -> Settings:
+    """The run's own settings, whatever its recipe has since become, unless the job contradicts."""
+    run = Run(folder)
+    before = run.description.settings
+    settings = before.changed(job.settings)
+    differences = [
+        (name, getattr(old, name), getattr(new, name))
+        for old, new, names in (
+            (run.job, job, ("task", "structure", "seed", "recipe")),
+            (
+                before,
+                settings,
+                [name for name in vars(before) if name not in _MAY_CHANGE_ON_RESUME],
+            ),
+        )
+        for name in names
+    ]
+    for name, old, new in differences:
+        if old != new:
+            raise InputError(f"the run has {name}={old}, not {new}. {_ADVICE}", str(folder))
+    return settings
+
+
+def require_same_data(folder: Path, fingerprint: str) -> None:
+    """Files may have moved: it is their content that has to be the same."""
+    if Run(folder).config.get("data_sha256") != fingerprint:
+        raise InputError(f"the data or the vectors have changed. {_ADVICE}", str(folder))

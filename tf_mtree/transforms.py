@@ -1,0 +1,19 @@
+"""Functions from a tree to another."""
+
+from tf_mtree.trees.transforms import (
+    binarize,
+    chain,
+    collapse_unary,
+    drop_extra_edges,
+    map_tokens,
+    tags_as_relations,
+)
+
+__all__ = [
+    "binarize",
+    "chain",
+    "collapse_unary",
+    "drop_extra_edges",
+    "map_tokens",
+    "tags_as_relations",
+]
