@@ -169,7 +169,7 @@ def main() -> None:
         share_of_peak(sick, columns),
         f"## SST constituency trees, {len(sst.words):,} tuned words, a loss on every node",
         race(sst, ours, [25], False, rounds)[0],
-        f"## Syntax trees of {min(sizes)} to {max(sizes):,} nodes, {len(syntax.words):,} tuned words",
+        f"## Syntax trees of {min(sizes)} to {max(sizes):,} nodes, with tuned words",
         race(syntax, {OURS: AsTrained(syntax)}, [25], False, rounds)[0],
         "## Random trees with dense features",
         race(dense, {OURS: AsTrained(dense)}, [25, 256], False, rounds)[0],

@@ -117,7 +117,7 @@ def library_functions() -> Iterator[tuple[Path, ast.AST]]:
 
 
 def syntax(count: int = 2000) -> Workload:
-    """Syntax trees of the standard library's functions, labelled by package; the words are tuned."""
+    """Syntax trees of the standard library's functions, labelled by package."""
     chosen = random.Random(0).sample(list(library_functions()), count)
     trees = [mt.from_ast(node, label=file.parts[0]) for file, node in chosen]
     return Workload("trees", trees, sorted({tree.label for tree in trees}), True)

@@ -16,6 +16,7 @@ from tf_mtree.data.layout import Layout, tree_columns
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import PathLike
 from tf_mtree.tasks import logic, sick, snli, sst
+from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import TASKS, load_corpus, resolve
 from tf_mtree.tasks.task import Corpus
@@ -54,7 +55,8 @@ class _TreeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         super().__init__(**kwargs)
         options = {"data": data, "parser_dir": parser_dir, "pretokenized": pretokenized}
         job = Job.of(self.TASK, structure=self.builder_config.name, **options, **self._options())
-        self._job, self._settings = resolve(job)
+        self._job, settings = resolve(job)
+        self._about = Description(job.task, self._job.structure or "", job.binarize, settings)
         self._source = self._job.to_json()["data"]
         if data is not None and self.info.metadata.get("data", self._source) != self._source:
             other = self.info.metadata["data"] or "the default source"
@@ -111,7 +113,7 @@ class _TreeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
 
     def _generate_examples(self, examples: list[Example]) -> Iterator[tuple[int, Any]]:
         for position, given in enumerate(examples):
-            example = shaped(self._job, self._settings, given, given.source)
+            example = self._about.shaped(given, given.source)
             if example.label not in self.LABELS:
                 cause = f"the label {example.label!r} is unknown. Use one of {self.LABELS}."
                 raise InputError(cause, given.source)
