@@ -45,9 +45,12 @@ class _Notice(event.Listener):
     given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].__module__.startswith(__package__):
-            self.given = True
-            log.warning("Compiling the CPU kernel. It takes about 10 s, once on this machine.")
+        function = started.data["dispatcher"]
+        if not self.given and (function.__module__ or "").startswith(__package__):
+            self.given, often = True, "once on this machine"
+            if not function.stats.cache_path:
+                often = "in every process, until NUMBA_CACHE_DIR names a folder that it can write"
+            log.warning("Compiling the CPU kernel. It takes about 10 s, %s.", often)
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -55,12 +55,18 @@ def _apart() -> Iterator[None]:
     """Linux tends to wake a thread on its waker's core, where the two would only take turns."""
     allowed, here = os.sched_getaffinity(0), {_this_core()}
     for helper in _helpers:
-        os.sched_setaffinity(helper.native_id or 0, allowed - here or allowed)
-    os.sched_setaffinity(0, here)
+        _hold(helper.native_id or 0, allowed - here or allowed)
+    _hold(0, here)
     try:
         yield
     finally:
-        os.sched_setaffinity(0, allowed)
+        _hold(0, allowed)
+
+
+def _hold(thread: int, cores: set[int]) -> None:
+    # A sandbox may forbid it, and a container may have lost the core since. Only speed suffers.
+    with contextlib.suppress(OSError, ValueError):
+        os.sched_setaffinity(thread, cores)
 
 
 def spread(work: Callable[[int], object], parts: int) -> None:
