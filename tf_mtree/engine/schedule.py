@@ -65,8 +65,9 @@ class Tile(NamedTuple):
 
 def power_of_two(needed: tf.Tensor, least: int = MIN_CAPACITY) -> tf.Tensor:
     """The first of `least`, `2 * least`, `4 * least`... that holds `needed`."""
-    ladder = tf.constant([least << shift for shift in range(31 - least.bit_length())])
-    return tf.reduce_min(tf.where(ladder >= needed, ladder, _NEVER))
+    with on_host():
+        ladder = tf.constant([least << shift for shift in range(31 - least.bit_length())])
+        return tf.reduce_min(tf.where(ladder >= needed, ladder, _NEVER))
 
 
 def pad_rows(values: tf.Tensor, capacity: tf.Tensor, fill: int = 0) -> tf.Tensor:
