@@ -27,14 +27,15 @@ def compiled_step(workload: workloads.Workload, size: int) -> tuple[Callable, li
 
     from benchmarks.ours import AsTrained
     from tf_mtree.engine.graph import Graph, take
+    from tf_mtree.engine.runner import Runner
     from tf_mtree.engine.schedule import Plan, schedule
     from tf_mtree.engine.sharing import share_subtrees
     from tf_mtree.engine.sweep import Operands
+    from tf_mtree.layers.loop import CellEquations
 
     ours, batch = AsTrained(workload), workload.batches(size)[0]
     cell, child = ours.layer.cell, np.flatnonzero(batch.parents >= 0)
-    encoder = Encoder(cell, go_backwards=False, jit_compile=True)
-    encoder.equations.projects_tuple = True
+    runner = Runner(CellEquations(cell, projections=2), xla=True)
     words, rows = np.unique(batch.words, return_inverse=True)
     levels = np.concatenate([tree.levels for tree in workload.trees(workload.examples[:size])])
     columns = (rows, levels, child, batch.parents[child], batch.relations[child])
@@ -55,8 +56,8 @@ def compiled_step(workload: workloads.Workload, size: int) -> tuple[Callable, li
             with keras.StatelessScope(zip(cell.weights, weights, strict=True)):
                 tables = (list(cell.project(x)), [cell.edge_table(None)])
                 kernels = ([cell.send_kernel()], [cell.receive_kernel()])
-                own = [tf.identity(variable) for variable in encoder.equations.variables()]
-            c = encoder.runner(Operands(*tables, own, *kernels, []), plan, True)[1]
+                own = [tf.identity(variable) for variable in runner.equations.variables]
+            c = runner(Operands(*tables, own, *kernels, []), plan, True)[1]
             loss = tf.reduce_sum(tf.square(take(c, roots)))
         return [loss, *tape.gradient(loss, weights)]
 

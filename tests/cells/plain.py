@@ -47,10 +47,15 @@ def users(name, w, x, relation, children):
     return (np.tanh(x @ w["w"] + mean),)
 
 
+def step_of(name):
+    if name == "users":
+        return users
+    return ordered if name.startswith(("tree", "nary")) else child_sum_family
+
+
 def outputs(name, weights, tree, x, relation_ids, top_down=False):
     """Every node's h."""
-    step = ordered if name.startswith(("tree", "nary")) else child_sum_family
-    step = users if name == "users" else step
+    step = step_of(name)
     lowest = list(range(len(tree)))
     rising = sorted(range(len(tree)), key=tree.levels.__getitem__)
     for node in rising[:-1]:

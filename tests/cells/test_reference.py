@@ -46,9 +46,21 @@ def relation_ids(tree, names):
     return [r if isinstance(r, int) else names.index(r) for r in tree["relations"]]
 
 
-@pytest.mark.parametrize("xla", [True, False], ids=["xla", "plain"])
-@pytest.mark.parametrize("name", ["child_sum", "additive", "full", "multiplicative"])
-def test_states_and_gradients(reference, name, xla):
+CELLS = ["child_sum", "additive", "multiplicative", "full"]
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        *(
+            pytest.param(c, path, marks=pytest.mark.slow)
+            for c in CELLS
+            for path in ("xla", "plain")
+        ),
+        *((c, "fused") for c in CELLS[:3]),
+    ],
+)
+def test_states_and_gradients(reference, name, path):
     expected, examples = reference["cells"][name], reference["trees"]
     names = reference["relation_names"]
     trees = {
@@ -57,7 +69,8 @@ def test_states_and_gradients(reference, name, xla):
     }
     x = tf.ragged.constant([tree["x"] for tree in examples], tf.float32, ragged_rank=1)
     cell = make_cell(name, reference)
-    layer = mt.layers.Recursive(cell, return_sequences=True, return_state=True, jit_compile=xla)
+    options = {"jit_compile": path == "xla", "use_fused": path == "fused"}
+    layer = mt.layers.Recursive(cell, return_sequences=True, return_state=True, **options)
     layer(x, trees)
     weights = in_our_layout(expected["weights"])
     for weight in cell.weights:

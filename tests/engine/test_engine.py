@@ -14,13 +14,21 @@ from tests import strategies
 from tests.cells.test_conformance import CELLS
 from tests.samples import as_ids, sentences
 from tf_mtree.engine import levels
+from tf_mtree.engine.backward import backward
 from tf_mtree.engine.buffers import CompiledBuffers
 from tf_mtree.engine.graph import Graph
+from tf_mtree.engine.schedule import Parcel
 from tf_mtree.engine.sharing import share_subtrees
 from tf_mtree.engine.sweep import Sweep
 from tf_mtree.layers.forest import Forest
 
 
+def prepared(layer, inputs, trees):
+    """The runner of a built layer's loop, its operands and its plan."""
+    return layer._loop.prepare(layer._batch(Forest(trees), inputs))[:3]
+
+
+@pytest.mark.slow
 @given(strategies.trees(most=20), st.integers(0, 99))
 def test_levels_in_the_graph_equal_those_in_python(tree, seed):
     rng, nodes = random.Random(seed), range(len(tree))
@@ -35,6 +43,7 @@ def test_levels_in_the_graph_equal_those_in_python(tree, seed):
         assert stuck.numpy().any()
 
 
+@pytest.mark.slow
 @given(st.integers(0, 9999))
 def test_exactly_the_identical_subtrees_are_merged(seed):
     trees = sentences(30, seed, most=4)
@@ -52,39 +61,43 @@ def test_exactly_the_identical_subtrees_are_merged(seed):
     assert share_subtrees(graph)[1].numpy().tolist() == [numbering[text] for text in texts]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["multiplicative", "nary-lstm", "users"])
 def test_compiled_loops_never_copy_a_buffer(name):
     """A copy in each tile would make the time quadratic in the nodes."""
-    layer, forest = mt.layers.Recursive(CELLS[name]()), Forest(as_ids(sentences(4, arity=2)))
+    layer, ids = mt.layers.Recursive(CELLS[name]()), as_ids(sentences(4, arity=2), padded=True)
     layer.build((None, None, 2), {"parents": None})
-    table = tf.ones([forest.size, 2])
-    operands, plan, _ = layer._encoder.prepare(forest, table, None, False, tf.ones)
+    runner, operands, plan = prepared(layer, tf.ones([*ids["tokens"].shape, 2]), ids)
+    operands = operands._replace(mask=[tf.ones([len(plan.rows), layer.cell.units])])
 
     @tf.function(jit_compile=True, autograph=False)
-    def both_ways(operands, plan):
-        sweep = Sweep(layer._encoder.equations, CompiledBuffers(), operands, plan)
+    def both_ways(operands, parcel):
+        sweep = Sweep(runner.equations, CompiledBuffers(), operands, parcel.plan())
         trace = sweep.forward(keep_trace=True)[1]
-        gradients = sweep.backward(trace, trace.visible[: len(layer.cell.state_size)])
+        gradients = backward(sweep, trace, trace.visible[: len(layer.cell.state_size)])
         return [gradient for gradient in tf.nest.flatten(gradients) if gradient is not None]
 
-    program = both_ways.experimental_get_compiler_ir(operands, plan)(stage="optimized_hlo")
+    program = both_ways.experimental_get_compiler_ir(operands, Parcel.of(plan))(
+        stage="optimized_hlo"
+    )
     inner = program[: program.index("\nENTRY")]
     assert "f32[512," in inner
     assert not re.findall(r"f32\[(?:512|256),\d+\]\S* copy\(", inner)
 
 
+@pytest.mark.slow
 def test_a_sick_run_compiles_for_at_most_8_sizes(shared):
     splits = [list(mt.read(shared / "data/sick" / split)) for split in ("train", "dev", "test")]
     vectorize = mt.layers.TreeVectorization()
     vectorize.adapt(splits[0])
-    layer = mt.layers.MTreeLSTM(2, vectorize.num_relations(), 2)
-    layer.build((None, None, 1), {"parents": None})
+    embedding = mt.layers.Embedding(vectorize.vocabulary_size(), 1)
+    layer = mt.layers.MTreeLSTM(2, vectorize.num_relations(), 2, embedding=embedding)
+    layer.build((None, None), {"parents": None})
 
     @tf.function(reduce_retracing=True, autograph=False)
     def sizes(batch):
-        forest = Forest(vectorize(mt.layers.JoinPair()(batch)))
-        words, rows = tf.unique(forest.field("tokens"))
-        operands, plan, _ = layer._encoder.prepare(forest, tf.ones([tf.size(words), 1]), rows, True)
+        ids = vectorize(mt.layers.JoinPair()(batch))
+        _, operands, plan = prepared(layer, ids["tokens"], ids)
         return tf.stack(
             [tf.shape(x)[0] for x in (*operands.inputs, plan.rows, plan.child, plan.lanes)]
         )
@@ -94,16 +107,19 @@ def test_a_sick_run_compiles_for_at_most_8_sizes(shared):
     assert len(np.unique([sizes(batch) for part in data for batch in part], axis=0)) <= 8
 
 
+@pytest.mark.slow
 def test_batches_of_one_size_compile_once():
     """XLA also compiles anew for each value of an argument that it takes to be a constant."""
-    layer = mt.layers.Recursive(CELLS["child-sum"]())
+    layer = mt.layers.Recursive(CELLS["child-sum"](), use_fused=False)
     for seed in (0, 1):
         ids = as_ids(sentences(5, seed), padded=True)
         x = tf.ones([*ids["tokens"].shape, 2])
         layer(x, ids)
-    forest = Forest(ids)
-    operands, plan, _ = layer._encoder.prepare(forest, tf.ones([forest.size, 2]), None, False)
-    (function,) = layer._encoder.runner._functions.values()
-    program = function.experimental_get_compiler_ir((operands, plan))(stage="hlo")
+    runner, operands, plan = prepared(layer, x, ids)
+    (function,) = runner._functions.values()
+    arguments = (operands, Parcel.of(plan))
+    program = function.experimental_get_compiler_ir(arguments)(stage="hlo")
     entry = program[program.index("\nENTRY") :]
-    assert entry.count(" parameter(") == len(tf.nest.flatten((operands, plan)))
+    # An empty tensor is only a shape, and no parameter.
+    filled = [tensor for tensor in tf.nest.flatten(arguments) if tensor.shape.num_elements()]
+    assert entry.count(" parameter(") == len(filled)

@@ -14,6 +14,9 @@ from tests.samples import RELATIONS, WORDS, as_ids, as_ragged, python, sentences
 
 LABELS = ["neg", "pos"]
 LOSS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+BOTH_PATHS = pytest.mark.parametrize(
+    "fused", [True, pytest.param(False, marks=pytest.mark.slow)], ids=["kernel", "loop"]
+)
 
 
 @pytest.fixture(autouse=True)
@@ -26,10 +29,10 @@ def vectorization(**options):
 
 
 class Subclassed(keras.Model):
-    def __init__(self):
+    def __init__(self, **options):
         super().__init__()
         self.vectorize = vectorization(ragged=True)
-        self.tree = mt.layers.MTreeLSTM(16, 4, 4, embedding=mt.layers.Embedding(8, 8))
+        self.tree = mt.layers.MTreeLSTM(16, 4, 4, embedding=mt.layers.Embedding(8, 8), **options)
         self.dense = keras.layers.Dense(2)
 
     def call(self, trees):
@@ -45,21 +48,24 @@ def functional(**options):
     return keras.Model(trees, keras.layers.Dense(2)(root))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("fused", ["auto", False])
 @pytest.mark.parametrize("build", [functional, Subclassed])
-def test_fit_evaluate_and_predict(build):
-    model, unseen = build(), sentences(60, 1)
+def test_fit_evaluate_and_predict(build, fused):
+    model, unseen = build(use_fused=fused), sentences(60, 1)
     model.compile(keras.optimizers.Adam(0.03), LOSS, metrics=["accuracy"])
     model.fit(mt.dataset(sentences(300), LABELS, batch_size=20), epochs=5, verbose=0, shuffle=False)
     assert model.evaluate(mt.dataset(unseen, LABELS), verbose=0)[1] > 0.95
     assert model.predict(mt.dataset(unseen), verbose=0).shape == (60, 2)
 
 
+@BOTH_PATHS
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
-def test_mixed_precision_stays_close_to_float32(policy):
+def test_mixed_precision_stays_close_to_float32(policy, fused):
     exact = functional(jit_compile=False)
     keras.config.set_dtype_policy(policy)
     try:
-        mixed = functional()
+        mixed = functional(use_fused=fused)
     finally:
         keras.config.set_dtype_policy("float32")
     mixed.set_weights(exact.get_weights())
@@ -72,8 +78,9 @@ def test_mixed_precision_stays_close_to_float32(policy):
         assert np.isfinite(norm := tf.linalg.global_norm([gradient])) and norm > 0
 
 
-def test_a_frozen_layer_keeps_its_weights_and_passes_gradients_on():
-    model = functional(trainable=False, jit_compile=False)
+@BOTH_PATHS
+def test_a_frozen_layer_keeps_its_weights_and_passes_gradients_on(fused):
+    model = functional(trainable=False, jit_compile=False, use_fused=fused)
     before = model.get_weights()
     model.compile("sgd", LOSS)
     model.fit(mt.dataset(sentences(8), LABELS), verbose=0, shuffle=False)
@@ -81,6 +88,7 @@ def test_a_frozen_layer_keeps_its_weights_and_passes_gradients_on():
     assert moved == [True] + [False] * 10 + [True, True]
 
 
+@pytest.mark.slow
 def test_a_stack_of_every_cell_reloads_in_a_new_process(tmp_path):
     words = [*WORDS, "", "\n", "a\rb", "[UNK]"]
     trees = mt.Input()
@@ -123,6 +131,7 @@ def test_a_repeated_word_takes_the_step_of_its_summed_gradient(optimizer, owned)
     np.testing.assert_allclose(embedding.embeddings, dense, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("xla", [True, False])
 def test_dropout_acts_in_training_only_and_its_gradient_sees_the_same_mask(xla):
     rates = {"dropout": 0.3, "recurrent_dropout": 0.4}
@@ -148,12 +157,14 @@ def test_dropout_acts_in_training_only_and_its_gradient_sees_the_same_mask(xla):
     assert float(tf.reduce_sum(of_kernel)) == pytest.approx(float(loss(x) - value) / 1e-7, rel=1e-3)
 
 
+@BOTH_PATHS
 @pytest.mark.parametrize("top_down", [False, True])
 @pytest.mark.parametrize("readout", ["root", "max", "mean"])
-def test_readouts_and_the_top_down_pass(readout, top_down):
+def test_readouts_and_the_top_down_pass(readout, top_down, fused):
     trees = sentences(6, 3, dag=True)
     xs = [np.random.default_rng(len(tree)).normal(size=(len(tree), 2)) for tree in trees]
-    layer = mt.layers.MTreeLSTM(3, 4, 2, readout=readout, go_backwards=top_down, jit_compile=False)
+    options = {"readout": readout, "go_backwards": top_down, "use_fused": fused}
+    layer = mt.layers.MTreeLSTM(3, 4, 2, jit_compile=False, **options)
     actual = layer(as_ragged(xs), as_ids(trees))
     weights = {weight.name: weight.numpy() for weight in layer.weights}
     for tree, x, row in zip(trees, xs, actual, strict=True):
@@ -163,9 +174,11 @@ def test_readouts_and_the_top_down_pass(readout, top_down):
         np.testing.assert_allclose(row, expected, atol=1e-5)
 
 
-def test_edge_features_stand_in_for_relation_embeddings():
+@BOTH_PATHS
+def test_edge_features_stand_in_for_relation_embeddings(fused):
     trees = sentences(5)
-    by_id, by_feature = mt.layers.MTreeLSTM(3, 4, 2), mt.layers.MTreeLSTM(3, jit_compile=False)
+    by_id = mt.layers.MTreeLSTM(3, 4, 2)
+    by_feature = mt.layers.MTreeLSTM(3, jit_compile=False, use_fused=fused)
     ids = as_ids(trees, padded=True)
     x = tf.random.normal([*ids["tokens"].shape, 2])
     expected = by_id(x, ids)
@@ -185,6 +198,11 @@ def test_forget_gates_are_those_of_the_equations():
     np.testing.assert_allclose(layer.forget_gates(x, ids)[0], [*np.mean(gates, 1), 0], atol=1e-6)
 
 
+@pytest.fixture(scope="module", params=[True, False], ids=["kernel", "loop"])
+def traced_layer(request):
+    return tf.function(mt.layers.MTreeLSTM(2, 4, jit_compile=False, use_fused=request.param))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -202,13 +220,12 @@ def test_forget_gates_are_those_of_the_equations():
         ({"extra_edges": [[[0, 2]], [[0, 3]]]}, "out of range"),
     ],
 )
-def test_bad_tensors_are_refused_with_the_trees_position(change, message):
+def test_bad_tensors_are_refused_with_the_trees_position(traced_layer, change, message):
     trees = {"parents": [[1, -1, 1]] * 2, "relations": [[0] * 3] * 2, "length": [3, 3]} | change
     if "extra_edges" in trees:
         trees |= {"extra_relations": [[0], [0]], "extra_length": [1, 1]}
-    layer = mt.layers.MTreeLSTM(2, 4)
     with pytest.raises(tf.errors.InvalidArgumentError, match=rf"(?s){message}.*batch:.*\[1\]"):
-        tf.function(layer)(tf.ones([2, 3, 2]), {key: tf.constant(v) for key, v in trees.items()})
+        traced_layer(tf.ones([2, 3, 2]), {key: tf.constant(v) for key, v in trees.items()})
 
 
 def test_mistakes_in_building_a_model_say_what_to_do():
@@ -220,6 +237,7 @@ def test_mistakes_in_building_a_model_say_what_to_do():
         (lambda: mt.layers.MTreeLSTM(2, 4)(x[..., 0], batch), "embedding"),
         (lambda: mt.layers.MTreeLSTM(2, 4)(x, {"a": batch, "b": batch}), "JoinPair"),
         (lambda: mt.layers.MTreeLSTM(0, 4), "units"),
+        (lambda: mt.layers.MTreeLSTM(2, 4, use_fused="yes"), "use_fused"),
         (lambda: mt.layers.TreeVectorization()(batch), "adapt"),
     ]:
         with pytest.raises(ValueError, match=message):
