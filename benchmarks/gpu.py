@@ -23,7 +23,6 @@ def compiled_step(workload: workloads.Workload, size: int) -> tuple[Callable, li
     """The step as one XLA function, its arguments, and the weights."""
     import keras
     import tensorflow as tf
-    from tf_mtree.layers.encoder import Encoder
 
     from benchmarks.ours import AsTrained
     from tf_mtree.engine.graph import Graph, take

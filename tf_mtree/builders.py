@@ -5,7 +5,7 @@ See docs/corpora.md.
 """
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -111,7 +111,7 @@ class _TreeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         splits = {"train": corpus.train, "validation": corpus.dev, "test": corpus.test}
         return {name: self._generate_examples(examples) for name, examples in splits.items()}
 
-    def _generate_examples(self, examples: list[Example]) -> Iterator[tuple[int, Any]]:
+    def _generate_examples(self, examples: Iterable[Example]) -> Iterator[tuple[int, Any]]:
         for position, given in enumerate(examples):
             example = self._about.shaped(given, given.source)
             if example.label not in self.LABELS:

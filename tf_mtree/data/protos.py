@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_mtree.data.layout import Field
+from tf_mtree.data.layout import Field, Layout
 
 
 def serialize(columns: Mapping[str, Sequence[Any]]) -> bytes:
@@ -48,3 +48,19 @@ def parse_fields(serialized: tf.Tensor, fields: Mapping[str, Field]) -> dict[str
         return tf.RaggedTensor.from_row_lengths(values, lengths // size, validate=False)
 
     return {key: shaped(key, field) for key, field in fields.items()}
+
+
+def parse_trees(serialized: tf.Tensor, layout: Layout, padded: bool) -> dict[str, Any]:
+    """A batch of trees or pairs, as `dataset` gives it."""
+    fields = layout.fields()
+
+    def side(prefix: str) -> dict[str, Any]:
+        parsed = parse_fields(serialized, {prefix + name: field for name, field in fields.items()})
+        tensors = {}
+        for name, field in fields.items():
+            values = parsed[prefix + name]
+            tensors[name] = values.to_tensor(field.padding) if padded else values
+            tensors[field.counted_by] = tf.cast(values.row_lengths(), tf.int32)
+        return tensors
+
+    return layout.nest([side(prefix) for prefix in layout.prefixes()])

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tf_mtree.data.labels import Labels, Target, label_name
 from tf_mtree.data.layout import Field, Layout, tree_columns
-from tf_mtree.data.protos import parse_fields, serialize
+from tf_mtree.data.protos import parse_fields, parse_trees, serialize
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import label_from_text
 from tf_mtree.formats.source import PathLike
@@ -110,19 +110,9 @@ def read_records(
         )
         table = tf.lookup.StaticHashTable(known, -1)
 
-    def side(serialized: tf.Tensor, prefix: str) -> dict[str, Any]:
-        fields = layout.fields()
-        parsed = parse_fields(serialized, {prefix + name: field for name, field in fields.items()})
-        tensors = {}
-        for name, field in fields.items():
-            values = parsed[prefix + name]
-            tensors[name] = values.to_tensor(field.padding) if padded else values
-            tensors[field.counted_by] = tf.cast(values.row_lengths(), tf.int32)
-        return tensors
-
     @tf.autograph.experimental.do_not_convert
     def parse(serialized: tf.Tensor) -> Any:
-        batch = layout.nest([side(serialized, prefix) for prefix in layout.prefixes()])
+        batch = parse_trees(serialized, layout, padded)
         if not targets:
             return batch
         key = "node_labels" if per_node else "label"
@@ -154,6 +144,8 @@ def decode_records(folder: PathLike) -> Iterator[Example]:
     number = 0
     try:
         for number, record in enumerate(_in_order(files).as_numpy_iterator(), 1):
+            if number > count:
+                break
             yield _example(tf.train.Example.FromString(record), layout, f"{folder}:{number}")
     except tf.errors.DataLossError:
         number = -1

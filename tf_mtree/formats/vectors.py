@@ -4,6 +4,7 @@ import codecs
 import itertools
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -44,8 +45,8 @@ class WordVectors:
 
     def coverage(self, words: Iterable[str]) -> float:
         """The share of `words` that have a vector."""
-        found = [word in self.vectors for word in words]
-        return sum(found) / max(len(found), 1)
+        found = Counter(word in self.vectors for word in words)
+        return found[True] / max(found.total(), 1)
 
     def matrix(self, vocabulary: Sequence[str], seed: int = 0) -> np.ndarray:
         """A row per word, for an `Embedding`; uniform in ±0.05 where there is no vector."""

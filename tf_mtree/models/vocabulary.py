@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf_mtree.data.packing import Packed
+from tf_mtree.data.spool import Spool
 from tf_mtree.errors import InputError
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
 
@@ -29,6 +30,7 @@ def survey(
     look_up: Callable[[list[str]], Any] | None = None,
     seed: int = 0,
     known: Vocabulary | None = None,
+    whole: Packed | Spool | None = None,
 ) -> Vocabulary:
     """Counts the training data.
 
@@ -38,12 +40,13 @@ def survey(
         look_up: Gives what `read_vectors` does for these words.
         seed: For the words that have no vector.
         known: An earlier model's, whose ids and feature scales stay as they are.
+        whole: Gives the words and relations, where `train` is a sample of it.
     """
-    known = known or Vocabulary([], [])
-    counts = train.counted("tokens", "tags")
+    known, whole = known or Vocabulary([], []), whole or train
+    counts = whole.counted("tokens", "tags")
     by_count = sorted(counts, key=lambda word: (-counts[word], word))
     words = list(dict.fromkeys([*known.words, *by_count]))
-    relations = sorted(train.counted("relations", "extra_relations"))
+    relations = sorted(whole.counted("relations", "extra_relations"))
     moments, matrix, scores = known.feature_moments, None, (0.0, 1.0)
     notes = []
     if train.layout.features:

@@ -97,7 +97,7 @@ class Run:
         """The `"train"`, `"dev"` or `"test"` split of the run's own corpus, read again."""
         if split not in SPLITS:
             raise InputError(f"there is no split {split!r}. Use one of {', '.join(SPLITS)}.")
-        return getattr(load_corpus(self.job), split)
+        return list(getattr(load_corpus(self.job), split))
 
     def predict(
         self, examples: Iterable[Example], *, probabilities: bool = False

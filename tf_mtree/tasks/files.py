@@ -1,5 +1,6 @@
 """Reads a user's files the way a job says."""
 
+import json
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,6 +35,14 @@ class Skipper:
         if self.count:
             plural = "s" if self.count > 1 else ""
             log.warning(f"{display_name(path)}: skipped {self.count:,} invalid example{plural}.")
+
+
+def record_count(path: PathLike) -> int:
+    """The examples in a folder of TFRecords; 0 for anything else, which is for `read_file`."""
+    try:
+        return max(0, int(json.loads((Path(path) / "records.json").read_bytes())["count"]))
+    except (OSError, ValueError, KeyError, TypeError):
+        return 0
 
 
 def read_file(path: PathLike, skip: Skipper, **options: Any) -> Iterator[Example]:

@@ -9,11 +9,13 @@ from typing import Any
 
 from tf_mtree.formats.parser import STANZA, WORDS, Parser
 from tf_mtree.formats.writing import write
+from tf_mtree.tasks.files import record_count
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
 SPLITS = ("train", "dev", "test")
 STRATEGIES = ("mirrored", "multi-worker")
 GLOVE = "glove"
+MOST_RECORDS_LOADED = 20_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Job:
     # The option `parser`. In a run's config that key has the parser's own record.
     parser_name: str | None = None
     init_from: str | None = None
+    # Whether training records stay on disk. That gives other numbers, so a run keeps its choice.
+    stream: bool = False
     # The splits that were given as examples. They are stored as files, not in the config.
     examples: dict[str, list[Any]] = field(default_factory=dict, repr=False)
 
@@ -64,6 +68,8 @@ class Job:
         given["examples"] = {split: list(given.pop(split)) for split in listed}
         for name in given.keys() & {*_PATHS, "parser_dir", "init_from"}:
             given[name] = str(given[name])
+        if "train" in given:
+            given.setdefault("stream", record_count(given["train"]) > MOST_RECORDS_LOADED)
         return cls(task, **{k: v for k, v in given.items() if k in own}, settings=settings)
 
     @classmethod

@@ -2,15 +2,17 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from tf_mtree.data.labels import Target, label_key, score_of
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import display_name
 from tf_mtree.models.settings import Settings
-from tf_mtree.tasks.files import Skipper, read_file
-from tf_mtree.tasks.job import SPLITS, Job
+from tf_mtree.tasks.files import Skipper, read_file, record_count
+from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.quick import QUICK
+from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus, Task
 from tf_mtree.trees.tree import Example, Label, Tree, place_of, require_example
 
@@ -25,8 +27,7 @@ def labels_of(example: Example, per_node: bool) -> list[Label]:
     return [label for label in (labels if per_node else [example.label]) if label is not None]
 
 
-def _classes(examples: list[Example], per_node: bool, file: str) -> list[Label]:
-    counts = Counter(label for example in examples for label in labels_of(example, per_node))
+def _classes(counts: Counter[Label], file: str) -> list[Label]:
     by_name = {label_key(label): label for label in reversed(counts)}
     if len(by_name) < 2:
         raise InputError(f"every label is {next(iter(by_name))!r}. Give two classes or more.", file)
@@ -44,19 +45,19 @@ def _load(job: Job, scores: bool) -> Corpus:
     if job.train is None and "train" not in job.examples:
         raise InputError(f"{job.task} needs your data. Give --train FILE.")
     parser, per_node = job.parser(), job.per_node
+    counts: Counter[Label] = Counter()  # Of the training classes.
 
     def name(split: str) -> str:
         return split if split in job.examples else display_name(getattr(job, split))
 
-    def examples(split: str) -> list[Example]:
+    def valid(split: str) -> Iterator[tuple[int, Example]]:
         nonlocal per_node
-        found: list[Example] = []
         path, labels = getattr(job, split), getattr(job, f"{split}_labels")
         if ((given := job.examples.get(split)) == [] and split != "train") or (
             given is None and path is None
         ):
-            return found
-        skip = Skipper(job.skip_invalid)
+            return
+        skip, any_label = Skipper(job.skip_invalid), False
         options = {
             key: getattr(job, key) for key in ("format", "columns", "label_column", "encoding")
         }
@@ -76,17 +77,26 @@ def _load(job: Job, scores: bool) -> Corpus:
                         else "there is no label. Add one, or give --label-column or --labels.",
                         place,
                     )
-                for label in labels_of(example, bool(per_node)) if scores else ():
+                taught = labels_of(example, bool(per_node))
+                for label in taught if scores else ():
                     score_of(label, place)
-                found.append(example)
             except InputError as error:
                 skip(error)
-        if not any(labels_of(example, bool(per_node)) for example in found):
+                continue
+            any_label = any_label or bool(taught)
+            if split == "train" and not scores:
+                counts.update(taught)
+            yield position, example
+        if not any_label:
             raise InputError("there are no labelled examples. Give some.", name(split))
-        return found
 
-    train, dev, test = map(examples, SPLITS)
-    labels = None if scores else _classes(train, bool(per_node), name("train"))
+    train: list[Example] | Stream
+    if job.stream and job.train and record_count(job.train):
+        train = Stream(job.train, valid("train"), lambda e: bool(labels_of(e, bool(per_node))))
+    else:
+        train = [example for _, example in valid("train")]
+    dev, test = ([example for _, example in valid(split)] for split in ("dev", "test"))
+    labels = None if scores else _classes(counts, name("train"))
     return Corpus(train, dev, test, Target(labels, bool(per_node)), parser.used)
 
 

@@ -10,6 +10,7 @@ from tf_mtree.formats.source import display_name
 from tf_mtree.models.settings import BASELINES, ORDERED_CELLS, Settings
 from tf_mtree.tasks import logic, own_data, quick, sick, snli, sst
 from tf_mtree.tasks.job import SPLITS, Job
+from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus, Task, hold_out
 from tf_mtree.trees.tree import require_example
 
@@ -28,6 +29,7 @@ TASKS: dict[str, Task] = {
 OWN_DATA = ("classify", "regress")
 _FILE_OPTIONS = ("per_node", "format", "columns", "label_column", "skip_invalid")
 _DEV_SHARE = 0.15
+_HELD_OUT = "No --dev file: holding out {:,} of the training examples."
 
 
 def _one_of(what: str, value: str, choices: object) -> None:
@@ -102,6 +104,8 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
         corpus = Corpus(given[0], given[1], given[2], task.target)
     else:
         corpus = task.load(job)
+    if isinstance(corpus.train, Stream):
+        return _streamed(job, corpus, corpus.train)
     train, dev, test = (
         [kept for example in split if (kept := task.relabel(example)) is not None]
         for split in (corpus.train, corpus.dev, corpus.test)
@@ -109,14 +113,12 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
     if needs_dev and not dev and (job.examples or job.task in OWN_DATA):
         # Dev has to have something to score.
         has_label = [bool(own_data.labels_of(e, corpus.target.per_node)) for e in train]
-        if sum(has_label) < 2:
-            cause = "one example is too few. Give more, or give --dev."
-            raise InputError(cause, display_name(job.train or "train"))
+        _require_two(sum(has_label), job)
         blank = [e for e, labelled in zip(train, has_label, strict=True) if not labelled]
         labelled = [e for e, labelled in zip(train, has_label, strict=True) if labelled]
         train, dev = hold_out(labelled, _DEV_SHARE)
         train += blank
-        corpus.notes.append(f"No --dev file: holding out {len(dev):,} of the training examples.")
+        corpus.notes.append(_HELD_OUT.format(len(dev)))
     if not train or (needs_dev and not dev):
         raise InputError("the corpus has no training or no dev examples.", job.data or "")
     if job.train_share < 1:
@@ -124,3 +126,21 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
         random.Random(0).shuffle(train)
         train = train[: max(1, round(job.train_share * len(train)))]
     return dataclasses.replace(corpus, train=train, dev=dev, test=test)
+
+
+def _require_two(labelled: int, job: Job) -> None:
+    if labelled < 2:
+        cause = "one example is too few. Give more, or give --dev."
+        raise InputError(cause, display_name(job.train or "train"))
+
+
+def _streamed(job: Job, corpus: Corpus, stream: Stream) -> Corpus:
+    """Holds out dev and takes the job's share, as `load_corpus` does with a list."""
+    if not corpus.dev:
+        _require_two(stream.labelled, job)
+        corpus.dev = stream.hold_out(_DEV_SHARE)
+        corpus.notes.append(_HELD_OUT.format(len(corpus.dev)))
+    stream.keep_share(job.train_share)
+    sampled = len(stream.sample)
+    corpus.notes.append(f"Streaming the records. Baselines and calibration use {sampled:,}.")
+    return corpus

@@ -10,6 +10,7 @@ from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.streaming import Stream
 from tf_mtree.trees import transforms
 from tf_mtree.trees.tree import Example, Tree
 
@@ -20,12 +21,17 @@ T = TypeVar("T")
 class Corpus:
     """The examples of each split. `test` may be empty."""
 
-    train: list[Example]
+    train: list[Example] | Stream
     dev: list[Example]
     test: list[Example]
     target: Target
     parsed: bool = False  # Whether a parser made any of the trees.
     notes: list[str] = field(default_factory=list)  # For the user.
+
+    @property
+    def sample(self) -> list[Example]:
+        """The training examples, or as many as a stream holds in memory."""
+        return self.train.sample if isinstance(self.train, Stream) else self.train
 
 
 def _sentence_shape(tree: Tree, structure: str) -> Tree:

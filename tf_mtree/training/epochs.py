@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_mtree.data.joining import by_size
 from tf_mtree.data.packing import Packed
+from tf_mtree.data.spool import Spool
 
 
 class Epochs(keras.callbacks.Callback):
@@ -24,11 +25,14 @@ class Epochs(keras.callbacks.Callback):
         seed: `None` keeps the examples' order.
     """
 
-    def __init__(self, packed: Packed, batch_size: int, max_nodes: int, seed: int | None) -> None:
+    def __init__(
+        self, packed: Packed | Spool, batch_size: int, max_nodes: int, seed: int | None
+    ) -> None:
         super().__init__()
         if batch_size < 1:
             raise ValueError(f"`batch_size` must be at least 1. Received: batch_size={batch_size}")
         self._seed, self._batch_size, self._size = seed, batch_size, packed.size
+        self._spooled = isinstance(packed, Spool)
         self._usual = packed.longest * batch_size <= (max_nodes or np.inf)
         large = np.flatnonzero(~self._usual).astype("int32")
         self._large = [large[g] for g in by_size(packed.longest[large], max_nodes, batch_size)]
@@ -59,8 +63,11 @@ class Epochs(keras.callbacks.Callback):
         order = np.arange(self._size, dtype="int32")
         if self._seed is not None:
             seed = self._seed * 100_003 + epoch + 1
-            shuffled = tf.data.Dataset.from_tensor_slices(order).shuffle(self._size, seed)
-            order = next(iter(shuffled.batch(self._size))).numpy()
+            if self._spooled:  # `shuffle` would hold a tensor for each example.
+                np.random.default_rng(seed).shuffle(order)
+            else:
+                shuffled = tf.data.Dataset.from_tensor_slices(order).shuffle(self._size, seed)
+                order = next(iter(shuffled.batch(self._size))).numpy()
         order, size = order[self._usual[order]], self._batch_size
         batches = [order[i : i + size] for i in range(0, len(order), size)] + self._large
         if self._large and self._seed is not None:

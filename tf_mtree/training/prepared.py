@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from tf_mtree.data.layout import Layout
+from tf_mtree.data.spool import Spool
 from tf_mtree.errors import InputError
 from tf_mtree.formats.vectors import read_vectors
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
 from tf_mtree.models.settings import Settings
 from tf_mtree.models.transfer import vocabulary_of, word_table
 from tf_mtree.models.vocabulary import survey
-from tf_mtree.runs.run import Run
+from tf_mtree.runs.run import Run, in_chunks
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import trees_of
 
@@ -26,7 +28,8 @@ class Prepared:
     Attributes:
         description: For the model.
         corpus: The examples as they were read.
-        train: Those packed; `dev` and `test` are `None` if they are empty.
+        train: Those packed, or spooled; `dev` and `test` are `None` if they are empty.
+        sample: `train`, or the part of a stream that memory holds.
         vocabulary: What they say about the model.
         origin: The run that the model starts from, if any.
     """
@@ -36,7 +39,9 @@ class Prepared:
             raise InputError("a sequence has other nodes than the labelled tree. Drop --structure.")
         parser = job.parser().get_config() if corpus.parsed or job.parser_name else None
         about = Description(job.task, job.structure or "", job.binarize, settings, corpus.target)
-        examples = (*corpus.train, *corpus.dev, *corpus.test)
+        stream = corpus.train if isinstance(corpus.train, Stream) else None
+        dag = [stream.dag] if stream and stream.dag else []
+        examples = (*corpus.sample, *dag, *corpus.dev, *corpus.test)
         dags = (e for e in examples if any(tree.extra_edges for tree in trees_of(e)))
         first = about.shaped(next(dags, examples[0]), examples[0].source or "the first example")
         layout = dataclasses.replace(
@@ -46,7 +51,9 @@ class Prepared:
         )
         self.description = about = dataclasses.replace(about, layout=layout, parser=parser)
         self.corpus, self.seed = corpus, job.seed
-        self.train = about.pack(corpus.train, training=True)
+        self.sample = about.pack(corpus.sample, training=True)
+        parts = (about.pack(chunk, training=True) for _, chunk in in_chunks(stream or ()))
+        self.train = Spool(parts) if stream else self.sample
         self.dev: Any = about.pack(corpus.dev) if corpus.dev else None
         self.test: Any = about.pack(corpus.test) if corpus.test else None
         self.origin = Run(job.init_from) if job.init_from else None
@@ -61,7 +68,8 @@ class Prepared:
 
         others = [packed for packed in (self.dev, self.test) if packed]
         try:
-            found = survey(self.train, others, look_up if path else None, job.seed, known)
+            vectors_of = look_up if path else None
+            found = survey(self.sample, others, vectors_of, job.seed, known, self.train)
         except InputError as error:
             raise InputError(error.cause, error.place or str(path)) from None
         table = word_table(self.origin.model) if self.origin else None
@@ -73,9 +81,9 @@ class Prepared:
         return found
 
     def labelled_train(self) -> Any:
-        """The training examples with the labels that are predicted, which `train` may lack."""
-        same = self.train.target == self.description.target
-        return self.train if same else self.description.pack(self.corpus.train)
+        """The sample with the labels that are predicted, which it may lack."""
+        same = self.sample.target == self.description.target
+        return self.sample if same else self.description.pack(self.corpus.sample)
 
     def fingerprint(self) -> str:
         """Changes if the training data, the dev data or the vectors do."""

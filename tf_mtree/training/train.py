@@ -1,12 +1,14 @@
 """`train`: from a task's name to a finished run folder."""
 
 import contextlib
+import dataclasses
 import logging
 from pathlib import Path
 from typing import Any
 
 from tf_mtree.formats.source import PathLike
 from tf_mtree.runs import folder as files
+from tf_mtree.runs.run import Run
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import adapt, load_corpus, resolve, warn_of_ignored_options
 from tf_mtree.training.origin import require_same_data, resumed_settings, starting_from
@@ -51,6 +53,7 @@ def train(
         files.check_free(folder, resume, overwrite)
     resumes = resume and (folder / files.CONFIG).exists()
     own = resumed_settings(job, folder) if resumes else None
+    job = dataclasses.replace(job, stream=Run(folder).job.stream) if resumes else job
     corpus = load_corpus(job)
 
     # TensorFlow takes seconds to import, and a mistake in the options should not wait for it.

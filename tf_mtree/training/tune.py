@@ -78,6 +78,9 @@ def tune(
     )
     if not is_worker:
         files.check_free(folder, resume, overwrite)
+    if resume and (search / files.SEARCH_NOTE).exists():
+        earlier = files.read_json(search / files.SEARCH_NOTE).get("job", {})
+        job = dataclasses.replace(job, stream=earlier.get("stream", False))
     corpus = load_corpus(job)
     base = adapt(job, corpus)
     if is_worker:
@@ -89,8 +92,9 @@ def tune(
     # Another parser shows in the data, and the same one may be named or only remembered.
     asked = job.to_json()
     del asked["parser_name"]
-    if not job.init_from:  # A search from before there was this option has to match too.
-        del asked["init_from"]
+    for name in ("init_from", "stream"):  # A search from before these options has to match too.
+        if not asked[name]:
+            del asked[name]
     note = {"format_version": files.FORMAT_VERSION, "job": asked, "method": method}
     note["data_sha256"] = Prepared(
         job, dataclasses.replace(base, read_tags=False), corpus
