@@ -1,11 +1,13 @@
 """The default recipe for users' own data, and what it changes after a look at that data."""
 
+import itertools
 import math
+from collections import Counter
 from typing import Any
 
 from tf_mtree.models.settings import BASELINES, Settings
 from tf_mtree.tasks.task import Corpus
-from tf_mtree.trees.tree import trees_of
+from tf_mtree.trees.tree import Tree, trees_of
 
 QUICK = Settings(
     units=128,
@@ -33,22 +35,39 @@ def _power_of_two(least: float) -> int:
     return 2 ** math.ceil(math.log2(max(least, 1)))
 
 
-def adapted(settings: Settings, corpus: Corpus) -> dict[str, Any]:
+def _is_bare_and_binary(tree: Tree) -> bool:
+    """Whether each inner node joins at most two children, and says nothing of its own."""
+    children = Counter(parent for parent in tree.parents if parent >= 0)
+    if tree.extra_edges or tree.edge_features is not None or max(children.values(), default=0) > 2:
+        return False
+    return not any(tree.tokens[node] or (tree.tags and tree.tags[node]) for node in children)
+
+
+def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[str, Any]:
     """Changes to `QUICK` for this training data. `settings` holds the user's own choices."""
     count, target = len(corpus.train), corpus.target
     words = len({word for e in corpus.train for tree in trees_of(e) for word in tree.tokens})
     batch_size = 32 if count < 20_000 else 128
     # A small corpus needs many epochs to take enough steps.
     epochs = max(QUICK.epochs, min(100, _LEAST_STEPS * batch_size // count))
-    epochs = min(epochs, max(_LEAST_EPOCHS, _MOST_EXAMPLES_SEEN // count))
+    # Rules are often found only after a long plateau; what words tell is learned early.
+    by_rule = words <= _FEW_WORDS and not target.per_node
+    epochs = min(epochs, max(_LEAST_EPOCHS, _MOST_EXAMPLES_SEEN * (1 + by_rule) // count))
     changes: dict[str, Any] = {"batch_size": batch_size, "epochs": epochs, "decay_epochs": epochs}
     changes["patience"] = QUICK.patience
     is_plain = settings.cell in BASELINES or settings.worlds
     if target.per_node:
         changes |= {"top_down": True}
-    if words <= _FEW_WORDS and not target.per_node:
+    if by_rule:
         changes |= {"initial_scale": "unit", "learning_rate": 4e-3}
         changes |= {} if count < 5000 else {"dropout": 0.0, "l2": 0.0}
+        # An operator is then a child like its arguments, and only an ordered cell lets one child
+        # gate another.
+        examples = itertools.chain(corpus.train, corpus.dev, corpus.test)
+        trees = (tree for example in examples for tree in trees_of(example))
+        is_free = words > 1 and structure != "sequence" and not settings.worlds
+        if is_free and all(map(_is_bare_and_binary, trees)):
+            changes["cell"] = "nary-lstm"
     elif not settings.worlds:
         changes |= {"pieces": min(2**15, _power_of_two(2 * words)), "word_dropout": 0.3}
         changes |= {"embedding_scale": 3.0, "averaging": 0.99}

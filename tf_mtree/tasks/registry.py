@@ -74,7 +74,8 @@ def adapt(job: Job, corpus: Corpus) -> Settings:
     """The settings of a resolved job, once its recipe has had a look at the data."""
     settings = TASKS[job.task].recipes[job.recipe or ""](job)
     if job.task in OWN_DATA and job.recipe == "quick":
-        settings = settings.changed(quick.adapted(settings.changed(job.settings), corpus))
+        chosen = settings.changed(job.settings)
+        settings = settings.changed(quick.adapted(chosen, corpus, job.structure))
     return settings.changed(job.settings)
 
 
