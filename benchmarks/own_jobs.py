@@ -2,6 +2,7 @@
 
 import collections
 import csv
+import functools
 import random
 from pathlib import Path
 from typing import Any
@@ -72,26 +73,28 @@ def _expression(rng: random.Random, depth: int, top: bool = True) -> tuple[Any, 
     return (name, parts), OPERATORS[name](values), max(depths) + 1
 
 
-def _text(expression: Any, binary: bool) -> str:
-    """`(MAX 2 (MIN 3 4))`, or `( ( MAX 2 ) ( ( MIN 3 ) 4 ) )`."""
+def _text(expression: Any, form: str) -> str:
+    """`(MAX 2 (MIN 3 4))`; `( ( MAX 2 ) ( ( MIN 3 ) 4 ) )`; or `[MAX 2 [MIN 3 4 ] ]`."""
     if isinstance(expression, int):
         return str(expression)
-    text, parts = expression[0], [_text(part, binary) for part in expression[1]]
-    for part in parts if binary else ():
-        text = f"( {text} {part} )"
-    return text if binary else f"({text} {' '.join(parts)})"
+    text, parts = expression[0], [_text(part, form) for part in expression[1]]
+    if form == "binary":
+        return functools.reduce(lambda left, right: f"( {left} {right} )", parts, text)
+    return f"({text} {' '.join(parts)})" if form == "operators" else f"[{text} {' '.join(parts)} ]"
 
 
-def arithmetic(folder: Path, binary: bool, count: int = 90_000) -> dict[str, Any]:
-    """Distinct expressions up to 4 deep; those in `deeper.csv` are 5 to 7 deep."""
-    rng, seen = random.Random(0), set()
-    for split, size in {"dev": 3000, "test": 3000, "deeper": 3000, "train": count}.items():
-        rows, (least, most) = [["tree", "label"]], (5, 7) if split == "deeper" else (1, 4)
+def arithmetic(folder: Path, form: str, count: int = 90_000) -> dict[str, Any]:
+    """Distinct expressions up to 4 deep, as `operators`, `binary` or `text`; `deeper` is 5 to 7."""
+    rng, seen, column = random.Random(0), set(), "text" if form == "text" else "tree"
+    sizes = {"dev": 3000, "test": 3000, "deeper": 3000, "train": count}
+    for split, size in sizes.items():
+        rows, (least, most) = [[column, "label"]], (5, 7) if split == "deeper" else (1, 4)
         while len(rows) <= size:
             expression, value, depth = _expression(rng, most)
             if depth >= least and expression not in seen:
                 seen.add(expression)
-                rows.append([_text(expression, binary), str(value)])
+                rows.append([_text(expression, form), str(value)])
         with (folder / f"{split}.csv").open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows(rows)
-    return {split: folder / f"{split}.csv" for split in ("train", "dev", "test")}
+    files = {split: folder / f"{split}.csv" for split in sizes}
+    return files | {"pretokenized": True} if form == "text" else files

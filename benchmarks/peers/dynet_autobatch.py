@@ -5,7 +5,7 @@ import numpy as np
 
 from benchmarks.workloads import EMBEDDING_RATE, RATE, Batch, Workload
 
-dynet_config.set(mem=4096, autobatch=1, random_seed=1)
+dynet_config.set(mem=2048, autobatch=1, random_seed=1)
 import dynet as dy  # noqa: E402
 
 

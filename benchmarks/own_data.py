@@ -1,0 +1,163 @@
+"""The untouched default on users' kinds of data, beside TF-IDF and our LSTM.
+
+A finished run in the work folder is not repeated, so the script can be stopped and started again.
+"""
+
+import argparse
+import functools
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+
+import tf_mtree as mt
+from benchmarks import own_jobs
+from benchmarks.measuring import publish, table
+
+JOBS = {
+    "Functions by package": own_jobs.functions,
+    "SST sentences, raw text": own_jobs.sentences,
+    "Parts of speech": own_jobs.tagging,
+    "Arithmetic, operator trees": functools.partial(own_jobs.arithmetic, form="operators"),
+    "Arithmetic, binary brackets": functools.partial(own_jobs.arithmetic, form="binary"),
+}
+# A sequence needs its brackets, and so reads the expressions as text.
+ARITHMETIC_AS_TEXT = functools.partial(own_jobs.arithmetic, form="text")
+# On a chain the child-sum cell is an LSTM. The rest of the recipe stays, so only structure differs.
+LSTM = {"structure": "sequence", "cell": "child-sum"}
+SEEDS = (0, 1, 2)
+
+
+def kept(file: Path, compute: Callable[[], Any]) -> Any:
+    """What `compute` gave the first time."""
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(compute(), default=str), encoding="utf-8")
+    return json.loads(file.read_text(encoding="utf-8"))
+
+
+def command(options: dict[str, Any], out: Path, checkout: Path, one_core: bool) -> dict[str, float]:
+    """The test accuracy and seconds of `mtree train classify`, with nothing parsed beforehand."""
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    flags = [flag.removesuffix("=True") for flag in flags if not flag.startswith("--deeper")]
+    threads = ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS") if one_core else ()
+    env = os.environ | dict.fromkeys(threads, "1")
+    env |= {"PYTHONPATH": str(checkout), "MTREE_CACHE": str(out.with_suffix(".cache"))}
+    train = ["-m", "tf_mtree", "train", "classify", *flags, "--out", out, "--overwrite"]
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *train], cwd=checkout, env=env)
+    _, status, used = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, process.args)
+    found = {"seconds": time.perf_counter() - start, "cpu": used.ru_utime + used.ru_stime}
+    found["test"] = json.loads((out / "metrics.json").read_bytes())["test"]["accuracy"]
+    if "deeper" in options:
+        evaluate = [sys.executable, "-m", "tf_mtree", "evaluate", out, options["deeper"], "--json"]
+        found["deeper"] = json.loads(subprocess.check_output(evaluate, env=env))["accuracy"]
+    return found
+
+
+def bags(options: dict[str, Any], split: str) -> tuple[list[Any], list[Any]]:
+    """Each example's tokens and label. A node without a word counts as its tag."""
+    column, words = options.get("label_column"), mt.Parser(name="words")
+    trees = list(mt.read(options[split], label_column=column, parser=words))
+    if options.get("per_node"):
+        return [[w] for t in trees for w in t.tokens], [y for t in trees for y in t.node_labels]
+    fold = str.lower if "parser" in options else str
+    nodes = (zip(tree.tokens, tree.tags or tree.tokens, strict=True) for tree in trees)
+    return [[fold(w or tag) for w, tag in each] for each in nodes], [t.label for t in trees]
+
+
+def tfidf(options: dict[str, Any]) -> dict[str, float]:
+    """Logistic regression, with its penalty, and whether to add bigrams, chosen on dev."""
+    start, tried = time.thread_time(), []
+    data = {s: bags(options, s) for s in ("train", "dev", "test", "deeper") if s in options}
+    given = {"tokenizer": list, "token_pattern": None, "lowercase": False, "sublinear_tf": True}
+    for longest in (1,) if options.get("per_node") else (1, 2):
+        vectorizer = TfidfVectorizer(ngram_range=(1, longest), **given).fit(data["train"][0])
+        x = {split: vectorizer.transform(tokens) for split, (tokens, _) in data.items()}
+        for strength in (1, 10, 100, 1000):
+            model = LogisticRegression(C=strength, max_iter=300).fit(x["train"], data["train"][1])
+            tried.append({split: model.score(x[split], data[split][1]) for split in data})
+    return max(tried, key=lambda scores: scores["dev"]) | {"cpu": time.thread_time() - start}
+
+
+def cell(runs: list[dict[str, float]], key: str) -> str:
+    """The mean percentage, and its range over seeds."""
+    if key not in runs[0]:
+        return ""
+    values = 100 * np.array([run[key] for run in runs])
+    spread = f" ({values.min():.1f} to {values.max():.1f})" if len(runs) > 1 else ""
+    return f"{values.mean():.1f}{spread}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="a folder for the data and the runs")
+    parser.add_argument("--release", type=Path, help="a checkout of 24c1a51, to compare with")
+    parser.add_argument("--workers", type=int, default=os.cpu_count(), help="runs at a time")
+    arguments = parser.parse_args()
+    work, here = arguments.work.resolve(), Path(__file__).parents[1]
+
+    def data(name: str, write: Callable[[Path], Any]) -> dict[str, Any]:
+        return kept(work / name / "options.json", functools.partial(write, work / name))
+
+    def run(
+        name: str, options: Any, seed: int, checkout: Path = here, one_core: bool = True
+    ) -> Any:
+        out, options = work / f"{name}-{seed}", options | {"seed": seed}
+        return kept(out.with_suffix(".json"), lambda: command(options, out, checkout, one_core))
+
+    def seeds(name: str, options: dict[str, Any]) -> list[Any]:
+        return [pool.submit(run, name, options, seed) for seed in SEEDS]
+
+    rows = {}
+    with threadpool_limits(1), ThreadPoolExecutor(arguments.workers) as pool:
+        text = seeds("text-lstm", data("text", ARITHMETIC_AS_TEXT) | LSTM)
+        for index, (job, write) in enumerate(JOBS.items()):
+            options = data(name := f"job{index}", write)
+            linear = functools.partial(tfidf, options)
+            rows[job, "The default"] = seeds(f"{name}-default", options)
+            rows[job, "TF-IDF"] = [pool.submit(kept, work / f"{name}-tfidf.json", linear)]
+            rows[job, "LSTM"] = (
+                text if "deeper" in options else seeds(f"{name}-lstm", options | LSTM)
+            )
+    lines = [["Job", "Model", "Test accuracy (%)", "On deeper expressions", "CPU seconds"]]
+    for names, futures in rows.items():
+        runs = [future.result() for future in futures]
+        seconds = np.median([run["cpu"] for run in runs])
+        lines.append([*names, cell(runs, "test"), cell(runs, "deeper"), f"{seconds:.0f}"])
+    paragraphs = [
+        "Means of 3 seeds, with their ranges. Seconds are medians of the whole command, held to "
+        "one thread beside other runs. [The method](../../docs/own-data.md).",
+        table(*lines),
+    ]
+    if arguments.release:
+        options, old = data("job0", own_jobs.functions), arguments.release.resolve()
+        pairs = [
+            (run("now", options, seed, here, False), run("release", options, seed, old, False))
+            for seed in SEEDS
+        ]
+        ratios = sorted(now["seconds"] / then["seconds"] for now, then in pairs)
+        before = [then for _, then in pairs]
+        paragraphs.append(
+            f"Alone on the machine, the default on functions takes {ratios[1]:.2f} of the time "
+            f"({ratios[0]:.2f} to {ratios[2]:.2f}) of commit 24c1a51, which takes "
+            f"{np.median([then['seconds'] for then in before]):.0f} s and scores "
+            f"{cell(before, 'test')}."
+        )
+    publish("own_data", "The default on users' kinds of data", *paragraphs)
+
+
+if __name__ == "__main__":
+    main()
