@@ -1,9 +1,11 @@
 """`TreeModel`: a task's model as a compiled Keras model that takes trees as they are."""
 
+import contextlib
 import dataclasses
 import functools
+import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree.data.joining import NODE_BUDGET, joined, padded_spec
+from tf_mtree.data.labels import Target
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.pipeline import SOURCES, Source, batches, rows_of
 from tf_mtree.formats.source import PathLike
@@ -202,10 +205,10 @@ class TreeModel(keras.Model):
                     raise ValueError(f"validation_split={validation_split} leaves a side empty.")
                 validation_data = (x[cut:], None, None if weights is None else weights[cut:])
                 x, weights = x[:cut], None if weights is None else weights[:cut]
-            train = _weighted(self._about.pack(x, training=True), weights, class_weight)
+            train = self._about.pack(x, training=True).changed(sample_weight=weights)
             settings, seed = self._about.settings, np.random.randint(2**30) if shuffle else None
             own.append(Epochs(train, batch_size or settings.batch_size, settings.max_nodes, seed))
-            examples, x, y, sample_weight, class_weight = x, own[-1].dataset, None, None, None
+            examples, x, y, sample_weight = x, own[-1].dataset, None, None
             x, validation_split = x.repeat() if steps_per_epoch else x, 0.0
             if _is_listed(validation_data):
                 dev = self._validation(validation_data)
@@ -213,26 +216,29 @@ class TreeModel(keras.Model):
         if _is_listed(validation_data):
             validation_data = grouped(dev or self._validation(validation_data), NODE_BUDGET)
         x = self._with_tags(x)
+        if class_weight and self.description and isinstance(x, tf.data.Dataset):
+            x, class_weight = _by_class(x, self._about.target, class_weight), None
         steps = int(x.cardinality()) if isinstance(x, tf.data.Dataset) else 0
         self.plan_decay(steps_per_epoch or steps, epochs, initial_epoch)
-        return super().fit(
-            x,
-            y,
-            None if isinstance(x, tf.data.Dataset) else batch_size,
-            epochs,
-            verbose,
-            [*own, *(callbacks or ()), *after],
-            validation_split,
-            self._with_tags(validation_data),
-            shuffle and not isinstance(x, tf.data.Dataset),
-            class_weight,
-            sample_weight,
-            initial_epoch,
-            steps_per_epoch,
-            validation_steps,
-            None if isinstance(validation_data, tf.data.Dataset) else validation_batch_size,
-            validation_freq,
-        )
+        with self._stopping_at(steps_per_epoch, validation_steps):
+            return super().fit(
+                x,
+                y,
+                None if isinstance(x, tf.data.Dataset) else batch_size,
+                epochs,
+                verbose,
+                [*own, *(callbacks or ()), *after],
+                validation_split,
+                self._with_tags(validation_data),
+                shuffle and not isinstance(x, tf.data.Dataset),
+                class_weight,
+                sample_weight,
+                initial_epoch,
+                steps_per_epoch,
+                validation_steps,
+                None if isinstance(validation_data, tf.data.Dataset) else validation_batch_size,
+                validation_freq,
+            )
 
     def plan_decay(self, steps: int, epochs: int, initial_epoch: int) -> None:
         """Spreads the recipe's decay over epochs of this many steps, if that is known."""
@@ -265,7 +271,8 @@ class TreeModel(keras.Model):
                     functools.partial(joined, x), output_signature=padded_spec(x)
                 )
         arguments = (batch_size, verbose, sample_weight, steps, callbacks, return_dict)
-        return super().evaluate(x, y, *arguments, **kwargs)
+        with self._stopping_at(steps):
+            return super().evaluate(x, y, *arguments, **kwargs)
 
     def predict(
         self,
@@ -285,7 +292,8 @@ class TreeModel(keras.Model):
             return self._about.by_example(packed, self.outputs_of(packed), x)
         special = callbacks or steps or self.run_eagerly or tf.distribute.has_strategy()
         if special or len(self.outputs) > 1 or not isinstance(x, tf.data.Dataset):
-            return super().predict(self._with_tags(x), batch_size, verbose, steps, callbacks)
+            with self._stopping_at(steps):
+                return super().predict(self._with_tags(x), batch_size, verbose, steps, callbacks)
         return self._rows(self.views.output, x)
 
     def embed(self, x: Any) -> np.ndarray:
@@ -340,20 +348,42 @@ class TreeModel(keras.Model):
         tracker.update_state(loss * replicas, sample_weight=tf.shape(y)[0])
         return loss, self.compute_metrics(x, y, taught, weights)
 
+    @contextlib.contextmanager
+    def _stopping_at(self, *counts: int | None) -> Iterator[None]:
+        """Keras rounds a count of steps up to a multiple of `steps_per_execution`."""
+
+        def execute(steps: int) -> None:
+            if steps != self.steps_per_execution:
+                self.steps_per_execution = steps
+                self.train_function = self.test_function = self.predict_function = None
+
+        usual = self.steps_per_execution
+        execute(math.gcd(usual, *filter(None, counts)))
+        try:
+            yield
+        finally:
+            execute(usual)
+
     def _validation(self, data: Any) -> Packed:
         """Packs examples, or a tuple of them with their labels and weights."""
         parts: Any = data if data and _is_listed(data[0]) else [data]
         x, y, weights = keras.utils.unpack_x_y_sample_weight(tuple(parts))
         packed = self._about.pack(_relabelled(x, y))
-        return _weighted(packed, rows_of("sample_weight", weights, len(x), "float32"), None)
+        return packed.changed(sample_weight=rows_of("sample_weight", weights, len(x), "float32"))
 
     def _with_tags(self, x: Any) -> Any:
         """A plain `dataset` has no tags, but one that no stage has followed can be made anew."""
         source = SOURCES.get(x) if isinstance(x, tf.data.Dataset) else None
-        if source and self.description and self._about.settings.read_tags:
-            packed = source.packed.reading_tags()
-            return x if packed is source.packed else batches(source._replace(packed=packed))
-        return x
+        if not (source and self.description):
+            return x
+        if (target := source.packed.target) and target.classes != self._about.target.classes:
+            warnings.warn(
+                f"The dataset has the labels {target.labels}, and the model {self.labels}. "
+                "Make it with `model.labels`, or by `model.dataset`.",
+                stacklevel=3,
+            )
+        packed = source.packed.reading_tags() if self._about.settings.read_tags else source.packed
+        return x if packed is source.packed else batches(source._replace(packed=packed))
 
     def _rows(self, view: Any, data: tf.data.Dataset) -> np.ndarray:
         if (source := SOURCES.get(data := self._with_tags(data))) and not source.shuffle:
@@ -385,21 +415,20 @@ def _relabelled(examples: Sequence[Any], labels: Any) -> list[Example]:
     ]
 
 
-def _weighted(packed: Packed, weights: Any, by_class: Mapping[Any, float] | None) -> Packed:
-    if not by_class:
-        return packed.changed(sample_weight=weights)
-    target = packed.target
-    if target is None or target.labels is None:
+def _by_class(data: tf.data.Dataset, target: Target, weights: Mapping[Any, float]) -> Any:
+    """Keras' own `class_weight` takes no names, no labels on nodes, and no other weights."""
+    if target.labels is None:
         raise ValueError("`class_weight` needs classes. For scores, give `sample_weight`.")
     table = np.ones(len(target.labels), "float32")
-    for key, weight in by_class.items():
+    for key, weight in weights.items():
         if not isinstance(key, str) and not 0 <= key < len(table):
             raise ValueError(
                 f"`class_weight` has the key {key}. Give columns or names of `labels`."
             )
         table[int(target.number(key, "class_weight") if isinstance(key, str) else key)] = weight
-    if target.per_node:
-        return packed.changed(weights=packed.weights * table[packed.numbers], sample_weight=weights)
-    return packed.changed(
-        sample_weight=table[packed.truth()[0]] * (1 if weights is None else weights)
-    )
+
+    @tf.autograph.experimental.do_not_convert
+    def weighted(x: Any, y: tf.Tensor, given: Any = 1.0) -> Any:
+        return x, y, tf.gather(table, y) * given
+
+    return data.map(weighted)
