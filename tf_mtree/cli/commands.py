@@ -18,7 +18,7 @@ from tf_mtree.formats.parser import STANZA
 from tf_mtree.formats.source import display_name
 from tf_mtree.runs.folder import replacing
 from tf_mtree.runs.run import in_chunks
-from tf_mtree.tasks.files import Skipper, read_file
+from tf_mtree.tasks.files import Skipper, decided, read_file
 from tf_mtree.tasks.registry import TASKS
 from tf_mtree.trees.drawing import Picture, as_svg, as_text
 from tf_mtree.trees.tree import Example, Pair, Tree, trees_of
@@ -46,7 +46,7 @@ def _some(examples: Iterator[Example], file: str) -> Iterator[Example]:
 
 def evaluate(run: str, file: str | None, as_json: bool, errors: int, **reading: Any) -> None:
     loaded = mt.Run(run)
-    examples = None if file is None else _some(loaded.read(file, **reading), file)
+    examples = None if file is None else _some(decided(loaded.read(file, **reading)), file)
     metrics = loaded.evaluate(examples, errors=errors)
     has_test = loaded.config["test"] or not loaded.config["train"]
     name = display_name(file) if file else "test" if has_test else "dev"

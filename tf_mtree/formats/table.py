@@ -14,7 +14,7 @@ from tf_mtree.formats.source import Line
 
 _SAMPLE_ROWS = 20
 _ANNOTATOR = re.compile(r"label\d")
-_INFERENCE_LABELS = {"entailment", "neutral", "contradiction"}
+INFERENCE_LABELS = {"entailment", "neutral", "contradiction"}
 
 
 def _header(head: list[Line], options: Options) -> tuple[Header, Columns]:
@@ -72,7 +72,7 @@ def read_table(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     seen = {cell.strip().lower() for cell in sampled(columns.label)}
     is_gold = columns.label is not None and plain(names[columns.label]) == "goldlabel"
     # SNLI's mark for no agreement; elsewhere it is a class, as beside `+`.
-    dash_is_none = bool(seen & _INFERENCE_LABELS) or (
+    dash_is_none = bool(seen & INFERENCE_LABELS) or (
         is_gold and len(trees) == 2 and "+" not in seen
     )
 

@@ -2,14 +2,15 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import PathLike, display_name
-from tf_mtree.trees.tree import Example
+from tf_mtree.formats.table import INFERENCE_LABELS
+from tf_mtree.trees.tree import Example, Pair
 
 log = logging.getLogger(__name__)
 
@@ -54,3 +55,22 @@ def read_file(path: PathLike, skip: Skipper, **options: Any) -> Iterator[Example
     else:
         yield from read(path, on_invalid=skip, **options)
     skip.report(path)
+
+
+def decided(examples: Iterable[Example]) -> Iterator[Example]:
+    """Leaves out inference pairs without a label, which SNLI and MultiNLI mark with `-`."""
+    blank: list[Example] = []
+    is_inference = None  # The first label tells.
+    for example in examples:
+        if is_inference is not False and isinstance(example, Pair) and example.label is None:
+            blank.append(example)
+            continue
+        if is_inference is None:
+            is_inference = str(getattr(example, "label", "")).lower() in INFERENCE_LABELS
+            yield from () if is_inference else blank
+        yield example
+    if is_inference is None:
+        yield from blank
+    elif is_inference and blank:
+        count, first = len(blank), blank[0].source
+        log.warning(f"Left out {count:,} of the pairs for want of a gold label, first at {first}.")

@@ -9,7 +9,7 @@ from tf_mtree.data.labels import Target, label_key, score_of
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import display_name
 from tf_mtree.models.settings import Settings
-from tf_mtree.tasks.files import Skipper, read_file, record_count
+from tf_mtree.tasks.files import Skipper, decided, read_file, record_count
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.quick import QUICK
 from tf_mtree.tasks.streaming import Stream
@@ -63,7 +63,7 @@ def _load(job: Job, scores: bool) -> Corpus:
         }
         options |= {"prefer_scores": scores, "constituency": job.structure == "constituency"}
         read = read_file(path, skip, labels=labels, parser=parser, **options)
-        for position, example in enumerate(read if given is None else given):
+        for position, example in enumerate(decided(read) if given is None else given):
             require_example(example, position)
             place = place_of(example, position)
             has_node_labels = getattr(example, "node_labels", None) is not None
