@@ -34,6 +34,15 @@ def sentences(count, seed=0, arity=None, dag=False, most=7):
     return trees
 
 
+def with_phrase_labels(tree):
+    """Each node is `pos` exactly if `good` is at it or below it."""
+    labels = ["neg"] * len(tree)
+    for node in (node for node, word in enumerate(tree.tokens) if word == "good"):
+        while node >= 0:
+            labels[node], node = "pos", tree.parents[node]
+    return tree.replace(node_labels=labels)
+
+
 def write_jsonl(path, examples):
     path.write_text("".join(json.dumps(to_json(e)) + "\n" for e in examples), encoding="utf-8")
     return path
@@ -100,3 +109,11 @@ def free_port():
 
 def read_json(path):
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def served(version, examples, signature="serving_default"):
+    """What an export answers to the request that `Client` builds."""
+    body = mt.Client(version).rest_body(examples, signature)["inputs"]
+    loaded = tf.saved_model.load(version)
+    answers = loaded.signatures[signature](**{k: tf.constant(v) for k, v in body.items()})
+    return {key: value.numpy() for key, value in answers.items()}

@@ -10,7 +10,16 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tf_mtree as mt
-from tests.samples import TINY, TINY_OPTIONS, WORDS, python, read_json, sentences, write_jsonl
+from tests.samples import (
+    TINY,
+    TINY_OPTIONS,
+    WORDS,
+    python,
+    read_json,
+    sentences,
+    with_phrase_labels,
+    write_jsonl,
+)
 
 
 @pytest.fixture(scope="module")
@@ -162,19 +171,24 @@ def test_the_sick_model_has_the_slides_size(shared, tmp_path):
     "settings",
     [
         {"word_lstm": 4, "top_down": True, "readout": "max", "recurrent_dropout": 0.1},
-        {"supervise_nodes": True, "optimizer": "adagrad", "input_dropout": 0.1},
+        {
+            "supervise_nodes": True,
+            "optimizer": "adagrad",
+            "learning_rate": 0.5,
+            "input_dropout": 0.1,
+        },
+        {"supervise_nodes": True, "top_down": True, "readout": "max", "state": "c"},
         {"cell": "bag-of-words"},
         {"averaging": 0.9, "initial_scale": "unit", "batch_size": 4},
     ],
-    ids=lambda settings: next(iter(settings)),
+    ids=lambda settings: "+".join(list(settings)[:2]),
 )
-def test_other_architectures_reload_to_the_same_predictions(tmp_path, settings):
-    trees = [tree.replace(node_labels=[tree.label] * len(tree)) for tree in sentences(20)]
-    path = write_jsonl(tmp_path / "trees.jsonl", trees)
-    metrics = mt.train(
-        "classify", tmp_path / "run", train=path, dev=path, epochs=1, **TINY, **settings
-    )
-    assert mt.Run(tmp_path / "run").evaluate(trees) == metrics["dev"]
+def test_other_architectures_learn_and_reload_to_the_same_predictions(tmp_path, settings):
+    trees = [with_phrase_labels(tree) for tree in sentences(100)]
+    options = {"epochs": 10, "learning_rate": 0.05, "batch_size": 16, **TINY} | settings
+    metrics = mt.train("classify", tmp_path, train=trees, dev=trees, **options)
+    assert metrics["dev"]["accuracy"] > 0.9 > 0.7 > metrics["dev"]["majority"]
+    assert mt.Run(tmp_path).evaluate(trees) == metrics["dev"]
 
 
 @pytest.mark.parametrize(

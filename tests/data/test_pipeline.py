@@ -2,12 +2,13 @@
 
 import json
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tf_mtree as mt
-from tests.samples import sentences
+from tests.samples import WORDS, sentences
 from tf_mtree.data.records import decode_records
 
 DOGS = mt.Tree(["Dogs", "bark"], [1, -1], ["nsubj", "root"], label="pos", node_labels=[None, "pos"])
@@ -123,3 +124,65 @@ def test_faults_in_records_are_named(tmp_path):
     (folder / "records.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(mt.InputError, match="format version 2"):
         mt.read_records(folder)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_each_examples_rows_follow_it_through_shuffling_and_splitting(padded):
+    trees = [mt.Tree([str(i)] * (i + 1), [-1] + [0] * i) for i in range(20)]
+    numbers, seen = np.arange(20), []
+    data = mt.dataset(
+        trees,
+        inputs={"table": numbers[:, None] * [1.0, 2.0]},
+        targets={"a": numbers, "b": -numbers},
+        sample_weight=numbers / 2,
+        batch_size=8,
+        max_nodes=40,
+        shuffle=True,
+        seed=0,
+        padded=padded,
+    )
+    for x, y, weights in map(listed, data):
+        own = [int(tokens[0]) for tokens in x["trees"]["tokens"]]
+        assert len(own) * (max(own) + 1) <= 40
+        assert x["table"] == [[i, 2 * i] for i in own] and weights == [i / 2 for i in own]
+        assert y == {"a": own, "b": [-i for i in own]}
+        seen += own
+    assert seen != sorted(seen) == list(range(20))
+
+
+def test_a_trees_weight_goes_to_its_labelled_nodes():
+    data = mt.dataset([DOGS, NO], ["neg", "pos"], per_node=True, sample_weight=[2, 3])
+    assert listed(next(iter(data)))[2] == [[0, 2], [3, 0]]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"inputs": {"table": [1]}}, r"inputs\['table'\]` must have a row for each of the 2"),
+        ({"inputs": {"trees": [1, 2]}}, "another name"),
+        ({"labels": ["neg", "pos"], "targets": [1, 2]}, "Give one of them"),
+        ({"sample_weight": [1, 2]}, "Give `labels` or `targets`"),
+    ],
+)
+def test_rows_that_do_not_fit_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        mt.dataset([DOGS, NO], **options)
+
+
+@pytest.mark.slow
+def test_a_model_learns_from_a_side_input_and_has_two_outputs():
+    keras.utils.set_random_seed(0)
+    trees, table = sentences(64), np.random.default_rng(0).normal(size=(64, 1))
+    targets = {"echo": table, "words": np.array([[w in t.tokens for w in WORDS] for t in trees])}
+    inputs = {"trees": mt.Input(), "table": keras.Input((1,), name="table")}
+    ids = mt.layers.TreeVectorization(vocabulary=WORDS, relations=[])(inputs["trees"])
+    layer = mt.layers.Recursive(mt.cells.ChildSumCell(16), embedding=mt.layers.Embedding(8, 8))
+    x = keras.layers.Concatenate()([layer(ids["tokens"], ids), inputs["table"]])
+    outputs = {"echo": keras.layers.Dense(1)(x), "words": keras.layers.Dense(6, "sigmoid")(x)}
+    model = keras.Model(inputs, outputs)
+    model.compile(keras.optimizers.Adam(0.03), {"echo": "mse", "words": "binary_crossentropy"})
+    options = {"inputs": {"table": table}, "batch_size": 16, "max_nodes": 64}
+    model.fit(mt.dataset(trees, targets=targets, shuffle=True, **options), epochs=20, verbose=0)
+    found = model.predict(mt.dataset(trees, **options), verbose=0)
+    assert np.mean((found["echo"] - table) ** 2) < 0.05
+    assert np.mean((found["words"] > 0.5) == targets["words"]) > 0.9

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import tf_mtree as mt
-from tests.samples import TINY, as_ids, sentences, write_jsonl
+from tests.samples import TINY, as_ids, sentences, served, write_jsonl
 from tf_mtree.models.alignment import Alignment
 from tf_mtree.models.predicting import Overlapped
 
@@ -35,7 +35,7 @@ def test_alignment_follows_its_equations_and_ignores_padding():
         layer(tf.ones([2, 1001, 3]), tf.constant([1, 1001]))
 
 
-def test_a_model_with_attention_predicts_alike_by_every_route(tmp_path):
+def test_a_model_with_attention_predicts_alike_by_every_route(tmp_path, mtree):
     examples = pairs(30, lambda tree: tree.label)
     path = write_jsonl(tmp_path / "pairs.jsonl", examples)
     mt.train("classify", tmp_path / "run", train=path, epochs=1, attention=4, **TINY)
@@ -44,11 +44,15 @@ def test_a_model_with_attention_predicts_alike_by_every_route(tmp_path):
     data = mt.dataset(examples, batch_size=4)
     np.testing.assert_allclose(run.model.predict(data), wanted, atol=1e-6)
     version = mt.export(run, tmp_path / "served")
-    inputs = {
-        k: tf.constant(v) for k, v in mt.Client(version).rest_body(examples)["inputs"].items()
-    }
-    served = tf.saved_model.load(version).signatures["serving_default"](**inputs)
-    np.testing.assert_allclose(served["probabilities"], wanted, atol=1e-6)
+    np.testing.assert_allclose(served(version, examples)["probabilities"], wanted, atol=1e-6)
+
+    large = mt.Pair(examples[0].a, mt.Tree(["the"] * 1001, [-1] + [0] * 1000), "pos")
+    both = write_jsonl(tmp_path / "large.jsonl", [examples[0], large, *examples])
+    for command in (
+        ["predict", tmp_path / "run", both],
+        ["train", "classify", "--train", both, "--set=attention=4", "--out", tmp_path / "other"],
+    ):
+        assert "large.jsonl:2: the tree has 1,001 nodes" in mtree(*command, fails=True)
 
 
 def test_overlapped_batches_keep_their_order_and_their_errors():
@@ -60,9 +64,12 @@ def test_overlapped_batches_keep_their_order_and_their_errors():
         tf.debugging.assert_less(x, tf.constant(9, tf.int64), "too large")
         return tf.numpy_function(slow_if_even, [x], tf.int64)
 
-    assert list(map(int, Overlapped(step)(tf.data.Dataset.range(9)))) == list(range(9))
+    def results(count):
+        return list(Overlapped(step).over(tf.data.Dataset.range(count), tf.TensorSpec([], "int64")))
+
+    assert results(9) == list(range(9))
     with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
-        list(Overlapped(step)(tf.data.Dataset.range(20)))
+        results(20)
 
 
 def test_child_sum_on_a_chain_is_keras_lstm():

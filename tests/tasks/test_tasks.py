@@ -10,9 +10,11 @@ from sklearn import metrics as sklearn_metrics
 
 import tf_mtree as mt
 from tests import corpora
+from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.metrics import class_metrics, score_metrics
-from tf_mtree.tasks.registry import load_corpus, resolve, shaped
+from tf_mtree.tasks.registry import load_corpus, resolve
+from tf_mtree.training.prepared import Prepared
 
 
 def corpus_of(task, **options):
@@ -111,7 +113,8 @@ def test_logic_structures():
     tree = mt.logic.parse_formula("not a or b")
 
     def shape(example, cell):
-        return shaped(*resolve(Job.of("logic", cell=cell)), example, "")
+        job, settings = resolve(Job.of("logic", cell=cell))
+        return Description(job.task, job.structure, job.binarize, settings).shaped(example, "")
 
     assert " ".join(shape(tree, "lstm").tokens) == "( ( not a ) ( or b ) )"
     assert shape(tree, "tree-rnn").parents == (4, 4, 5, 5, 6, 6, -1)
@@ -148,3 +151,52 @@ def test_metrics():
     scores = score_metrics(np.array([1, 2, 3]), np.array([1, 4, 9]))
     assert (scores["spearman"], scores["mse"]) == pytest.approx((1, 40 / 3))
     assert score_metrics(np.array([1, 2]), np.array([3, 3]))["pearson"] is None
+
+
+def inference_table(path, labels):
+    rows = (f"{label}\t( a b )\t( c d )\n" for label in labels)
+    path.write_text("".join(["gold_label\ttree1\ttree2\n", *rows]))
+    return path
+
+
+def test_inference_pairs_without_a_gold_label_are_left_out_and_counted(tmp_path, caplog):
+    path = inference_table(tmp_path / "pairs.tsv", ["-", "neutral", "-", "entailment"])
+    corpus = corpus_of("classify", train=path, dev=path)
+    assert [pair.label for pair in corpus.train] == ["neutral", "entailment"]
+    assert f"Left out 2 of the pairs for want of a gold label, first at {path}:2." in caplog.text
+
+
+@pytest.mark.parametrize(("labels", "line"), [(["", "a", "b"], 2), (["a", "", "b"], 3), ([""], 2)])
+def test_any_other_pair_without_a_label_is_refused(tmp_path, labels, line):
+    with pytest.raises(mt.InputError, match=f"pairs.tsv:{line}: there is no label"):
+        corpus_of("classify", train=inference_table(tmp_path / "pairs.tsv", labels))
+
+
+@pytest.mark.parametrize("option", ["--max-size=3", "--per-node", "--format=csv", "--keep-words=1"])
+def test_an_option_that_the_task_ignores_gets_a_warning(tmp_path, mtree, option):
+    command = ["train", "sick-entailment", "--data=missing", "--out", tmp_path / "run"]
+    assert "ignores" not in mtree(*command, fails=True)
+    assert f"ignores {option.partition('=')[0]}." in mtree(*command, option, fails=True)
+
+
+def prepared(task, **options):
+    job, settings = resolve(Job.of(task, **options))
+    return Prepared(job, settings, load_corpus(job))
+
+
+def test_the_encoding_reaches_the_vectors(tmp_path):
+    (tmp_path / "vectors.txt").write_bytes("café 1 2\nthé 3 4\n".encode("cp1252"))
+    trees = [mt.Tree([word], [-1], label=word) for word in ("café", "thé")]
+    options = {"train": trees, "dev": trees, "vectors": tmp_path / "vectors.txt"}
+    found = prepared("classify", encoding="cp1252", **options).vocabulary
+    assert (found.words, found.vectors[-2:].tolist()) == (["café", "thé"], [[1, 2], [3, 4]])
+
+
+@pytest.mark.parametrize("parsed", [False, True])
+def test_supervised_nodes_teach_a_sequence_its_sentences_label(tmp_path, parsed):
+    folder = corpora.write(tmp_path, corpora.sst(parsed))
+    data = prepared("sst-fine", data=folder, recipe="best", structure="sequence")
+    trees, labels, weights = data.train.batch(np.arange(20, dtype="int32"))
+    roots = (np.arange(20), np.argmax(trees["parents"].numpy() == -1, axis=1))
+    assert labels.numpy()[roots].tolist() == [tree.label for tree in data.corpus.train]
+    assert weights.numpy()[roots].all()

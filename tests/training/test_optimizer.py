@@ -1,5 +1,7 @@
 """The fused optimizer against Keras' own."""
 
+import json
+
 import keras
 import numpy as np
 import pytest
@@ -15,15 +17,16 @@ STOCK = {
 }
 
 
+def kernel_and_table(start, **options):
+    return [keras.Variable(start, name=name, **options) for name in ("kernel", "embeddings")]
+
+
 @pytest.mark.parametrize("rule", STOCK)
 def test_steps_equal_keras(rule):
     rng = np.random.default_rng(0)
     start = rng.normal(size=(3, 2)).astype("float32")
-    ours, theirs = ([keras.Variable(start), keras.Variable(start)] for _ in range(2))
-    fused, stock = (
-        FusedOptimizer(rule, 0.1, l2=0.5, tables=ours[1:], table_rule=rule),
-        STOCK[rule](),
-    )
+    ours, theirs = (kernel_and_table(start) for _ in range(2))
+    fused, stock = FusedOptimizer(rule, 0.1, l2=0.5, table_rule=rule), STOCK[rule]()
     fused.build(ours)
     step = tf.function(lambda gradients: fused.apply(gradients, ours))
     for _ in range(3):
@@ -38,6 +41,44 @@ def test_the_average_is_a_weighted_mean_of_the_steps_and_is_lent_only():
     weight, fused = keras.Variable([10.0]), FusedOptimizer("sgd", 1.0, averaging=0.5)
     for _ in range(3):
         fused.apply([tf.constant([1.0])], [weight])
-    with fused.averaged([weight]):
+    for _ in range(2):
+        fused.lend_averages([weight])
         assert weight.numpy() == pytest.approx((9 * 1 + 8 * 2 + 7 * 4) / 7)
+    fused.take_back([weight])
     assert weight.numpy() == 7
+
+
+def test_constraints_hold_for_kernels_and_tables():
+    weights = kernel_and_table([[1.0, 3.0]], constraint=keras.constraints.NonNeg())
+    gradient = tf.constant([[2.0, 2.0]])
+    FusedOptimizer("sgd", 1.0).apply([gradient, tf.IndexedSlices(gradient, [0])], weights)
+    assert [weight.numpy().tolist() for weight in weights] == [[[0, 1]]] * 2
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: FusedOptimizer("sgd", 1.0, global_clipnorm=5.0, loss_scale_factor=64.0),
+        lambda: keras.optimizers.LossScaleOptimizer(FusedOptimizer("sgd", 1.0), 64.0),
+    ],
+    ids=["fixed", "dynamic"],
+)
+def test_a_scaled_loss_gives_the_steps_of_the_plain_one(make):
+    optimizer, weights = make(), kernel_and_table([[1.0], [1.0]])
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(weights[0]) + 2 * tf.gather(weights[1].value, [1])
+        scaled = optimizer.scale_loss(loss)
+    assert scaled == 64 * loss
+    optimizer.apply(tape.gradient(scaled, weights), weights)
+    assert [weight.numpy().ravel().tolist() for weight in weights] == [[0, 0], [1, -1]]
+
+
+def test_its_config_keeps_every_option():
+    options = {"l2": 0.5, "global_clipnorm": 2.0, "table_rule": "adagrad", "table_scale": 3.0}
+    options |= {"averaging": 0.9, "loss_scale_factor": 8.0, "name": "mine", "rule": "adadelta"}
+    schedule = keras.optimizers.schedules.CosineDecay(0.25, 10)
+    config = keras.optimizers.serialize(FusedOptimizer(learning_rate=schedule, **options))
+    again = keras.optimizers.deserialize(json.loads(json.dumps(config)))
+    assert {name: getattr(again, name) for name in options} == options
+    again.iterations.assign(5)
+    assert float(again.learning_rate) == pytest.approx(0.125)

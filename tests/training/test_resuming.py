@@ -1,7 +1,6 @@
 """Training that loses nothing."""
 
 import errno
-import math
 import signal
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 import tf_mtree as mt
 from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, start, wait_for, write_jsonl
-from tf_mtree.training import trainer
+from tf_mtree.models.heads import TaskLoss
 
 NOISY = {"input_dropout": 0.1, "recurrent_dropout": 0.1, "decay_epochs": 25, "seed": 3}
 
@@ -69,7 +68,7 @@ def test_a_full_disk_and_a_nan_leave_the_last_good_checkpoint(data, tmp_path, mo
         patch.setattr(np, "savez", fill_the_disk)
         mt.train("classify", tmp_path, epochs=2, **options)
     with monkeypatch.context() as patch, pytest.raises(mt.InputError, match="diverged in epoch 2"):
-        patch.setattr(trainer.Trainer, "_epoch", lambda *_: math.nan)
+        patch.setattr(TaskLoss, "call", lambda _, y, output: output[:, 0] * np.nan)
         mt.train("classify", tmp_path, epochs=2, **options)
     assert (tmp_path / "checkpoint.npz").read_bytes() == good
     assert not list(tmp_path.glob(".partial*"))
