@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,15 @@ def test_there_is_no_import_cycle():
     graph = {name: SOURCES.keys() & set(imported(name)) for name in SOURCES}
     order = list(graphlib.TopologicalSorter(graph).static_order())  # A cycle raises, and is named.
     assert "tf_mtree.trees.tree" in graph["tf_mtree.data.packing"] and len(order) == len(SOURCES)
+
+
+def test_private_apis_are_few_and_hold_tensorflow_to_one_minor_version():
+    private = ("tensorflow.python", "tensorflow.compiler", "keras.src")
+    users = {name for name in SOURCES if any(m.startswith(private) for m in imported(name))}
+    assert users <= {"tf_mtree.engine.buffers", "tf_mtree.layers.tracing"}
+    text = (Path(__file__).parents[1] / "requirements.txt").read_text(encoding="utf-8")
+    least, below = re.search(r"^tensorflow>=2\.(\d+),<2\.(\d+)", text, re.MULTILINE).groups()
+    assert int(below) == int(least) + 1
 
 
 def test_transforms_and_logic_are_modules_that_need_no_tensorflow():

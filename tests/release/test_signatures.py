@@ -55,6 +55,19 @@ def test_keywords_that_came_through_kwargs_arrive_with_their_defaults(name):
     assert (changes | {"trainable": False}).items() <= config(**changes, trainable=False).items()
 
 
+def test_constructors_name_all_but_the_arguments_of_every_keras_layer():
+    hidden = {}
+    for name in (name for name in GOLDEN["names"] if name.startswith(("cells.", "layers."))):
+        named = api.signature_of(find(name))
+        rest = (
+            GOLDEN["calls"][name]["forwarded"].keys()
+            - named["positional"]
+            - named["keyword"].keys()
+        )
+        hidden[name] = rest - {"name", "dtype", "trainable"}
+    assert {name: rest for name, rest in hidden.items() if rest} == {}
+
+
 @pytest.mark.parametrize(
     ("function", "fault"),
     [
