@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tqdm
+from numba.core import event
 
 from benchmarks.measuring import peak_mib
 from tf_mtree.cli import main as cli
@@ -22,6 +23,8 @@ class Timing(NamedTuple):
     total: float
     peak_mib: float
     metrics: dict[str, Any]
+    whole_epochs: np.ndarray  # Each but the first, with scoring on dev and the checkpoint.
+    compiling: float  # In Numba.
 
 
 def timed_training(out: Path, *arguments: object) -> Timing:
@@ -29,12 +32,14 @@ def timed_training(out: Path, *arguments: object) -> Timing:
     start = time.time()
     command = [sys.executable, "-m", __name__, "train", *arguments, "--out", out]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    total, (ends, peak) = time.time() - start, json.loads(printed.splitlines()[-1])
+    total, (ends, peak, compiling) = time.time() - start, json.loads(printed.splitlines()[-1])
     times, steps, per_epoch = np.transpose(ends)
     within_epoch = np.diff(steps) > 0
     pace = np.median(np.diff(times)[within_epoch] / np.diff(steps)[within_epoch])
     metrics = json.loads((out / "metrics.json").read_text(encoding="utf-8"))
-    return Timing(times[0] - start, pace * per_epoch[0], total, peak, metrics)
+    whole_epochs = np.diff(times[steps == per_epoch])
+    first_steps, epoch = times[0] - start, pace * per_epoch[0]
+    return Timing(first_steps, epoch, total, peak, metrics, whole_epochs, compiling)
 
 
 def _main() -> None:
@@ -46,10 +51,11 @@ def _main() -> None:
             ends.append((time.time(), self.n, self.total))
 
     def run_and_report() -> int:
-        # The trainer is imported later, and so gets this class for its progress bar.
+        # The callbacks are imported later, and so get this class for their progress bar.
         tqdm.tqdm = Noting
-        status = run()
-        print(json.dumps([ends, peak_mib()]))
+        with event.install_listener("numba:compile", event.TimingListener()) as compiling:
+            status = run()
+        print(json.dumps([ends, peak_mib(), compiling.duration if compiling.done else 0.0]))
         return status
 
     run, cli.run = cli.run, run_and_report
