@@ -14,6 +14,7 @@ import keras
 import pytest
 
 import tf_mtree as mt
+from tests.samples import python
 from tf_mtree.models.settings import Settings
 from tf_mtree.registration import CLASSES
 
@@ -22,6 +23,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MODULES = [m.name for m in pkgutil.walk_packages(mt.__path__, "tf_mtree.") if "__" not in m.name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_and_links(page, tmp_path, monkeypatch, mtree):
     """`python`, `sh` and `json` blocks run in order. `py` and `console` blocks are sketches."""
@@ -49,6 +51,7 @@ def test_docstring_examples():
     assert not any(result.failed for result in results)
 
 
+@pytest.mark.slow
 def test_the_syntax_tree_example_learns():
     accuracy, majority = runpy.run_path(str(ROOT / "examples/python_syntax.py"))["main"]()
     assert accuracy > 0.93 > majority
@@ -59,20 +62,38 @@ def test_every_setting_is_documented():
     assert [f.name for f in dataclasses.fields(Settings) if f"`{f.name}`" not in page] == []
 
 
+@pytest.mark.slow
 def test_every_saved_class_can_be_found_after_a_bare_import():
     for name in MODULES:
         importlib.import_module(name)
     registered = {key for key in keras.saving.get_custom_objects() if key.startswith("tf_mtree>")}
-    assert registered == {
-        f"tf_mtree>{name}" for names in CLASSES.values() for name in names.split()
-    }
+    code = "import tf_mtree, keras; print(*keras.saving.get_custom_objects())"
+    assert registered == {key for key in python(code).split() if key.startswith("tf_mtree>")}
+    for module, names in CLASSES.items():
+        for name in names.split():
+            found = getattr(importlib.import_module(f"tf_mtree.{module}"), name)
+            assert keras.saving.get_registered_name(found) == f"tf_mtree>{name}"
+
+
+def test_the_api_page_is_current():
+    page = runpy.run_path(str(ROOT / "docs/make_api.py"))["page"]()
+    stored = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    assert page.splitlines() == stored.splitlines(), "Run `python docs/make_api.py`."
+
+
+def test_the_architecture_page_names_every_folder_and_only_files_that_exist():
+    page, package = (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), ROOT / "tf_mtree"
+    folders = {f"{file.parent.name}/" for file in package.glob("*/__init__.py")}
+    assert set(re.findall(r"^\| `(\w+/)`", page, re.M)) == folders
+    paths = re.findall(r"`([\w/]+(?:/|\.py))`", page)
+    assert [p for p in paths if not ((package / p).exists() or (ROOT / p).exists())] == []
 
 
 def test_the_public_names():
     public = {
-        mt: "Client DistributedFit HyperModel Input InputError Pair Parser Run Tree __version__ "
-        "cells dataset export from_ast from_json from_networkx from_nltk from_penman from_spacy "
-        "from_stanza from_tree_sitter from_xml "
+        mt: "Client DistributedFit HyperModel Input InputError Pair Parser Run Tree TreeModel "
+        "__version__ cells dataset export from_ast from_json from_networkx from_nltk from_penman "
+        "from_spacy from_stanza from_tree_sitter from_xml "
         "layers loads logic read read_records read_vectors "
         "train transforms tune write write_records",
         mt.layers: "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair "
