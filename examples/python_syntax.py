@@ -5,6 +5,7 @@ with two numbers per function, to show a tree layer beside other inputs.
 """
 
 import ast
+import copy
 import random
 import sysconfig
 from pathlib import Path
@@ -21,21 +22,24 @@ def returns_from_a_loop(function: ast.AST) -> bool:
     return any(isinstance(node, ast.Return) for loop in loops for node in ast.walk(loop))
 
 
+class Statements(ast.NodeTransformer):
+    """Drops the expressions, which cannot hold a `return`."""
+
+    def visit(self, node: ast.AST) -> ast.AST | None:
+        return None if isinstance(node, ast.expr) else self.generic_visit(node)
+
+
 def as_tree(function: ast.AST) -> mt.Tree:
-    """Statements only: expressions cannot hold a `return`."""
-    return mt.Tree.from_nested(
-        function,
-        lambda node: [c for c in ast.iter_child_nodes(node) if not isinstance(c, ast.expr)],
-        token=lambda node: type(node).__name__,
-        label=str(returns_from_a_loop(function)),
-    )
+    """With the nodes' types as its tokens, since names say nothing here."""
+    statements = Statements().visit(copy.deepcopy(function))
+    tree = mt.from_ast(statements, label=str(returns_from_a_loop(function)))
+    return tree.replace(tokens=tree.tags)
 
 
 def batches(functions: list[ast.FunctionDef]) -> tf.data.Dataset:
-    trees = mt.dataset(map(as_tree, functions), ["False", "True"], batch_size=32, padded=True)
-    rows = np.log1p([[len(f.args.args), f.end_lineno - f.lineno] for f in functions])
-    table = tf.data.Dataset.from_tensor_slices(rows.astype("float32")).batch(32)
-    return tf.data.Dataset.zip(trees, table).map(lambda t, x: ({"trees": t[0], "table": x}, t[1]))
+    table = np.log1p([[len(f.args.args), f.end_lineno - f.lineno] for f in functions])
+    trees, labels = map(as_tree, functions), ["False", "True"]
+    return mt.dataset(trees, labels, inputs={"table": table}, shuffle=True, seed=0, padded=True)
 
 
 def main() -> tuple[float, float]:
