@@ -1,95 +1,100 @@
-"""Where a SICK training step's time goes, beside the whole step of the fastest peer."""
+"""Where a fused training step's time goes on SICK, beside the loop and the fastest peer."""
 
 import functools
+import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-import tf_mtree as mt
 from benchmarks import workloads
-from benchmarks.measuring import DATA, interleaved, publish, table
+from benchmarks.measuring import DATA, publish, seconds, table
 from benchmarks.ours import AsTrained
 from benchmarks.peers.torch_levels import TorchLevels
-from tf_mtree.layers.forest import Forest
+from tf_mtree.fused import kernel
 
-PAIRS, ROUNDS = 2560, 7
+PAIRS, ROUNDS, SIZES = 2560, 7, (25, 256)
 PEER = "The peer's whole step"
+spent: Counter[str] = Counter()
 
 
-def over(data: tf.data.Dataset, work: Callable[[Any], Any]) -> Callable[[], object]:
-    """Does `work` on each element in one graph, with no Python in between."""
-    elements = data.cache()
-    list(elements)
+def clock(owner: object, name: str) -> None:
+    """Has each call of this function add its seconds to `spent`."""
+    function = getattr(owner, name)
 
-    def step(total: tf.Tensor, element: Any) -> tf.Tensor:
-        """Depends on every result, or the work would be pruned."""
-        results = [tf.convert_to_tensor(x) for x in tf.nest.flatten(work(element)) if x is not None]
-        return total + tf.add_n([tf.cast(tf.reshape(x, [-1])[0], tf.float32) for x in results])
+    def clocked(*arguments: Any, **options: Any) -> Any:
+        start, result = time.perf_counter(), function(*arguments, **options)
+        spent[name] += time.perf_counter() - start
+        return result
+
+    setattr(owner, name, clocked)
+
+
+def optimizer_alone(ours: AsTrained, steps: int) -> Callable[[], object]:
+    """That many updates in one graph, with no Python in between."""
+    weights = ours.model.trainable_weights
+    gradients = [tf.random.normal(weight.shape, stddev=1e-3) for weight in weights]
+
+    def step(done: tf.Tensor) -> list[tf.Tensor]:
+        ours.model.optimizer.apply(gradients, weights)
+        return [done + 1]
 
     @tf.function(autograph=False)
-    def run(iterator: Any) -> tf.Tensor:
-        def body(done: tf.Tensor, total: tf.Tensor) -> tuple:
-            return done + 1, step(total, next(iterator))
+    def run() -> Any:
+        return tf.while_loop(lambda done: done < steps, step, [0], parallel_iterations=1)
 
-        return tf.while_loop(lambda done, _: done < count, body, (0, 0.0), parallel_iterations=1)
-
-    count = len(data)
-    return lambda: run(iter(elements))
+    return run
 
 
-def parts(workload: workloads.Workload, ours: AsTrained, size: int) -> dict[str, Callable]:
-    """Each does one epoch's worth of its part."""
-    layer, encoder, data = ours.layer, ours.layer._encoder, ours.data(size)
-    vectorize = mt.layers.TreeVectorization(vocabulary=workload.words, relations=workload.relations)
-    join, trees = mt.layers.JoinPair(), data.map(lambda x, _: x)
+def shares(workload: workloads.Workload, size: int) -> dict[str, float]:
+    """Each part's median time over the peer's. Everything takes turns, an epoch at a time."""
+    fused, loop = AsTrained(workload, use_fused=True), AsTrained(workload, use_fused=False)
+    peer, batches = TorchLevels(workload, fused.weights()), workload.batches(size)
+    epochs = [
+        *(functools.partial(x.model.fit, x.data(size), verbose=0) for x in (fused, loop)),
+        optimizer_alone(AsTrained(workload), len(batches)),
+        functools.partial(peer.train, list(map(peer.prepare, batches))),
+    ]
 
-    def prepare(batch: Any) -> tuple:
-        ids = vectorize(join(batch))
-        forest = Forest(ids)
-        vectors, rows = layer._table(forest, ids["tokens"], training=False)
-        return vectors, *encoder.prepare(forest, vectors, rows, share=True)
+    def one_round() -> dict[str, float]:
+        spent.clear()
+        whole, looped, optimizer, peers = map(seconds, epochs)
+        assert spent["make_plan"] and spent["backward"], "The kernel did not run."
+        parts = {
+            "The kernel's planning and sharing": spent["make_plan"],
+            "The kernel, forwards": spent["forward"] - spent["make_plan"],
+            "The kernel, backwards": spent["backward"] + spent["input_gradient"],
+            "The optimizer": optimizer,
+        }
+        parts["The rest"] = whole - sum(parts.values())
+        return {
+            "The whole fused step": whole,
+            **parts,
+            "The loop's whole step": looped,
+            PEER: peers,
+        }
 
-    def sweeps(prepared: tuple) -> Any:
-        _, operands, plan, _ = tf.nest.pack_sequence_as(structure, prepared)
-        with tf.GradientTape() as tape:
-            tape.watch(operands)
-            c = encoder.runner(operands, plan, training=True)[1]
-        return tape.gradient(c, operands)
-
-    def projection(prepared: tuple) -> Any:
-        with tf.GradientTape() as tape:
-            results = [*layer.cell.project(prepared[0]), layer.cell.receive_kernel()]
-        return results, tape.gradient(results, layer.cell.trainable_weights)
-
-    structure, peer = prepare(next(iter(trees))), TorchLevels(workload, ours.weights())
-    ready = trees.map(lambda batch: tuple(tf.nest.flatten(prepare(batch))))
-    return {
-        "Our whole step": functools.partial(ours.model.fit, data, verbose=0, shuffle=False),
-        "Lookup, checks, sharing and schedule": over(trees, lambda batch: prepare(batch)[2:]),
-        "Projection and `W_hm·U`, with gradients": over(ready, projection),
-        "The two XLA loops, with the recurrent gradients": over(ready, sweeps),
-        PEER: functools.partial(peer.train, list(map(peer.prepare, workload.batches(size)))),
-    }
+    rounds = [one_round() for _ in range(ROUNDS + 1)][1:]
+    return {name: np.median([each[name] / each[PEER] for each in rounds]) for name in rounds[0]}
 
 
 def main() -> None:
+    clock(kernel, "make_plan")
+    for method in ("forward", "backward", "input_gradient"):
+        clock(kernel.Kernel, method)
     workload = workloads.sick(DATA)
     del workload.examples[PAIRS:]
-    ours, columns = AsTrained(workload), {}
-    for size in (25, 256):
-        times = interleaved(parts(workload, ours, size), ROUNDS + 1)
-        columns[f"Batch {size}"] = {
-            name: f"{np.median((seconds / times[PEER])[1:]):.2f}" for name, seconds in times.items()
-        }
-    rows = ([name, *(column[name] for column in columns.values())] for name in times)
+    columns = [shares(workload, size) for size in SIZES]
+    rows = ([name, *(f"{column[name]:.2f}" for column in columns)] for name in columns[0])
     publish(
         "breakdown",
         "The parts of a training step",
-        f"Each part is run alone on SICK. Times are in units of one step of PyTorch by level: "
-        f"medians of {ROUNDS} rounds. The head and the optimizer are the rest of our step.",
-        table(["", *columns], *rows),
+        f"Times on SICK, in units of one step of PyTorch by level: medians of {ROUNDS} rounds. "
+        "The kernel's parts are timed inside `fit`, and the optimizer alone. The rest is what "
+        "that leaves: batching, lookup, checks, the head, and TensorFlow's and Keras' own costs.",
+        table(["", *(f"Batch {size}" for size in SIZES)], *rows),
     )
 
 

@@ -5,17 +5,9 @@ import random
 from collections.abc import Callable
 
 import numpy as np
-from tf_mtree.training.compiling import compile_network
 
 import tf_mtree as mt
 from benchmarks.measuring import DATA, interleaved, publish, table
-from tf_mtree.data.labels import Target
-from tf_mtree.data.pipeline import batches
-from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.logic import LABELS
-from tf_mtree.tasks.registry import resolve
-from tf_mtree.tasks.task import Corpus
-from tf_mtree.training.prepared import Prepared
 
 PAIRS, ROUNDS, SIZES = 4096, 5, (32, 128)
 KERAS = "Sequence: `keras.layers.LSTM`"
@@ -31,13 +23,8 @@ MODELS = {
 
 def epoch(pairs: list[mt.Pair], options: dict, size: int) -> Callable[[], object]:
     """One epoch of the `paper` recipe."""
-    job, settings = resolve(Job.of("logic", recipe="paper", **options))
-    data = Prepared(job, settings, Corpus(pairs, pairs[:1], [], Target(LABELS)))
-    network = data.network(settings)
-    compile_network(network, settings, len(pairs))
-    return functools.partial(
-        network.trainee.fit, batches(data.train, size), verbose=0, shuffle=False
-    )
+    model = mt.TreeModel.from_examples(pairs, "logic", recipe="paper", **options)
+    return functools.partial(model.fit, model.dataset(pairs, batch_size=size), verbose=0)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
-"""That a search's memory stays flat over 30 trials."""
+"""That a search's memory stays flat over its trials."""
 
+import argparse
 import logging
 import resource
 import tempfile
@@ -10,7 +11,9 @@ from benchmarks.measuring import DATA, peak_mib, publish, table
 
 
 def main() -> None:
-    rows = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=30)
+    trials, rows = parser.parse_args().trials, []
 
     class AfterEachTrial(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
@@ -23,9 +26,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         lines = (DATA / "sst/trees/dev.txt").read_text(encoding="utf-8").splitlines(keepends=True)
         (trees := Path(name) / "trees.txt").write_text("".join(lines[:100]), encoding="utf-8")
-        mt.tune("classify", Path(name) / "run", train=trees, trials=30, epochs=1)
+        mt.tune("classify", Path(name) / "run", train=trees, trials=trials, epochs=1)
     header = ["After trial", "Peak MiB of the search", "Peak MiB of the largest trial so far"]
-    publish("search_memory", "Memory over a search", table(header, rows[0], *rows[9::10]))
+    shown = (row for row in rows if row[0] in (1, len(rows)) or row[0] % 5 == 0)
+    publish("search_memory", "Memory over a search", table(header, *shown))
 
 
 if __name__ == "__main__":

@@ -6,10 +6,13 @@ import pytest
 
 from tests.samples import python
 
-pytestmark = pytest.mark.skipif(
-    not all(map(importlib.util.find_spec, ["torch", "dgl", "dynet", "jax"])),
-    reason="needs the bench extra",
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not all(map(importlib.util.find_spec, ["torch", "dgl", "dynet", "jax"])),
+        reason="needs the bench extra",
+    ),
+]
 
 PAIRS = """
 import pathlib, sys
