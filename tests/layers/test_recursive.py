@@ -79,6 +79,15 @@ def test_mixed_precision_stays_close_to_float32(policy, fused):
 
 
 @BOTH_PATHS
+def test_one_half_precision_layer_works_in_a_float32_model(fused):
+    exact = functional(use_fused=True)
+    mixed = functional(use_fused=fused, jit_compile=False, dtype="mixed_float16")
+    mixed.set_weights(exact.get_weights())
+    batch = next(iter(mt.dataset(sentences(8))))
+    np.testing.assert_allclose(mixed(batch), exact(batch), atol=2e-3)
+
+
+@BOTH_PATHS
 def test_a_frozen_layer_keeps_its_weights_and_passes_gradients_on(fused):
     model = functional(trainable=False, jit_compile=False, use_fused=fused)
     before = model.get_weights()

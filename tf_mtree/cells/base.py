@@ -73,6 +73,10 @@ class Cell(keras.layers.Layer):
             "bias": keras.regularizers.get(bias_regularizer),
         }
 
+    def add_weight(self, *args: Any, autocast: bool = False, **kwargs: Any) -> keras.Variable:
+        """Keras' own, except that a half-precision layer around the cell does not cast it."""
+        return super().add_weight(*args, autocast=autocast, **kwargs)
+
     def weight(
         self, name: str, shape: tuple[int, ...], kind: str, offset: Any = 0.0
     ) -> keras.Variable:
