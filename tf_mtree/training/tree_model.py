@@ -68,6 +68,8 @@ class TreeModel(keras.Model):
     (['neg', 'pos'], (2, 2))
     """
 
+    steps_per_execution: int
+
     def __init__(self, *args: Any, description: Any = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if isinstance(description, Mapping):
@@ -292,8 +294,12 @@ class TreeModel(keras.Model):
             return self._about.by_example(packed, self.outputs_of(packed), x)
         special = callbacks or steps or self.run_eagerly or tf.distribute.has_strategy()
         if special or len(self.outputs) > 1 or not isinstance(x, tf.data.Dataset):
-            with self._stopping_at(steps):
+            # Within one execution, Keras can neither stop nor join outputs of unequal widths.
+            usual, self.steps_per_execution = self.steps_per_execution, 1
+            try:
                 return super().predict(self._with_tags(x), batch_size, verbose, steps, callbacks)
+            finally:
+                self.steps_per_execution = usual
         return self._rows(self.views.output, x)
 
     def embed(self, x: Any) -> np.ndarray:
@@ -355,7 +361,7 @@ class TreeModel(keras.Model):
         def execute(steps: int) -> None:
             if steps != self.steps_per_execution:
                 self.steps_per_execution = steps
-                self.train_function = self.test_function = self.predict_function = None
+                self.train_function = self.test_function = None
 
         usual = self.steps_per_execution
         execute(math.gcd(usual, *filter(None, counts)))
