@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,8 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Traced graphs are millions of long-lived objects, which frequent collections walk in vain.
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "seeded",

@@ -42,7 +42,7 @@ def test_the_defaults_learn_and_stop_early(trained):
     assert metrics["dev"]["count"] == 45
     logs = EventAccumulator(str(trained / "run/logs"), {"tensors": 0}).Reload()
     assert len(logs.Tensors("dev/accuracy")) == metrics["epochs"]
-    assert metrics["epochs"] < 100
+    assert metrics["epochs"] < mt.Run(trained / "run").config["settings"]["epochs"]
 
 
 def test_predict_and_evaluate_repeat_the_run(trained, mtree):
@@ -79,7 +79,8 @@ def test_a_folder_is_never_overwritten_unasked(trained, tmp_path, mtree):
     before = (trained / "run/metrics.json").read_bytes()
     assert "already exists" in mtree(*command, trained / "run", fails=True)
     assert "other files" in mtree(*command, trained, "--overwrite", fails=True)
-    assert "units=128, not 9" in mtree(
+    units = mt.Run(trained / "run").config["settings"]["units"]
+    assert f"units={units}, not 9" in mtree(
         *command, trained / "run", "--resume", "--units=9", fails=True
     )
     other = ["train", "classify", "--train", trained / "test.jsonl", "--out", trained / "run"]

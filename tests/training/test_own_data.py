@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -93,7 +94,7 @@ def test_a_run_reports_simple_models_and_its_worst_mistakes(tmp_path, mtree):
     data, run = write_jsonl(tmp_path / "train.jsonl", sentences(100)), tmp_path / "run"
     options = ["--epochs=10", "--learning-rate=0.05", "--out", run, *TINY_OPTIONS]
     printed = mtree("train", "classify", "--train", data, "--dev", data, *options)
-    majority = np.mean([tree.label == "neg" for tree in sentences(100)])
+    majority = max(Counter(tree.label for tree in sentences(100)).values()) / 100
     assert read_json(run / "metrics.json")["baselines"] == {"majority": majority, "tfidf": 1.0}
     assert f"majority {majority:.4f}, linear model on TF-IDF 1.0000" in printed
 
