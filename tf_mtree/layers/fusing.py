@@ -103,7 +103,10 @@ def run_fused(cell: cells.Cell, batch: Batch, wanted: Tensors, training: bool) -
 
     def forward(table: tf.Tensor, weights: Tensors, compare: bool, keep: bool) -> Tensors:
         dtypes = [tf.float32] * 2 + [tf.float32, *[tf.int32] * len(Plan._fields)] * keep
-        options = {"share": batch.share and (compare or not batch.own_rows), "compare": compare}
+        options: Any = {
+            "share": batch.share and (compare or not batch.own_rows),
+            "compare": compare,
+        }
         arguments = (indices, wanted, table, mask, weights)
         return _call(functools.partial(kernel.forward, **options, training=keep), arguments, dtypes)
 
