@@ -17,8 +17,8 @@ STOCK = {
 }
 
 
-def kernel_and_table(start, **options):
-    return [keras.Variable(start, name=name, **options) for name in ("kernel", "embeddings")]
+def kernel_and_table(start):
+    return [keras.Variable(start, name=name) for name in ("kernel", "embeddings")]
 
 
 @pytest.mark.parametrize("rule", STOCK)
@@ -49,7 +49,9 @@ def test_the_average_is_a_weighted_mean_of_the_steps_and_is_lent_only():
 
 
 def test_constraints_hold_for_kernels_and_tables():
-    weights = kernel_and_table([[1.0, 3.0]], constraint=keras.constraints.NonNeg())
+    weights = kernel_and_table([[1.0, 3.0]])
+    for weight in weights:
+        weight.constraint = keras.constraints.NonNeg()
     gradient = tf.constant([[2.0, 2.0]])
     FusedOptimizer("sgd", 1.0).apply([gradient, tf.IndexedSlices(gradient, [0])], weights)
     assert [weight.numpy().tolist() for weight in weights] == [[[0, 1]]] * 2
