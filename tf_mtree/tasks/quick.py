@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from tf_mtree.models.settings import BASELINES, Settings
+from tf_mtree.models.settings import BASELINES, ORDERED_CELLS, Settings
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import Tree, trees_of
 
@@ -35,12 +35,30 @@ def _power_of_two(least: float) -> int:
     return 2 ** math.ceil(math.log2(max(least, 1)))
 
 
-def _is_bare_and_binary(tree: Tree) -> bool:
+def _is_bare(tree: Tree) -> bool:
     """Whether each inner node joins at most two children, and says nothing of its own."""
     children = Counter(parent for parent in tree.parents if parent >= 0)
-    if tree.extra_edges or tree.edge_features is not None or max(children.values(), default=0) > 2:
+    has_features = tree.features is not None or tree.edge_features is not None
+    if tree.extra_edges or has_features or max(children.values(), default=0) > 2:
         return False
     return not any(tree.tokens[node] or (tree.tags and tree.tags[node]) for node in children)
+
+
+def _for_rules(settings: Settings, corpus: Corpus, structure: str | None) -> dict[str, Any]:
+    is_large = len(corpus.train) >= 5000
+    changes: dict[str, Any] = {"initial_scale": "unit", "learning_rate": 4e-3}
+    changes |= {"dropout": 0.0, "l2": 0.0} if is_large else {}
+    if settings.worlds or settings.cell in ORDERED_CELLS:
+        return changes
+    examples = itertools.chain(corpus.train, corpus.dev, corpus.test)
+    trees = (tree for example in examples for tree in trees_of(example))
+    # A few binary trees do not show that later ones will be.
+    is_free = settings.cell == QUICK.cell and structure != "sequence" and len(corpus.train) >= 1000
+    if is_free and all(map(_is_bare, trees)):
+        # An operator is then a child like its arguments, and one child has to gate the other.
+        return changes | {"cell": "nary-lstm"}
+    # At the higher rate, a sum over children stays on its plateau for many epochs.
+    return changes | {"learning_rate": 1.5e-3, "units": 192} if is_large else changes
 
 
 def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[str, Any]:
@@ -59,15 +77,7 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
     if target.per_node:
         changes |= {"top_down": True}
     if by_rule:
-        changes |= {"initial_scale": "unit", "learning_rate": 4e-3}
-        changes |= {} if count < 5000 else {"dropout": 0.0, "l2": 0.0}
-        # An operator is then a child like its arguments, and only an ordered cell lets one child
-        # gate another.
-        examples = itertools.chain(corpus.train, corpus.dev, corpus.test)
-        trees = (tree for example in examples for tree in trees_of(example))
-        is_free = words > 1 and structure != "sequence" and not settings.worlds
-        if is_free and all(map(_is_bare_and_binary, trees)):
-            changes["cell"] = "nary-lstm"
+        changes |= _for_rules(settings, corpus, structure)
     elif not settings.worlds:
         changes |= {"pieces": min(2**15, _power_of_two(2 * words)), "word_dropout": 0.3}
         changes |= {"embedding_scale": 3.0, "averaging": 0.99}

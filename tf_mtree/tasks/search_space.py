@@ -16,7 +16,7 @@ def _cells(job: Job, base: Settings, corpus: Corpus) -> list[str]:
     if trees_of(corpus.sample[0])[0].edge_features is not None:
         return ["multiplicative", "additive"]
     binary = job.binarize or (job.structure == "constituency" and not job.train)
-    return [*CHILD_SUM_CELLS, *["nary-lstm"] * binary]
+    return [*CHILD_SUM_CELLS, *["nary-lstm"] * (binary or base.cell == "nary-lstm")]
 
 
 def _architectures(base: Settings, corpus: Corpus) -> dict[str, list[Any]]:

@@ -1,0 +1,40 @@
+"""What the default recipe makes of the data's shape."""
+
+import pytest
+
+import tf_mtree as mt
+from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.registry import adapt, load_corpus, resolve
+
+BARE = "( ( MAX 1 ) 2 )"
+
+
+def chosen(text, count, dev=BARE, **options):
+    def labelled(text, count):
+        tree = mt.loads(text, "brackets")[0]
+        return [tree.replace(label=i % 2) for i in range(count)]
+
+    job = Job.of("classify", train=labelled(text, count), dev=labelled(dev, 2), **options)
+    job, _ = resolve(job)
+    return adapt(job, load_corpus(job))
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "options", "cell"),
+    [
+        (BARE, 1000, {}, "nary-lstm"),
+        (BARE, 20, {}, "multiplicative"),
+        ("(MAX 1 2)", 1000, {}, "multiplicative"),
+        ("( ( ( MAX 1 ) 2 ) 3 4 )", 1000, {}, "multiplicative"),
+        (BARE, 1000, {"dev": "( ( ( MAX 1 ) 2 ) 3 4 )"}, "multiplicative"),
+        (BARE, 1000, {"structure": "sequence"}, "multiplicative"),
+        (BARE, 1000, {"cell": "child-sum"}, "child-sum"),
+    ],
+)
+def test_only_many_bare_binary_trees_get_the_ordered_cell(text, count, options, cell):
+    assert chosen(text, count, **options).cell == cell
+
+
+def test_a_users_own_settings_win():
+    settings = chosen("(MAX 1 2)", 5000, units=7, learning_rate=0.5)
+    assert (settings.units, settings.learning_rate, settings.dropout) == (7, 0.5, 0)
