@@ -57,3 +57,12 @@ gpu.compare(folder, gpu.through_jax(folder)[0], rounds=1)
     program = (tmp_path / "step.mlir").read_text()
     assert "stablehlo.while" in program
     assert not any(sign in program for sign in ("tensor<?", "stablehlo.send", "custom_call"))
+
+
+def test_every_benchmark_imports(request):
+    code = """
+import importlib, pkgutil, benchmarks
+for module in pkgutil.iter_modules(benchmarks.__path__, "benchmarks."):
+    importlib.import_module(module.name)
+"""
+    python(code, cwd=request.config.rootpath)
