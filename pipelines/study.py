@@ -1,6 +1,7 @@
 """What the experiment scripts share: their options, and their runs."""
 
 import argparse
+import dataclasses
 import gc
 import json
 import multiprocessing
@@ -14,6 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tf_mtree as mt
+from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.registry import resolve
 
 # The slides' names for a cell on a structure.
 MODELS = {
@@ -59,7 +62,19 @@ def _train(task: str, folder: Path, threads: int | None, **options: Any) -> dict
     gc.set_threshold(100_000)  # A corpus is millions of objects, and none is garbage.
     if threads:
         os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["TF_NUM_INTEROP_THREADS"] = str(threads)
-    return mt.train(task, folder, resume=True, **options)
+    return mt.train(task, folder, **options)
+
+
+def _changes(task: str, folder: Path, options: dict[str, Any]) -> list[str]:
+    """The options and settings in which the folder's run, if it has one, is not the one asked."""
+    if not (folder / "config.json").exists():
+        return []
+    run, (job, settings) = mt.Run(folder), resolve(Job.of(task, **options))
+    # A run remembers its parser, which these scripts never name.
+    job = dataclasses.replace(job, parser_name=run.job.parser_name)
+    asked = job.to_json() | {"settings": None} | vars(settings)
+    found = run.job.to_json() | {"settings": None} | vars(run.description.settings)
+    return [name for name in asked if asked[name] != found[name]]
 
 
 def _processes() -> multiprocessing.context.BaseContext:
@@ -70,7 +85,7 @@ def _processes() -> multiprocessing.context.BaseContext:
 
 
 class Study:
-    """The runs of one task. A finished run is not trained again, and a broken one resumes."""
+    """The runs of one task. A run whose config matches is kept, and resumes if it broke off."""
 
     def __init__(self, task: str, options: argparse.Namespace) -> None:
         self.task, self.options = task, options
@@ -92,15 +107,18 @@ class Study:
         if given.epochs:
             run["epochs"] = given.epochs
         folder = given.runs / self.task / "-".join(map(str, run.values()))
-        if (done := folder / "metrics.json").exists():
+        if "vectors" in given:
+            run["vectors"] = (run.get("structure") == "amr" and given.amr_vectors) or given.vectors
+        run["data"] = given.data
+        changes = _changes(self.task, folder, run)
+        if not changes and (done := folder / "metrics.json").exists():
             metrics = json.loads(done.read_text(encoding="utf-8"))
             if "test" in metrics or not score_test:
                 return Result(folder, metrics)
-        print(f"Training {folder}", flush=True)
-        if "vectors" in given:
-            run["vectors"] = (run.get("structure") == "amr" and given.amr_vectors) or given.vectors
+        reason = f" anew, for a change of {', '.join(changes)}" if changes else ""
+        print(f"Training {folder}{reason}", flush=True)
         threads = max(1, (os.cpu_count() or 1) // given.jobs) if given.jobs > 1 else None
-        run |= {"data": given.data, "score_test": score_test}
+        run |= {"score_test": score_test, "resume": not changes, "overwrite": bool(changes)}
         # A process for each run, because XLA never frees what it has compiled.
         with ProcessPoolExecutor(1, _processes()) as pool:
             return Result(folder, pool.submit(_train, self.task, folder, threads, **run).result())
