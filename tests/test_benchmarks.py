@@ -39,7 +39,7 @@ for work, _ in found["Train"].values():
     work()
 for name, (work, _) in found["Predict"].items():
     np.testing.assert_allclose(before[name], before[speed.OURS], atol=1e-5, err_msg=name)
-    after = ours.saved.predict(ours.data(12), verbose=0)
+    after = ours.model.predict(ours.data(12), verbose=0)
     assert np.abs(work() - after).max() < 0.2 * np.abs(after - before[name]).max(), name
 """,
         cwd=request.config.rootpath,
