@@ -63,3 +63,11 @@ def stanza_models(tmp_path_factory):
             folder.mkdir(exist_ok=True)
             train_models(folder)
     return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Whichever test comes first waits for stanza's training."""
+    for item in items:
+        if "stanza_models" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)

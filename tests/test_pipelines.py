@@ -46,6 +46,7 @@ def scored(folder):
     return json.loads(Path("runs", folder, "metrics.json").read_text())["test"]
 
 
+@pytest.mark.slow
 def test_entailment_as_a_command_exports_and_then_skips_finished_runs(tmp_path):
     corpora.write(tmp_path, corpora.sick() | {"vectors.txt": corpora.vectors()})
     command = [sys.executable, PIPELINES / "sick_entailment.py", "--data=.", "--results=out"]
@@ -60,6 +61,7 @@ def test_entailment_as_a_command_exports_and_then_skips_finished_runs(tmp_path):
     assert (tmp_path / "saved_models/sick-entailment/1/saved_model.pb").exists()
 
 
+@pytest.mark.slow
 def test_relatedness_picks_its_rate_on_dev(script, tmp_path):
     rows = script("sick_relatedness", corpora.sick(), "TreeLSTM (D)", "best")
     trials = [json.loads(p.read_text()) for p in tmp_path.glob("runs/*/child-sum*/metrics.json")]
@@ -69,6 +71,7 @@ def test_relatedness_picks_its_rate_on_dev(script, tmp_path):
     assert rows["best"][2] == f"{scored('sick-relatedness/best-0-1')['mse']:.4f}"
 
 
+@pytest.mark.slow
 def test_sst_runs_on_amr_graphs_that_the_user_supplies(script):
     rows = script("sst", corpora.sst(), "mTreeLSTM (A)", "best")
     accuracy = 100 * scored("sst-binary/multiplicative-amr-0-1")["accuracy"]
@@ -76,6 +79,7 @@ def test_sst_runs_on_amr_graphs_that_the_user_supplies(script):
     assert rows["TreeLSTM (A)"] == ["not measured (44.4)", "not measured (82.9)"]
 
 
+@pytest.mark.slow
 def test_snli_says_that_a_sample_is_not_comparable(script):
     rows = script("snli", corpora.snli(), "TreeLSTM (A)", "mTreeLSTM (A)")
     assert "Not comparable with the published figures:** trained on 19 pairs" in rows["text"]
@@ -83,6 +87,7 @@ def test_snli_says_that_a_sample_is_not_comparable(script):
     assert rows["mTreeLSTM (A) beats TreeLSTM (A)"][0] == f"{100 * (ours - other):+.1f}"
 
 
+@pytest.mark.slow
 def test_logic_draws_both_figures(script, tmp_path, monkeypatch):
     logic = importlib.import_module("logic")
     for name, value in {"CUT_OFFS": (6,), "PERCENTAGES": (30, 100), "GENERATED_PAIRS": 9}.items():

@@ -103,6 +103,7 @@ def test_a_run_from_the_future_or_with_code_in_it_is_refused(trained, tmp_path, 
     assert "format version 2" in mtree("predict", run, trained / "test.jsonl", fails=True)
 
 
+@pytest.mark.slow
 def test_regression_on_pairs_with_vectors(tmp_path, mtree):
     trees = sentences(400)
     pairs = [
@@ -123,6 +124,7 @@ def test_regression_on_pairs_with_vectors(tmp_path, mtree):
     assert "spare" in mt.Run(tmp_path / "run")._vectorization.get_vocabulary()
 
 
+@pytest.mark.slow
 def test_node_labels_with_some_missing_on_binarised_trees(tmp_path, mtree):
     def labelled(tree):
         labels = [None if word == "the" else len(word) for word in tree.tokens]
@@ -143,6 +145,7 @@ def test_node_labels_with_some_missing_on_binarised_trees(tmp_path, mtree):
     assert np.mean(right) > 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [["--recipe=best"], ["--recipe=paper", "--cell=lstm"]], ids=" ".join
 )
@@ -160,6 +163,7 @@ def test_the_logic_task_needs_no_file_and_reads_typed_formulas(tmp_path, mtree, 
     assert "pairs:2: " in mtree("predict", tmp_path / "run", tmp_path / "pairs", fails=True)
 
 
+@pytest.mark.slow
 def test_the_sick_model_has_the_slides_size(shared, tmp_path):
     options = {"data": shared / "data/sick", "train_share": 0.02, "epochs": 1, "score_test": False}
     vectors = shared / "data/vectors/glove.840B.300d.sick.txt.gz"
@@ -168,6 +172,7 @@ def test_the_sick_model_has_the_slides_size(shared, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -35,6 +35,7 @@ def test_alignment_follows_its_equations_and_ignores_padding():
         layer(tf.ones([2, 1001, 3]), tf.constant([1, 1001]))
 
 
+@pytest.mark.slow
 def test_a_model_with_attention_predicts_alike_by_every_route(tmp_path, mtree):
     examples = pairs(30, lambda tree: tree.label)
     path = write_jsonl(tmp_path / "pairs.jsonl", examples)
@@ -99,6 +100,7 @@ class Letters:
         return tf.strings.unicode_decode(words, "UTF-8")
 
 
+@pytest.mark.slow
 def test_the_transformer_example_pools_pieces_and_trains_both_heads():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/transformer.py"))
     keras.utils.set_random_seed(0)

@@ -67,6 +67,7 @@ def corpus_of(task, **options):
     return load_corpus(resolve(Job.of(task, **options))[0])
 
 
+@pytest.mark.slow
 def test_a_run_fetches_its_corpus_and_vectors_once(server, tmp_path):
     options = {"structure": "constituency", "vectors": "glove", "epochs": 1, **TINY}
     assert mt.train("snli", tmp_path / "run", **options)["train_count"] == 19

@@ -21,6 +21,7 @@ def corpus_of(task, **options):
     return load_corpus(resolve(Job.of(task, **options))[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "folder", "structure", "counts"),
     [

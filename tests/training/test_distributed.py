@@ -13,6 +13,8 @@ import tf_mtree as mt
 from tests.samples import TINY, TINY_OPTIONS, finish, free_port, read_json, sentences, start
 from tests.training.one_step import global_batches, make_model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def records(tmp_path_factory):

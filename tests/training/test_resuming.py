@@ -10,6 +10,8 @@ import tf_mtree as mt
 from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, start, wait_for, write_jsonl
 from tf_mtree.models.heads import TaskLoss
 
+pytestmark = pytest.mark.slow
+
 NOISY = {"input_dropout": 0.1, "recurrent_dropout": 0.1, "decay_epochs": 25, "seed": 3}
 
 

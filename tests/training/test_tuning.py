@@ -18,6 +18,8 @@ from tests.samples import (
 )
 from tf_mtree.training import trials
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
