@@ -19,7 +19,7 @@ def runs(monkeypatch):
     names = []
 
     def spy(method):
-        return lambda *given: names.append(method.__name__) or method(*given)
+        return lambda *given, **options: names.append(method.__name__) or method(*given, **options)
 
     for method in (Kernel.forward, Kernel.backward, Kernel.input_gradient):
         monkeypatch.setattr(Kernel, method.__name__, spy(method))
