@@ -92,6 +92,17 @@ def tfidf(options: dict[str, Any]) -> dict[str, float]:
     return max(tried, key=lambda scores: scores["dev"]) | {"cpu": time.thread_time() - start}
 
 
+def on_chains(options: dict[str, Any]) -> dict[str, Any]:
+    """The LSTM's options. `--structure` does not move labels of nodes, so those are moved here."""
+    if not options.get("per_node"):
+        return options | LSTM
+    files = {s: Path(options[s]).with_suffix(".jsonl") for s in ("train", "dev", "test")}
+    for split, file in files.items():
+        trees = mt.read(options[split], label_column=options["label_column"])
+        mt.write(map(mt.transforms.chain, trees), file)
+    return files | {"per_node": True, "cell": LSTM["cell"]}
+
+
 def cell(runs: list[dict[str, float]], key: str) -> str:
     """The mean percentage, and its range over seeds."""
     if key not in runs[0]:
@@ -130,7 +141,7 @@ def main() -> None:
             rows[job, "The default"] = seeds(f"{name}-default", options)
             rows[job, "TF-IDF"] = [pool.submit(kept, work / f"{name}-tfidf.json", linear)]
             rows[job, "LSTM"] = (
-                text if "deeper" in options else seeds(f"{name}-lstm", options | LSTM)
+                text if "deeper" in options else seeds(f"{name}-lstm", on_chains(options))
             )
     lines = [["Job", "Model", "Test accuracy (%)", "On deeper expressions", "CPU seconds"]]
     for names, futures in rows.items():

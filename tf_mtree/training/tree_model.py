@@ -144,6 +144,11 @@ class TreeModel(keras.Model):
             **{"weighted_metrics" if at_nodes else "metrics": metrics or None},
             steps_per_execution=STEPS_PER_EXECUTION,
         )
+        if not tf.distribute.has_strategy():
+            # A first step that has to create the metrics' variables is traced twice.
+            shape, columns = [1, 1] if at_nodes else [1], len(target.labels or [0])
+            self.compute_metrics(None, tf.zeros(shape), tf.zeros([*shape, columns]))
+            self.reset_metrics()
 
     @property
     def labels(self) -> list[Label] | None:
