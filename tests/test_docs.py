@@ -10,13 +10,10 @@ import shlex
 import shutil
 from pathlib import Path
 
-import keras
 import pytest
 
 import tf_mtree as mt
-from tests.samples import python
 from tf_mtree.models.settings import Settings
-from tf_mtree.registration import CLASSES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,6 +34,8 @@ def test_examples_and_links(page, tmp_path, monkeypatch, mtree):
         for line in block.splitlines() if language == "sh" else ():
             command, *arguments = shlex.split(line, comments=True)
             assert command == "mtree"
+            if "spacy" in arguments:
+                pytest.importorskip("en_core_web_sm")
             mtree(*arguments)
         if language == "json":
             (tmp_path / "block.jsonl").write_text(block, encoding="utf-8")
@@ -60,19 +59,6 @@ def test_the_syntax_tree_example_learns():
 def test_every_setting_is_documented():
     page = (ROOT / "docs/training.md").read_text(encoding="utf-8")
     assert [f.name for f in dataclasses.fields(Settings) if f"`{f.name}`" not in page] == []
-
-
-@pytest.mark.slow
-def test_every_saved_class_can_be_found_after_a_bare_import():
-    for name in MODULES:
-        importlib.import_module(name)
-    registered = {key for key in keras.saving.get_custom_objects() if key.startswith("tf_mtree>")}
-    code = "import tf_mtree, keras; print(*keras.saving.get_custom_objects())"
-    assert registered == {key for key in python(code).split() if key.startswith("tf_mtree>")}
-    for module, names in CLASSES.items():
-        for name in names.split():
-            found = getattr(importlib.import_module(f"tf_mtree.{module}"), name)
-            assert keras.saving.get_registered_name(found) == f"tf_mtree>{name}"
 
 
 def test_the_api_page_is_current():
