@@ -99,7 +99,7 @@ def run_fused(cell: cells.Cell, batch: Batch, wanted: Tensors, training: bool) -
     indices = [batch.tree, graph.rows, graph.child, graph.parent, graph.edge_rows]
     mask = tf.zeros([0, 0]) if batch.mask is None else batch.mask
     # Equal vectors, as from a frozen stock embedding, are merged unless each needs its gradient.
-    compare = batch.share and batch.own_rows and not tracing.is_watched(batch.table)
+    compare = batch.share and batch.own_rows and not tracing.is_trained(batch.table)
 
     def forward(table: tf.Tensor, weights: Tensors, compare: bool, keep: bool) -> Tensors:
         dtypes = [tf.float32] * 2 + [tf.float32, *[tf.int32] * len(Plan._fields)] * keep

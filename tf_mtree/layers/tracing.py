@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+import keras
 import tensorflow as tf
 from tensorflow.python.eager import record
 
@@ -70,9 +71,25 @@ def is_running() -> bool:
     return getattr(graph, "name", "").startswith(_STEPS)
 
 
-def is_watched(tensor: tf.Tensor) -> bool:
-    """Whether a tape that is open here follows this tensor."""
-    return bool(record.should_record_backprop([tensor]))
+def is_trained(tensor: tf.Tensor) -> bool:
+    """Whether this tensor's gradient is likely to be asked for.
+
+    A tape follows frozen Keras weights too, so in `fit` only the model knows which count.
+    """
+    if not record.should_record_backprop([tensor]):
+        return False
+    steps = (frame for frame in _frames() if frame.f_code.co_name == "train_step")
+    model = next((frame.f_locals.get("self") for frame in steps), None)
+    graph = tf.compat.v1.get_default_graph()
+    if not isinstance(model, keras.Model) or getattr(graph, "name", "") != _STEP:
+        return True
+    sources, left = set(), [tensor.op]
+    while left:
+        if (op := left.pop()) not in sources:
+            sources.add(op)
+            left.extend(given.op for given in op.inputs)
+    read = {id(outer) for outer, inner in graph.captures if inner.op in sources}
+    return any(id(weight.value.handle) in read for weight in model.trainable_weights)
 
 
 def forbid_saving(reason: str) -> None:
