@@ -8,6 +8,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import tf_mtree as mt
 from tests.samples import RELATIONS, WORDS, as_ids, sentences
+from tf_mtree.fused import kernel
 from tf_mtree.fused.kernel import Kernel
 
 TREES = sentences(6)
@@ -105,6 +106,24 @@ def test_keras_steps_run_the_kernel_and_no_more_of_it_than_they_need(tuned, step
     model.evaluate(data, verbose=0)
     model.predict(data, verbose=0)
     assert runs == ["forward"] * 2
+
+
+@pytest.mark.parametrize("tuned", [True, False])
+def test_fit_merges_equal_vectors_only_if_their_embedding_is_frozen(tuned, monkeypatch):
+    merged, first_equal_rows = [], kernel.first_equal_rows
+    monkeypatch.setattr(
+        kernel, "first_equal_rows", lambda rows: merged.append(1) or first_equal_rows(rows)
+    )
+    weights = []
+    for use_fused in (True, False):
+        keras.utils.set_random_seed(0)
+        model = classifier(tuned, use_fused=use_fused)
+        model.compile(keras.optimizers.SGD(1.0), "mse")
+        model.fit(mt.dataset(TREES, targets=np.ones((6, 2))), verbose=0, shuffle=False)
+        weights.append(model.get_weights())
+    assert len(merged) == (not tuned)
+    for found, expected in zip(*weights, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def holds_python(folder):
