@@ -16,6 +16,7 @@ from tf_mtree.models.heads import count_parameters
 from tf_mtree.runs import folder as files
 from tf_mtree.runs.checkpoint import Progress, load_checkpoint
 from tf_mtree.tasks.baselines import baselines
+from tf_mtree.tasks.metrics import last_gain
 from tf_mtree.tasks.registry import OWN_DATA
 from tf_mtree.training.callbacks import Averages, DevScores, Record
 from tf_mtree.training.distributed import DistributedFit
@@ -89,7 +90,9 @@ class Trainer:
                 str(self.folder),
             )
         if done < epochs:
-            log.info(f"Stopping: dev has hardly improved since epoch {scores.progress.best_epoch}.")
+            devs = [epoch["dev"] for epoch in scores.progress.history]
+            gain = last_gain(model.description.objective, devs)
+            log.info(f"Stopping: dev has hardly improved since epoch {gain}.")
 
     def save_best_model(self) -> None:
         """Goes back to the best epoch's weights, calibrates them, and writes the model."""
