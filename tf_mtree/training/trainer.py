@@ -53,7 +53,8 @@ class Trainer:
             getattr(x, "forward_layer", x) for x in self.model.layers if isinstance(x, kinds)
         ]
         if trees and fusing.is_chosen(trees[0].use_fused, trees[0].cell):
-            return f"on the CPU ({fusing.cores()} threads), in the fused kernel"
+            threads = f"{fusing.cores()} threads" if fusing.cores() > 1 else "1 thread"
+            return f"on the CPU ({threads}), in the fused kernel"
         loop = "the XLA loop" if self.settings.xla else "the plain loop"
         return f"on the {'GPU' if has_gpu() else 'CPU'}, in {loop if trees else 'stock layers'}"
 
