@@ -36,6 +36,7 @@ ARITHMETIC_AS_TEXT = functools.partial(own_jobs.arithmetic, form="text")
 # On a chain the child-sum cell is an LSTM. The rest of the recipe stays, so only structure differs.
 LSTM = {"structure": "sequence", "cell": "child-sum"}
 SEEDS = (0, 1, 2)
+HERE = Path(__file__).parents[1]
 
 
 def kept(file: Path, compute: Callable[[], Any]) -> Any:
@@ -115,19 +116,16 @@ def cell(runs: list[dict[str, float]], key: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder for the data and the runs")
-    parser.add_argument("--release", type=Path, help="a checkout of 24c1a51, to compare with")
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="runs at a time")
     arguments = parser.parse_args()
-    work, here = arguments.work.resolve(), Path(__file__).parents[1]
+    work = arguments.work.resolve()
 
     def data(name: str, write: Callable[[Path], Any]) -> dict[str, Any]:
         return kept(work / name / "options.json", functools.partial(write, work / name))
 
-    def run(
-        name: str, options: Any, seed: int, checkout: Path = here, one_core: bool = True
-    ) -> Any:
+    def run(name: str, options: Any, seed: int) -> Any:
         out, options = work / f"{name}-{seed}", options | {"seed": seed}
-        return kept(out.with_suffix(".json"), lambda: command(options, out, checkout, one_core))
+        return kept(out.with_suffix(".json"), lambda: command(options, out, HERE, one_core=True))
 
     def seeds(name: str, options: dict[str, Any]) -> list[Any]:
         return [pool.submit(run, name, options, seed) for seed in SEEDS]
@@ -148,26 +146,13 @@ def main() -> None:
         runs = [future.result() for future in futures]
         seconds = np.median([run["cpu"] for run in runs])
         lines.append([*names, cell(runs, "test"), cell(runs, "deeper"), f"{seconds:.0f}"])
-    paragraphs = [
+    publish(
+        "own_data",
+        "The default on users' kinds of data",
         "Means of 3 seeds, with their ranges. Seconds are medians of the whole command, held to "
         "one thread beside other runs. [The method](../../docs/own-data.md).",
         table(*lines),
-    ]
-    if arguments.release:
-        options, old = data("job0", own_jobs.functions), arguments.release.resolve()
-        pairs = [
-            (run("now", options, seed, here, False), run("release", options, seed, old, False))
-            for seed in SEEDS
-        ]
-        ratios = sorted(now["seconds"] / then["seconds"] for now, then in pairs)
-        before = [then for _, then in pairs]
-        paragraphs.append(
-            f"Alone on the machine, the default on functions takes {ratios[1]:.2f} of the time "
-            f"({ratios[0]:.2f} to {ratios[2]:.2f}) of commit 24c1a51, which takes "
-            f"{np.median([then['seconds'] for then in before]):.0f} s and scores "
-            f"{cell(before, 'test')}."
-        )
-    publish("own_data", "The default on users' kinds of data", *paragraphs)
+    )
 
 
 if __name__ == "__main__":
