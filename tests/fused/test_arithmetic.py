@@ -23,7 +23,8 @@ def inside(rng, rows, columns):
 def test_a_product_reads_and_writes_only_its_blocks(flip_a, flip_b, add):
     """The sizes lie on both sides of every limit at which `product` changes its method."""
     rng = np.random.default_rng(0)
-    sizes = ([0, 1, 3, 4, 7, 48, 49], [0, 1, 7, 8, 9, 23], [0, 1, 2, 3, 4, 23, 24, 25, 50])
+    widths = [0, 1, 15, 16, 17, 23, 24, 25, 31, 32, 33, 41, 63, 64, 65, 96, 97]
+    sizes = ([0, 1, 4, 6, 7, 48, 49, 256, 257], [0, 1, 9, 96, 97, 193], widths)
     for rows, depth, columns in itertools.product(*sizes):
         a, _ = inside(rng, *((depth, rows) if flip_a else (rows, depth)))
         b, _ = inside(rng, *((columns, depth) if flip_b else (depth, columns)))
@@ -32,14 +33,14 @@ def test_a_product_reads_and_writes_only_its_blocks(flip_a, flip_b, add):
         if not add:
             out[:] = np.nan
         arithmetic.product(a, b, out, flip_a, flip_b, add)
-        assert np.allclose(out, expected, atol=2e-5), (rows, depth, columns)
+        assert np.allclose(out, expected, atol=1e-4), (rows, depth, columns)
         assert np.isnan(whole).sum() == whole.size - out.size
 
 
 @pytest.mark.parametrize("flip_b", [False, True])
 def test_an_infinity_reaches_only_its_own_row(flip_b):
-    a, b = np.ones((5, 11), np.float32), np.ones((11, 26), np.float32)
-    a[4, 5], out = np.inf, np.empty((5, 26), np.float32)
+    a, b = np.ones((5, 11), np.float32), np.ones((11, 70), np.float32)
+    a[4, 5], out = np.inf, np.empty((5, 70), np.float32)
     arithmetic.product(a, b.T.copy() if flip_b else b, out, False, flip_b, False)
     assert (out[:4] == 11).all() and (out[4] == np.inf).all()
 

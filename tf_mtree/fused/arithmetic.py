@@ -13,13 +13,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from tf_mtree.fused.blocks import LANES, ROWS, VECTORS, flipped_block, plain_block
+from tf_mtree.fused.blocks import LEAST_COLUMNS, MOST_ROWS, by_blocks
 from tf_mtree.fused.compiling import compiled, inlined
 
 F = np.float32
-# Up to this many rows, `blocks` beats BLAS. With AVX-512, OpenBLAS has such products itself.
-_FEATURES = llvmlite.binding.get_host_cpu_features()
-_FEW_ROWS = 48 if _FEATURES.get("avx2") and not _FEATURES.get("avx512f") else 0
 _TRANSPOSED, _AS_IS = b"TN"
 
 # By name, because compiled code that holds an address cannot be cached.
@@ -50,36 +47,10 @@ def product(a: Any, b: Any, out: Any, flip_a: bool, flip_b: bool, add: bool) -> 
     if not out.size:
         return
     (rows, columns), depth = out.shape, a.shape[0 if flip_a else 1]
-    at_a, at_b = np.int64(a.ctypes.data), np.int64(b.ctypes.data)
-    at_out, row_a, row_b, row_out = (
-        np.int64(out.ctypes.data),
-        a.strides[0],
-        b.strides[0],
-        out.strides[0],
-    )
-    width = VECTORS if flip_b else VECTORS * LANES
-    if rows <= _FEW_ROWS and columns >= width and depth >= LANES and not flip_a:
-        for first in range(0, columns, width):
-            column = min(first, columns - width)  # The last block overlaps the one before it.
-            for row in range(0, rows, ROWS):
-                left, right = at_a + row * row_a, at_b + column * (row_b if flip_b else 4)
-                place = at_out + row * row_out + 4 * column
-                block = (
-                    left,
-                    row_a,
-                    right,
-                    row_b,
-                    place,
-                    row_out,
-                    rows - row,
-                    depth,
-                    first - column,
-                )
-                if flip_b:
-                    flipped_block(block, add)
-                else:
-                    plain_block(block, add)
+    if rows <= MOST_ROWS and columns >= LEAST_COLUMNS and depth and not flip_b:
+        by_blocks(a, b, out, flip_a, add)
         return
+    row_a, row_b, row_out = a.strides[0], b.strides[0], out.strides[0]
     # BLAS reads columns, so it computes outᵀ = bᵀ aᵀ.
     _sgemm(
         _at(np.uint8(_TRANSPOSED if flip_b else _AS_IS)),

@@ -1,132 +1,144 @@
-"""Matrix products that read their operands where they lie.
+"""Matrix products for few rows, a block of the result at a time.
 
-BLAS first repacks both matrices, which for a level of a few nodes costs more than the product.
-Numba cannot keep a block of sums in vector registers, so the inner loops are written in LLVM.
+BLAS first repacks both matrices, which for one level's nodes can cost more than the product.
+Numba cannot keep a block of sums in vector registers, so the inner loop is written in LLVM.
 """
 
-from collections.abc import Callable
+# Numba supplies an intrinsic's first argument.
+# mypy: disable-error-code="call-arg"
+
 from typing import Any
 
+import llvmlite.binding
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-ROWS, VECTORS, LANES = 4, 3, 8  # 12 sums and 4 operands fill the 16 registers of AVX2.
+from tf_mtree.fused.compiling import inlined
+
+# A block's sums and operands fill the vector registers. Past `MOST_ROWS`, BLAS is as fast.
+_FEATURES = llvmlite.binding.get_host_cpu_features()
+if _FEATURES.get("avx512f"):
+    _ROWS, _VECTORS, _LANES, MOST_ROWS = 6, 4, 16, 256
+else:
+    _ROWS, _VECTORS, _LANES, MOST_ROWS = 4, 3, 8, 48 if _FEATURES.get("avx2") else 0
+_WIDTH, LEAST_COLUMNS = _VECTORS * _LANES, 2 * _LANES
+_DEPTH = 96  # A panel of b with this many rows stays in the first-level cache.
+_COPIES_FROM = 49  # This many rows of a repay an aligned copy of the panel.
+
 _FLOAT, _INDEX, _INT = ir.FloatType(), ir.IntType(64), ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
-_ZERO = _VECTOR([0.0] * LANES)
+_VECTOR = ir.VectorType(_FLOAT, _LANES)
 
 
-class _Block:
-    """Emits the code for `ROWS` rows of the result. Addresses and steps are in bytes."""
+def _emit(code: Any, vectors: int, numbers: Any, add: Any) -> None:
+    """`_ROWS` rows of a @ b: each number of a, times a stretch of a row of b. Steps are bytes."""
+    a, a_row, a_column, b, b_row, out, out_row, rows, depth, skipped = numbers
 
-    def __init__(self, builder: Any, arguments: Any) -> None:
-        self.ir = builder
-        a, a_row, self.b, self.b_row, out, out_row, *rest = arguments
-        rows, self.depth, self.skipped, self.add = rest
-        # Spare rows repeat the last real one, and so store the same numbers again.
-        last = builder.sub(rows, _INDEX(1))
-        lines = [
-            builder.select(builder.icmp_signed("<", last, _INDEX(r)), last, _INDEX(r))
-            for r in range(ROWS)
-        ]
-        self.starts = [self.moved(a, line, a_row) for line in lines]
-        self.outs = [self.moved(out, line, out_row) for line in lines]
-        self.sums = [
-            [cgutils.alloca_once_value(builder, _ZERO) for _ in range(VECTORS)] for _ in lines
-        ]
+    def moved(address: Any, count: Any, step: Any) -> Any:
+        return code.add(address, code.mul(count, step))
 
-    def moved(self, address: Any, count: Any, step: Any) -> Any:
-        count, step = (_INDEX(x) if isinstance(x, int) else x for x in (count, step))
-        return self.ir.add(address, self.ir.mul(count, step))
+    def at(address: Any, kind: Any) -> Any:
+        return code.inttoptr(address, kind.as_pointer())
 
-    def load(self, address: Any, kind: Any = _VECTOR) -> Any:
-        return self.ir.load(self.ir.inttoptr(address, kind.as_pointer()), align=4)
+    def along(row: Any) -> list[Any]:
+        return [at(code.add(row, _INDEX(4 * _LANES * v)), _VECTOR) for v in range(vectors)]
 
-    def repeated(self, number: Any) -> Any:
-        kind = ir.VectorType(number.type, LANES)
-        first = self.ir.insert_element(kind(ir.Undefined), number, _INT(0))
-        return self.ir.shuffle_vector(first, first, ir.VectorType(_INT, LANES)([0] * LANES))
+    def repeated(number: Any) -> Any:
+        kind = ir.VectorType(number.type, _LANES)
+        first = code.insert_element(kind(ir.Undefined), number, _INT(0))
+        return code.shuffle_vector(first, first, ir.VectorType(_INT, _LANES)([0] * _LANES))
 
-    def from_lane(self, first: Any, start: int = 0) -> Any:
-        """Which lanes, numbered from `start`, are at `first` or later."""
-        lanes = ir.VectorType(_INT, LANES)(list(range(start, start + LANES)))
-        return self.ir.icmp_signed(">=", lanes, self.repeated(self.ir.trunc(first, _INT)))
+    # Spare rows repeat the last real one, and so store the same numbers again.
+    last = code.sub(rows, _INDEX(1))
+    lines = [_INDEX(r) for r in range(_ROWS)]
+    lines = [code.select(code.icmp_signed("<", last, line), last, line) for line in lines]
+    zero = _VECTOR([0.0] * _LANES)
+    sums = [[cgutils.alloca_once_value(code, zero) for _ in range(vectors)] for _ in lines]
+    starts = [moved(a, line, a_row) for line in lines]
+    with cgutils.for_range(code, depth) as step:
+        rights = [code.load(place, align=4) for place in along(moved(b, step.index, b_row))]
+        for start, totals in zip(starts, sums, strict=True):
+            left = repeated(code.load(at(moved(start, step.index, a_column), _FLOAT), align=4))
+            for total, right in zip(totals, rights, strict=True):
+                term = code.fmul(left, right, flags=["contract"])
+                code.store(code.fadd(code.load(total), term, flags=["contract"]), total)
 
-    def accumulate(self, left: Callable[[Any], Any], rights: list[Any]) -> None:
-        for start, sums in zip(self.starts, self.sums, strict=True):
-            value = left(start)
-            for total, right in zip(sums, rights, strict=True):
-                term = self.ir.fmul(value, right, flags=["contract"])
-                self.ir.store(self.ir.fadd(self.ir.load(total), term, flags=["contract"]), total)
-
-    def store(self, results: list[tuple[Any, Any, Any]]) -> None:
-        """Each is an address, a value, and whether to write it. All are read before any write."""
-        new = []
-        for address, value, wanted in results:
-            old = self.load(address, value.type)
-            value = self.ir.select(self.add, self.ir.fadd(old, value), value)
-            new.append((address, self.ir.select(wanted, value, old)))
-        for address, value in new:
-            self.ir.store(value, self.ir.inttoptr(address, value.type.as_pointer()), align=4)
+    results, first = [], repeated(code.trunc(skipped, _INT))
+    for line, totals in zip(lines, sums, strict=True):
+        for v, place in enumerate(along(moved(out, line, out_row))):
+            lanes = ir.VectorType(_INT, _LANES)(list(range(v * _LANES, (v + 1) * _LANES)))
+            old, new = code.load(place, align=4), code.load(totals[v])
+            new = code.select(add, code.fadd(old, new), new)
+            results.append((code.select(code.icmp_signed(">=", lanes, first), new, old), place))
+    for value, place in results:  # Only now, or a repeated row would be added twice.
+        code.store(value, place, align=4)
 
 
-def _plain(block: _Block) -> None:
-    """`VECTORS * LANES` columns of a @ b: each number of a, times a stretch of a row of b."""
-    with cgutils.for_range(block.ir, block.depth) as step:
-        row = block.moved(block.b, step.index, block.b_row)
-        block.accumulate(
-            lambda a: block.repeated(block.load(block.moved(a, step.index, 4), _FLOAT)),
-            [block.load(block.moved(row, v, 4 * LANES)) for v in range(VECTORS)],
-        )
-    wanted = [block.from_lane(block.skipped, v * LANES) for v in range(VECTORS)]
-    block.store(
-        [
-            (block.moved(out, v, 4 * LANES), block.ir.load(sums[v]), wanted[v])
-            for out, sums in zip(block.outs, block.sums, strict=True)
-            for v in range(VECTORS)
-        ]
-    )
+def _block(vectors: int) -> Any:
+    def generate(context: Any, code: Any, _: Any, arguments: Any) -> None:
+        _emit(code, vectors, cgutils.unpack_tuple(code, arguments[0]), arguments[1])
 
-
-def _flipped(block: _Block) -> None:
-    """`VECTORS` columns of a @ bᵀ: dot products of rows, a vector at a time."""
-    builder = block.ir
-
-    def accumulate(position: Any, mask: Callable[[Any], Any]) -> None:
-        rows = (block.moved(block.b, v, block.b_row) for v in range(VECTORS))
-        rights = [mask(block.load(block.moved(row, position, 4))) for row in rows]
-        block.accumulate(lambda a: mask(block.load(block.moved(a, position, 4))), rights)
-
-    with cgutils.for_range(builder, builder.udiv(block.depth, _INDEX(LANES))) as step:
-        accumulate(builder.mul(step.index, _INDEX(LANES)), lambda vector: vector)
-    left = block.from_lane(builder.sub(_INDEX(LANES), builder.urem(block.depth, _INDEX(LANES))))
-    accumulate(builder.sub(block.depth, _INDEX(LANES)), lambda v: builder.select(left, v, _ZERO))
-    signature = ir.FunctionType(_FLOAT, [_FLOAT, _VECTOR])
-    name = f"llvm.vector.reduce.fadd.v{LANES}f32"
-    reduce = cgutils.get_or_insert_function(builder.module, signature, name)
-    block.store(
-        [
-            (
-                block.moved(out, v, 4),
-                builder.call(reduce, [_FLOAT(-0.0), builder.load(sums[v])], fastmath=["reassoc"]),
-                builder.icmp_signed(">=", _INDEX(v), block.skipped),
-            )
-            for out, sums in zip(block.outs, block.sums, strict=True)
-            for v in range(VECTORS)
-        ]
-    )
-
-
-def _callable(emit: Callable[[_Block], None]) -> Any:
-    """Takes `(a, a_row, b, b_row, out, out_row, rows, depth, skipped)` and `add`."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        emit(_Block(builder, [*cgutils.unpack_tuple(builder, arguments[0]), arguments[1]]))
-
-    signature = types.void(types.UniTuple(types.int64, 9), types.boolean)
+    signature = types.void(types.UniTuple(types.int64, 10), types.boolean)
     return intrinsic(lambda context, numbers, add: (signature, generate))
 
 
-plain_block, flipped_block = _callable(_plain), _callable(_flipped)
+_wide, _narrow = _block(_VECTORS), _block(LEAST_COLUMNS // _LANES)
+
+
+@intrinsic
+def _room_for_panel(_: Any) -> Any:
+    def generate(context: Any, code: Any, *_: Any) -> Any:
+        with code.goto_entry_block():
+            room = code.alloca(_FLOAT, _DEPTH * _WIDTH)
+        room.align = 64
+        return code.ptrtoint(room, _INDEX)
+
+    return types.int64(), generate
+
+
+@intrinsic
+def _copy(_: Any, target: Any, source: Any, wide: Any) -> Any:
+    """One row of a panel."""
+
+    def generate(context: Any, code: Any, _: Any, arguments: Any) -> None:
+        with code.if_else(arguments[2]) as branches:
+            for branch, width in zip(branches, (_WIDTH, LEAST_COLUMNS), strict=True):
+                with branch:
+                    row = ir.VectorType(_FLOAT, width).as_pointer()
+                    to, start = (code.inttoptr(address, row) for address in arguments[:2])
+                    code.store(code.load(start, align=4), to, align=4)
+
+    return types.void(types.int64, types.int64, types.boolean), generate
+
+
+@inlined
+def by_blocks(a: Any, b: Any, out: Any, flip_a: bool, add: bool) -> None:
+    """As `product`, for a `b` that has some rows and at least `LEAST_COLUMNS`."""
+    (rows, columns), depth = out.shape, len(b)
+    a_row, a_column = (4, a.strides[0]) if flip_a else (a.strides[0], 4)
+    copy: Any = _room_for_panel()
+    out_row, panels = out.strides[0], -(-depth // _DEPTH)
+    for panel in range(panels):
+        top, bottom = depth * panel // panels, depth * (panel + 1) // panels
+        first = 0
+        while first < columns:
+            wide = columns - first > LEAST_COLUMNS and columns >= _WIDTH
+            width = _WIDTH if wide else LEAST_COLUMNS
+            column = min(first, columns - width)  # The last block overlaps the one before it.
+            right, b_row = np.int64(b.ctypes.data) + top * b.strides[0] + 4 * column, b.strides[0]
+            if rows >= _COPIES_FROM:
+                for line in range(bottom - top):
+                    _copy(copy + 4 * _WIDTH * line, right + line * b_row, wide)
+                right, b_row = copy, 4 * _WIDTH
+            for row in range(0, rows, _ROWS):
+                left = np.int64(a.ctypes.data) + row * a_row + top * a_column
+                place = np.int64(out.ctypes.data) + row * out_row + 4 * column
+                operands = (left, a_row, a_column, right, b_row, place, out_row)
+                block = (*operands, rows - row, bottom - top, first - column)
+                if wide:
+                    _wide(block, add or panel > 0)
+                else:
+                    _narrow(block, add or panel > 0)
+            first += width

@@ -50,6 +50,15 @@ def _used_rows(used: int, of_inner: int, part: int, parts: int) -> slice:
     return slice(*(max(done // 4, (done - of_inner) // 3) for done in (work.start, work.stop)))
 
 
+def _transposed(w: sweep.Recurrence) -> sweep.Recurrence:
+    """One copy for the whole backward sweep spares each level a slower kind of product."""
+    names = ("forget", "factor", "mix", "receive")
+    copies = memory.empty(*(getattr(w, name).T.shape for name in names))
+    for name, copy in zip(names, copies, strict=True):
+        copy[:] = getattr(w, name).T
+    return w._replace(**dict(zip(names, copies, strict=True)))
+
+
 @dataclass(frozen=True)
 class Kernel:
     """One cell at one size.
@@ -201,7 +210,7 @@ class Kernel:
                 product(d_folded[rows], w.recurrent_kernel, out, False, True, False)
                 multiply_out([(w.message_kernel, d_folded, d_w.recurrent_kernel)], part)
 
-        recurrence = self._recurrence(w, folded, gates, mask)
+        recurrence = _transposed(self._recurrence(w, folded, gates, mask))
         with working(threads):
             spread(
                 lambda s: sweep.backward(self.cell, plan, recurrence, t, d, s, of_h, of_c), shards

@@ -84,7 +84,10 @@ def _add_group(out: Any, values: Any, order: Any, starts: Any, key: int) -> None
 def backward(
     cell: int, plan: Plan, w: Recurrence, t: Values, d: Values, shard: int, of_h: Any, of_c: Any
 ) -> None:
-    """Fills in `d`. `of_h` and `of_c` each hold an output's gradient and its `group` by node."""
+    """Fills in `d`, given the transposes of the four matrices in `w`.
+
+    `of_h` and `of_c` each hold an output's gradient and its `group` by node.
+    """
     for tile in range(len(plan.tiles)):
         if plan.tiles[tile, 0] == shard:
             for j in range(plan.tiles[tile, 1], plan.tiles[tile, 3]):
@@ -96,9 +99,9 @@ def backward(
         start, senders, end = plan.tiles[tile, 1], plan.tiles[tile, 2], plan.tiles[tile, 3]
         is_leaf, d_seen = start < plan.counts[1], d.seen[start:senders]
         if len(w.forget):
-            product(d.forget_term[start:senders], w.forget, d_seen, False, True, True)
+            product(d.forget_term[start:senders], w.forget, d_seen, False, False, True)
         if len(w.factor):
-            product(d.factor[start:senders], w.factor, d_seen, False, True, True)
+            product(d.factor[start:senders], w.factor, d_seen, False, False, True)
         for j in range(start, end):
             d_h, d_c, d_gates = d.seen[j], d.c[j], d.gates[j]
             if len(w.mask):
@@ -119,10 +122,10 @@ def backward(
             continue
         d_total, d_mixed = d.total[shard * TILE :][: end - start], d.mixed[start:end]
         product(
-            d.gates[start:end], w.receive, d_mixed if len(w.mix) else d_total, False, True, False
+            d.gates[start:end], w.receive, d_mixed if len(w.mix) else d_total, False, False, False
         )
         if len(w.mix):
-            product(d_mixed, w.mix, d_total, False, True, False)
+            product(d_mixed, w.mix, d_total, False, False, False)
         for j in range(start, end):
             for e in range(plan.first_edge[j], plan.first_edge[j + 1]):
                 k, relation = plan.child[e], plan.edge_rows[e]
