@@ -50,7 +50,7 @@ class _Notice(event.Listener):
             self.given, often = True, "once on this machine"
             if not function.stats.cache_path:
                 often = "in every process, until NUMBA_CACHE_DIR names a folder that it can write"
-            log.warning("Compiling the CPU kernel. It takes about 10 s, %s.", often)
+            log.warning("Compiling the CPU kernel. It takes about 15 s, %s.", often)
 
     def on_end(self, ended: Any) -> None:
         pass
