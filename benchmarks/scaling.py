@@ -35,8 +35,9 @@ def measure(shape: str, mode: str, version: str) -> list[tuple[float, float]]:
         def step(batch: dict = batch, label: object = label, request: dict = request) -> None:
             model.serve(request) if exported else model.train_on_batch(batch, label)
 
-        times = [seconds(step)]  # The first size also pays for tracing.
-        while len(times) < 4 and (size == SIZES[0] or sum(times) < 5):
+        step()  # It may trace, or compile for this size.
+        times = [seconds(step)]
+        while len(times) < 4 and sum(times) < 3:
             times.append(seconds(step))
         results.append((min(times), peak_mib()))
     return results
@@ -84,7 +85,7 @@ def main() -> None:
         "scaling",
         "Scaling with the size of one tree",
         f"Microseconds per node for an mTreeLSTM of {UNITS} units without shared subtrees, the "
-        "best of 4 steps, or of as many as begin within 5 s. A flat row is linear time.",
+        "best of 4 steps, or of as many as begin within 3 s, after one to warm up. A flat row is linear time.",
         table(["", *(f"{size:,} nodes" for size in SIZES), "Peak MiB"], *rows),
         "![Time and memory against nodes](scaling.png)",
     )
