@@ -85,7 +85,8 @@ def main() -> None:
         "scaling",
         "Scaling with the size of one tree",
         f"Microseconds per node for an mTreeLSTM of {UNITS} units without shared subtrees, the "
-        "best of 4 steps, or of as many as begin within 3 s, after one to warm up. A flat row is linear time.",
+        "best of 4 steps, or of as many as begin within 3 s, after one to warm up. "
+        "A flat row is linear time.",
         table(["", *(f"{size:,} nodes" for size in SIZES), "Peak MiB"], *rows),
         "![Time and memory against nodes](scaling.png)",
     )
