@@ -14,7 +14,7 @@ CLASSES = {
     "cells": "AdditiveCell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell TreeRNNCell "
     "TreeRNTNCell",
     "layers": "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair TreeVectorization",
-    "models.alignment": "Alignment",
+    "models.alignment": "Alignment Overlap",
     "models.backbone": "Root",
     "models.blend": "Blend",
     "models.comparison": "Matching TensorComparison",

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import TINY, as_ids, sentences, served, write_jsonl
-from tf_mtree.models.alignment import Alignment
+from tf_mtree.models.alignment import Alignment, Overlap
 from tf_mtree.models.predicting import Overlapped
 
 
@@ -35,11 +35,28 @@ def test_alignment_follows_its_equations_and_ignores_padding():
         layer(tf.ones([2, 1001, 3]), tf.constant([1, 1001]))
 
 
+def test_unpooled_alignment_gives_what_would_be_pooled():
+    nodes, lengths = tf.random.stateless_normal([4, 5, 3], [0, 0]), tf.constant([2, 5, 1, 3])
+    pooled, unpooled = Alignment(6), Alignment(6, pooled=False)
+    wanted, _ = pooled(nodes, lengths), unpooled(nodes, lengths)
+    unpooled.set_weights(pooled.get_weights())
+    found = unpooled(nodes, lengths).numpy()
+    means = found.sum(1) / lengths.numpy()[:, None]
+    np.testing.assert_allclose(np.hstack([found.max(1), means]), wanted, atol=1e-6)
+
+
+def test_overlap_marks_known_words_of_the_same_pair_only():
+    firsts, seconds = [[5, 6, 1, 0], [7, 7, 8, 9]], [[1, 7, 5, 0], [6, 7, 0, 0]]
+    marks = Overlap()(tf.constant(firsts + seconds)).numpy()[..., 0] > 0
+    assert marks.astype(int).tolist() == [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 1, 0, 0]]
+
+
 @pytest.mark.slow
-def test_a_model_with_attention_predicts_alike_by_every_route(tmp_path, mtree):
+@pytest.mark.parametrize("more", [{}, {"overlap": True, "second_pass": 3}], ids=["plain", "more"])
+def test_a_model_with_attention_predicts_alike_by_every_route(tmp_path, mtree, more):
     examples = pairs(30, lambda tree: tree.label)
     path = write_jsonl(tmp_path / "pairs.jsonl", examples)
-    mt.train("classify", tmp_path / "run", train=path, epochs=1, attention=4, **TINY)
+    mt.train("classify", tmp_path / "run", train=path, epochs=1, attention=4, **TINY | more)
     run = mt.Run(tmp_path / "run")
     wanted = [list(p["probabilities"].values()) for p in run.predict(examples)]
     data = mt.dataset(examples, batch_size=4)

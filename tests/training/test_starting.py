@@ -87,6 +87,17 @@ def test_other_backbones_are_taken_over_whole(tmp_path, settings):
     np.testing.assert_allclose(new.embed(TEST), mt.Run(tmp_path).embed(TEST), atol=1e-6)
 
 
+def test_attention_is_taken_over_where_it_fits_and_else_left(tmp_path):
+    pairs = [mt.Pair(a, b, a.label) for a, b in zip(TEST, TEST[::-1], strict=True)]
+    aligning = {"attention": 3, "second_pass": 2, "overlap": True, "calibrate": False, "bag": 0}
+    mt.train("classify", tmp_path, train=pairs, **OPTIONS | aligning | {"epochs": 1})
+    old = mt.Run(tmp_path).model
+    same = mt.TreeModel.from_examples(pairs, init_from=tmp_path, **TINY | aligning)
+    np.testing.assert_allclose(same.predict(pairs), old.predict(pairs), atol=1e-6)
+    single = mt.TreeModel.from_examples(TEST, init_from=tmp_path, xla=False)
+    np.testing.assert_allclose(single.embed(TEST), old.embed(TEST), atol=1e-6)
+
+
 def test_embed_prints_a_vector_for_each_example(run, tmp_path, mtree):
     printed = mtree("embed", run, write_jsonl(tmp_path / "test.jsonl", TEST))
     lines, model = list(map(json.loads, printed.splitlines())), mt.Run(run).model

@@ -6,7 +6,32 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.layers.forest import refuse
+from tf_mtree.layers.vectorization import FIRST_WORD_ID
 from tf_mtree.models.settings import MAX_ALIGNED_NODES
+
+_MARK = 3.0  # Half the length of a GloVe vector, so that one column is heard among hundreds.
+
+
+@keras.saving.register_keras_serializable("tf_mtree")
+class Overlap(keras.layers.Layer):
+    """Marks each known word that the pair's other tree has too.
+
+    It takes the padded ids of a batch from `JoinPair`, and gives `[trees, nodes, 1]`.
+    """
+
+    def call(self, ids: tf.Tensor) -> tf.Tensor:
+        pairs = tf.tile(tf.range(tf.shape(ids, tf.int64)[0] // 2), [2])
+        keys, key = tf.unique(tf.reshape(pairs[:, None] * 2**32 + tf.cast(ids, tf.int64), [-1]))
+        known = tf.cast(tf.reshape(ids >= FIRST_WORD_ID, [-1]), self.compute_dtype)
+        a, b = (
+            tf.math.unsorted_segment_sum(*side, tf.size(keys)) > 0
+            for side in zip(tf.split(known, 2), tf.split(key, 2), strict=True)
+        )
+        both = tf.gather(a & b, tf.reshape(key, tf.shape(ids)))
+        return _MARK * tf.cast(both[..., None], self.compute_dtype)
+
+    def compute_output_shape(self, ids_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (*ids_shape, 1)
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -19,12 +44,13 @@ class Alignment(keras.layers.Layer):
         v_i = relu(W [x_i; x_i − y_i; x_i ⊙ y_i] + b)
 
     It takes the `[trees, nodes, size]` vectors and the lengths of a batch from `JoinPair`, and
-    gives each tree the maximum and the mean of its v, `[trees, 2 * units]`.
+    gives each tree the maximum and the mean of its v, `[trees, 2 * units]`. Without `pooled` it
+    gives the v themselves.
     """
 
-    def __init__(self, units: int, **kwargs: Any) -> None:
+    def __init__(self, units: int, pooled: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.units = units
+        self.units, self.pooled = units, pooled
 
     def build(self, nodes_shape: tuple[Any, ...], length_shape: Any) -> None:
         self.kernel = self.add_weight(name="kernel", shape=(3 * nodes_shape[-1], self.units))
@@ -47,11 +73,16 @@ class Alignment(keras.layers.Layer):
         places = tf.where(real)
         x, y = (tf.gather_nd(v, places) for v in (nodes, tf.matmul(weights, other(nodes))))
         compared = tf.nn.relu(tf.matmul(tf.concat([x, x - y, x * y], 1), self.kernel) + self.bias)
+        if not self.pooled:
+            padded = tf.scatter_nd(
+                places, compared, [*tf.unstack(tf.shape(real, tf.int64)), self.units]
+            )
+            return tf.ensure_shape(padded, [None, None, self.units])
         pools = (tf.math.unsorted_segment_max, tf.math.unsorted_segment_mean)
         return tf.concat([pool(compared, places[:, 0], count) for pool in pools], 1)
 
     def compute_output_shape(self, nodes_shape: Any, length_shape: Any) -> tuple[Any, ...]:
-        return (nodes_shape[0], 2 * self.units)
+        return (nodes_shape[0], 2 * self.units) if self.pooled else (*nodes_shape[:2], self.units)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "units": self.units}
+        return {**super().get_config(), "units": self.units, "pooled": self.pooled}

@@ -1,5 +1,6 @@
 """From a batch of ids to one vector per tree, and one per node."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import keras
@@ -10,12 +11,13 @@ from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
 from tf_mtree.formats.formulas import CONNECTIVES
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
-from tf_mtree.models.alignment import Alignment
+from tf_mtree.models.alignment import Alignment, Overlap
 from tf_mtree.models.settings import BASELINES, Settings
 from tf_mtree.models.spelling import Spelling
 from tf_mtree.models.vocabulary import Vocabulary
 from tf_mtree.models.worlds import WorldEmbedding, WorldsCell
 
+SECOND_PASS = "second_pass"  # The name of the layer that composes a pair's aligned nodes.
 _UNIT_SCALE: dict[str, Any] = {
     "kernel_initializer": "lecun_uniform",
     "recurrent_initializer": "lecun_uniform",
@@ -138,9 +140,25 @@ def encode(
     read = state[parts - 1 if settings.state == "c" and not per_node else 0 :: parts]
     whole = keras.layers.Concatenate()(read) if len(read) > 1 else read[0]
     if settings.attention:
-        nodes = keras.layers.Concatenate()([x, output])
-        return Encoded(whole, aligned=Alignment(settings.attention)(nodes, ids["length"]))
+        return Encoded(whole, aligned=_aligned(settings, layout, vocabulary, [x, output], ids))
     return Encoded(whole, output if per_node else None)
+
+
+def _aligned(
+    settings: Settings, layout: Layout, vocabulary: Vocabulary, parts: list[Any], ids: Any
+) -> Any:
+    marks = [Overlap()(ids["tokens"])] if settings.overlap else []
+    nodes = keras.layers.Concatenate()([*parts, *marks])
+    aligned = Alignment(settings.attention, not settings.second_pass)(nodes, ids["length"])
+    if not settings.second_pass:
+        return aligned
+    return layers.Recursive(
+        _cell(replace(settings, units=settings.second_pass), layout, vocabulary),
+        readout="root+max",
+        jit_compile=settings.xla,
+        use_fused=settings.use_fused,
+        name=SECOND_PASS,
+    )(aligned, ids)
 
 
 @keras.saving.register_keras_serializable("tf_mtree")

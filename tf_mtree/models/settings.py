@@ -78,6 +78,8 @@ class Settings:
     bag: int = 0
     calibrate: bool = False
     plateau_patience: int = 0
+    overlap: bool = False
+    second_pass: int = 0
 
     def __post_init__(self) -> None:
         for field in fields(self):
