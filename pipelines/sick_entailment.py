@@ -2,7 +2,16 @@
 
 import numpy as np
 from study import Study, parse_options
-from tables import CELL_CLAIMS, CLAIM_HEADER, accuracy_claims, legend, publish, spread, table
+from tables import (
+    CELL_CLAIMS,
+    CLAIM_HEADER,
+    accuracy_claims,
+    legend,
+    publish,
+    publish_best,
+    spread,
+    table,
+)
 
 import tf_mtree as mt
 
@@ -58,14 +67,14 @@ def main() -> None:
         for row, size in SIZES.items()
         if row in hits
     }
-    publish(
-        options.results / "sick-entailment.md",
-        "# SICK entailment",
-        legend(options.seeds),
-        table(["Model", *(f"{k} ({s.sum():,} pairs)" for k, s in subsets.items())], accuracies),
-        table(["Model", "Parameters", "Accuracy"], sizes),
-        table(CLAIM_HEADER, claims),
-    )
+    page = (options.results / "sick-entailment.md", "# SICK entailment", legend(options.seeds))
+    header = ["Model", *(f"{name} ({chosen.sum():,} pairs)" for name, chosen in subsets.items())]
+    best = accuracies.pop("best")
+    if "best" in hits:
+        publish_best(*page, header, best)
+    if hits.keys() - {"best"}:
+        by_size = table(["Model", "Parameters", "Accuracy"], sizes)
+        publish(*page, table(header, accuracies), by_size, table(CLAIM_HEADER, claims))
     study.export_best()
 
 

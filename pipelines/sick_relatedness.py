@@ -2,7 +2,16 @@
 
 import numpy as np
 from study import Study, parse_options
-from tables import CELL_CLAIMS, CLAIM_HEADER, legend, paired_bootstrap, publish, spread, table
+from tables import (
+    CELL_CLAIMS,
+    CLAIM_HEADER,
+    legend,
+    paired_bootstrap,
+    publish,
+    publish_best,
+    spread,
+    table,
+)
 
 METRICS = ("pearson", "spearman", "mse")
 PUBLISHED = {
@@ -47,13 +56,13 @@ def main() -> None:
         for better, worse in CELL_CLAIMS
         if {better, worse} <= predicted.keys()
     }
-    publish(
-        options.results / "sick-relatedness.md",
-        "# SICK relatedness",
-        legend(options.seeds, "scores"),
-        table(["Model", "Pearson", "Spearman", "MSE", "Rate chosen on dev"], scores),
-        table(CLAIM_HEADER, claims),
-    )
+    path = options.results / "sick-relatedness.md"
+    page = (path, "# SICK relatedness", legend(options.seeds, "scores"))
+    header, best = ["Model", "Pearson", "Spearman", "MSE", "Rate chosen on dev"], scores.pop("best")
+    if "best" in study.rows:
+        publish_best(*page, header[:-1], best[:-1])
+    if study.rows.keys() - {"best"}:
+        publish(*page, table(header, scores), table(CLAIM_HEADER, claims))
     study.export_best("pearson")
 
 

@@ -58,10 +58,16 @@ class Result(NamedTuple):
     metrics: dict[str, Any]
 
 
-def _train(task: str, folder: Path, threads: int | None, **options: Any) -> dict[str, Any]:
-    gc.set_threshold(100_000)  # A corpus is millions of objects, and none is garbage.
-    if threads:
+def hold_threads(jobs: int) -> None:
+    """Holds this process to its share of the cores."""
+    if jobs > 1:
+        threads = max(1, (os.cpu_count() or 1) // jobs)
         os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["TF_NUM_INTEROP_THREADS"] = str(threads)
+
+
+def _train(task: str, folder: Path, jobs: int, **options: Any) -> dict[str, Any]:
+    gc.set_threshold(100_000)  # A corpus is millions of objects, and none is garbage.
+    hold_threads(jobs)
     return mt.train(task, folder, **options)
 
 
@@ -77,7 +83,8 @@ def _changes(task: str, folder: Path, options: dict[str, Any]) -> list[str]:
     return [name for name in asked if asked[name] != found[name]]
 
 
-def _processes() -> multiprocessing.context.BaseContext:
+def processes() -> multiprocessing.context.BaseContext:
+    """Where runs are started."""
     if sys.platform != "linux":
         return multiprocessing.get_context("spawn")
     multiprocessing.set_forkserver_preload(["tensorflow", "keras"])  # Imported once for all runs.
@@ -117,11 +124,11 @@ class Study:
                 return Result(folder, metrics)
         reason = f" anew, for a change of {', '.join(changes)}" if changes else ""
         print(f"Training {folder}{reason}", flush=True)
-        threads = max(1, (os.cpu_count() or 1) // given.jobs) if given.jobs > 1 else None
         run |= {"score_test": score_test, "resume": not changes, "overwrite": bool(changes)}
         # A process for each run, because XLA never frees what it has compiled.
-        with ProcessPoolExecutor(1, _processes()) as pool:
-            return Result(folder, pool.submit(_train, self.task, folder, threads, **run).result())
+        with ProcessPoolExecutor(1, processes()) as pool:
+            started = pool.submit(_train, self.task, folder, given.jobs, **run)
+            return Result(folder, started.result())
 
     def train_rows(
         self, rows: Iterable[str], objective: str = "accuracy", rates: Sequence[float] = ()

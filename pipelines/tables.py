@@ -38,6 +38,15 @@ def publish(path: Path, *paragraphs: str) -> None:
     print(text)
 
 
+def publish_best(
+    path: Path, title: str, text: str, header: Sequence[str], cells: Sequence[str]
+) -> None:
+    """The `best` row has a page of its own, so that it can be trained without the paper's rows."""
+    page = path.with_stem(f"{path.stem}-best")
+    text = text.replace(" (published)", "")
+    publish(page, f"{title}, `best` recipe", text, table(header, {"best": cells}))
+
+
 def paired_bootstrap(
     difference: Callable[[np.ndarray], float], size: int, digits: int
 ) -> list[str]:

@@ -1,5 +1,6 @@
 """The experiment scripts, on tiny corpora with tiny models."""
 
+import argparse
 import importlib
 import json
 import subprocess
@@ -35,7 +36,8 @@ def script(tmp_path, monkeypatch):
         options += ["--data=.", "--results=out", "--epochs=1", "--only", *rows]
         monkeypatch.setattr(sys, "argv", [name, *options])
         importlib.import_module(name).main()
-        lines = next(tmp_path.glob("out/*.md")).read_text(encoding="utf-8").splitlines()
+        pages = (page.read_text(encoding="utf-8") for page in sorted(tmp_path.glob("out/*.md")))
+        lines = "".join(pages).splitlines()
         table = (line[2:-2].split(" | ") for line in reversed(lines) if line.startswith("|"))
         return {row[0]: row[1:] for row in table} | {"text": "\n".join(lines)}
 
@@ -98,6 +100,60 @@ def test_logic_draws_both_figures(script, tmp_path, monkeypatch):
     assert "(72." in rows["LSTM"][12]
     assert len(list(tmp_path.glob("out/*.png"))) == 2
     assert (tmp_path / "saved_models/logic/1/saved_model.pb").exists()
+
+
+@pytest.mark.slow
+def test_the_best_row_alone_leaves_the_papers_table_alone(script, tmp_path):
+    rows = script("sick_entailment", corpora.sick(), "best")
+    assert rows["best"][0] == f"{100 * scored('sick-entailment/best-0-1')['accuracy']:.1f}"
+    assert [page.name for page in tmp_path.glob("out/*")] == ["sick-entailment-best.md"]
+
+
+@pytest.fixture
+def search(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(PIPELINES)
+    monkeypatch.chdir(tmp_path)
+    search = importlib.import_module("search")
+    monkeypatch.setattr(search, "ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
+    corpora.write(tmp_path, corpora.sick() | {"vectors.txt": corpora.vectors()})
+    return search
+
+
+def test_the_search_gives_more_folds_to_the_better_trials_and_repeats_none(search, monkeypatch):
+    asked = []
+
+    def score(_, settings, fold):
+        asked.append((settings["units"], fold))
+        return settings["units"] / 10
+
+    monkeypatch.setattr(search, "score", score)
+    monkeypatch.setitem(search.SPACES, "sick-entailment", {"units": range(1, 9)})
+    monkeypatch.setattr(sys, "argv", ["search", "sick-entailment", "--data=.", "--results=out"])
+    for _ in range(2):
+        search.main()
+    folds = {8: 5, 7: 5, 6: 3, 5: 3, 4: 3, 3: 3, 2: 1, 1: 1}
+    assert sorted(asked) == sorted((units, i) for units in folds for i in range(folds[units]))
+    lines = Path("out/search-sick-entailment.md").read_text(encoding="utf-8").splitlines()
+    rows = [line[2:-2].split(" | ")[1:] for line in lines[-8:]]
+    assert rows == [[str(count), f"0.{units}000", str(units)] for units, count in folds.items()]
+
+
+@pytest.mark.slow
+def test_a_fold_is_scored_on_pairs_of_train_and_dev_that_it_did_not_learn(search, monkeypatch):
+    seen = {}
+    for name, method in (("fit", mt.TreeModel.fit), ("predict", mt.TreeModel.predict)):
+
+        def spy(model, pairs, name=name, method=method, **options):
+            seen[name] = {pair.id for pair in pairs}
+            return method(model, pairs, **options)
+
+        monkeypatch.setattr(mt.TreeModel, name, spy)
+    given = argparse.Namespace(task="sick-entailment", data=Path(), vectors="vectors.txt", jobs=1)
+    accuracy = search.score(given, TINY | {"epochs": 1, "attention": 4}, fold=2)
+    count = corpora.SIZES["train"] + corpora.SIZES["dev"]
+    assert sorted(map(int, [*seen["fit"], *seen["predict"]])) == list(range(1, count + 1))
+    assert len(seen["predict"]) == len(range(2, count, search.FOLDS))
+    assert accuracy in [right / len(seen["predict"]) for right in range(count)]
 
 
 def test_the_bootstrap_tells_a_gain_from_noise(monkeypatch):
