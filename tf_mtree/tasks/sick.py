@@ -87,20 +87,22 @@ _RELATEDNESS = Settings(
     comparison="similarity", learning_rate=2e-3, epochs=15, decay_epochs=15, l2=1e-4
 )
 
-_BEST = Settings(attention=300, hidden=150, dropout=0.1, averaging=0.995, l2=1e-5, batch_size=50)
 # The winners of pipelines/search.py.
-_BEST_ENTAILMENT = replace(
-    _BEST,
+_BEST_ENTAILMENT = Settings(
+    attention=300,
     overlap=True,
     second_pass=75,
+    hidden=150,
     tune_vectors=True,
+    dropout=0.1,
+    averaging=0.995,
+    l2=1e-5,
+    batch_size=50,
     learning_rate=3e-3,
     epochs=4,
     decay_epochs=4,
 )
-_BEST_RELATEDNESS = replace(
-    _BEST, word_lstm=75, input_dropout=0.3, learning_rate=1.8e-3, epochs=5, decay_epochs=5
-)
+_BEST_RELATEDNESS = replace(_BEST_ENTAILMENT, epochs=5, decay_epochs=5)
 
 
 def _quick(paper: Settings) -> Settings:
