@@ -27,7 +27,7 @@ def main() -> dict[str, float]:
     parser.add_argument("data", type=Path, help="the corpus folder")
     parser.add_argument("--vectors", default="glove", help="a file; by default GloVe is downloaded")
     parser.add_argument("--trials", type=int, default=30)
-    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--epochs", type=int, default=4)
     options = parser.parse_args()
     train, dev, test = (read(options.data, split) for split in ("train", "dev", "test"))
 
