@@ -94,11 +94,25 @@ def read_split(folder: Path, split: str) -> list[mt.Pair]:
     return [pair.replace(label=labels[pair.id]) for pair in mt.read(folder / split)]
 
 
+def page(dev: dict[str, float], test: dict[str, float], options: argparse.Namespace) -> str:
+    """Each head's accuracies, as Markdown."""
+    lines = ["# On a transformer", ""]
+    lines += [
+        f"Accuracy on SICK entailment: one seed, {options.epochs} epochs, `{options.preset}`."
+    ]
+    lines += ["", "| Head | Dev | Test |", "| --- | --- | --- |"]
+    for name in HEADS:
+        key = f"{name}_accuracy"
+        lines.append(f"| {name} | {dev[key]:.1%} | {test[key]:.1%} |")
+    return "\n".join(lines) + "\n"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="SICK's SemEval files with their parses")
     parser.add_argument("--preset", default="hf://sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--table", type=Path, help="a Markdown file for the scores")
     options = parser.parse_args()
     splits = {split: read_split(options.data, split) for split in TABLES}
 
@@ -110,9 +124,13 @@ def main() -> None:
     tokenizer = keras_hub.models.BertTokenizer.from_preset(options.preset)
     model = build_model(tokenizer, backbone, splits["train"])
     fit(model, splits["train"], options.epochs)
-    for split in ("dev", "test"):
-        scores = model.evaluate(batches(splits[split]), verbose=0, return_dict=True)
-        print(split, *(f"{name}: {scores[f'{name}_accuracy']:.1%}" for name in HEADS))
+    dev, test = (
+        model.evaluate(batches(splits[split]), verbose=0, return_dict=True)
+        for split in ("dev", "test")
+    )
+    print(text := page(dev, test, options))
+    if options.table:
+        options.table.write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":
