@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from study import hold_threads, processes
+from study import common_options, hold_threads, processes
 from tables import publish, table
 
 import tf_mtree as mt
 from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.metrics import class_metrics, merit, score_metrics
 from tf_mtree.tasks.registry import load_corpus, resolve
 
 FOLDS = 5
@@ -51,10 +52,11 @@ def score(given: argparse.Namespace, settings: dict[str, Any], fold: int) -> flo
     options = {"recipe": "best", "vectors": given.vectors, "dev": held, "seed": fold}
     model = mt.TreeModel.from_examples(rest, given.task, **options, **settings)
     model.fit(rest, epochs=settings["epochs"], verbose=0)
-    outputs, truth = model.predict(held), np.array([pair.label for pair in held])
+    outputs, labels = model.predict(held), [pair.label for pair in held]
     if model.labels:
-        return float(np.mean(np.array(model.labels)[outputs.argmax(1)] == truth))
-    return float(np.corrcoef(outputs[:, 0], truth)[0, 1])
+        truth = np.array([model.labels.index(label) for label in labels])
+        return class_metrics(truth, outputs, model.labels)["accuracy"]
+    return merit("pearson", score_metrics(np.array(labels), outputs[:, 0]))[0]
 
 
 class Search:
@@ -92,15 +94,9 @@ class Search:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("task", choices=SPACES)
-    add("--data", type=Path, help="the corpus folder; by default as for `mtree train`")
-    add("--vectors", default="glove", help="GloVe 840B or a subset; by default downloaded")
-    add("--trials", type=int, default=30)
-    add("--jobs", type=int, default=1, help="runs at once; one for each core is fastest")
-    add("--runs", type=Path, default=Path("runs"))
-    add("--results", type=Path, default=Path(__file__).parent / "results")
+    parser = common_options(__doc__, vectors=True)
+    parser.add_argument("task", choices=SPACES)
+    parser.add_argument("--trials", type=int, default=30)
     options = parser.parse_args()
     space, search = SPACES[options.task], Search(options)
     grid = [dict(zip(space, each, strict=True)) for each in itertools.product(*space.values())]

@@ -67,14 +67,15 @@ def main() -> None:
         for row, size in SIZES.items()
         if row in hits
     }
-    page = (options.results / "sick-entailment.md", "# SICK entailment", legend(options.seeds))
+    path, title = options.results / "sick-entailment.md", "# SICK entailment"
     header = ["Model", *(f"{name} ({chosen.sum():,} pairs)" for name, chosen in subsets.items())]
     best = accuracies.pop("best")
     if "best" in hits:
-        publish_best(*page, header, best)
+        publish_best(path, title, header, best, options.seeds)
     if hits.keys() - {"best"}:
         by_size = table(["Model", "Parameters", "Accuracy"], sizes)
-        publish(*page, table(header, accuracies), by_size, table(CLAIM_HEADER, claims))
+        tables = (table(header, accuracies), by_size, table(CLAIM_HEADER, claims))
+        publish(path, title, legend(options.seeds), *tables)
     study.export_best()
 
 

@@ -56,13 +56,13 @@ def main() -> None:
         for better, worse in CELL_CLAIMS
         if {better, worse} <= predicted.keys()
     }
-    path = options.results / "sick-relatedness.md"
-    page = (path, "# SICK relatedness", legend(options.seeds, "scores"))
+    path, title = options.results / "sick-relatedness.md", "# SICK relatedness"
     header, best = ["Model", "Pearson", "Spearman", "MSE", "Rate chosen on dev"], scores.pop("best")
     if "best" in study.rows:
-        publish_best(*page, header[:-1], best[:-1])
+        publish_best(path, title, header[:-1], best[:-1], options.seeds, "scores")
     if study.rows.keys() - {"best"}:
-        publish(*page, table(header, scores), table(CLAIM_HEADER, claims))
+        tables = (table(header, scores), table(CLAIM_HEADER, claims))
+        publish(path, title, legend(options.seeds, "scores"), *tables)
     study.export_best("pearson")
 
 

@@ -33,20 +33,28 @@ MODELS = {
 }
 
 
-def parse_options(description: str, rows: Iterable[str], seeds: int = 0) -> argparse.Namespace:
-    """The options of a script. One with `seeds` also reads word vectors."""
-    parser, rows = argparse.ArgumentParser(description=description), list(rows)
+def common_options(description: str, vectors: bool) -> argparse.ArgumentParser:
+    """A parser of what every script takes."""
+    parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
     add("--data", type=Path, help="the corpus folder; by default as for `mtree train`")
-    if seeds:
+    if vectors:
         add("--vectors", default="glove", help="GloVe 840B or a subset; by default downloaded")
+    add("--jobs", type=int, default=1, help="runs at once; one for each core is fastest")
+    add("--runs", type=Path, default=Path("runs"))
+    add("--results", type=Path, default=Path(__file__).parent / "results")
+    return parser
+
+
+def parse_options(description: str, rows: Iterable[str], seeds: int = 0) -> argparse.Namespace:
+    """The options of a table's script. One with `seeds` also reads word vectors."""
+    parser, rows = common_options(description, vectors=bool(seeds)), list(rows)
+    add = parser.add_argument
+    if seeds:
         add("--amr-vectors", help="other vectors for the AMR rows")
         add("--seeds", type=int, default=seeds)
     add("--only", nargs="+", choices=rows, default=rows, metavar="ROW", help="%(choices)s")
     add("--epochs", type=int, help="in place of the recipe's, for a trial run")
-    add("--jobs", type=int, default=1, help="runs at once; one for each core is fastest")
-    add("--runs", type=Path, default=Path("runs"))
-    add("--results", type=Path, default=Path(__file__).parent / "results")
     add("--exports", type=Path, default=Path("saved_models"))
     return parser.parse_args()
 

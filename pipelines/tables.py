@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 
 METHOD = "[The method](../../docs/results.md) defines the rows, and says where the data is from."
+ACCURACY = "accuracy in percent"
 CLAIM_HEADER = ["Claim", "Difference", "95% interval", "Here"]
 # The slides' claim that the multiplicative cell beats child-sum on the same trees.
 CELL_CLAIMS = [("mTreeLSTM (D)", "TreeLSTM (D)"), ("mTreeLSTM (A)", "TreeLSTM (A)")]
 
 
-def legend(seeds: int, what: str = "accuracy in percent") -> str:
+def legend(seeds: int, what: str = ACCURACY, published: bool = True) -> str:
     """Says what a table's cells hold."""
-    return f"Test {what}: mean ± deviation of {seeds} seeds (published). {METHOD}"
+    beside = " (published)" if published else ""
+    return f"Test {what}: mean ± deviation of {seeds} seeds{beside}. {METHOD}"
 
 
 def spread(values: Sequence[float], published: float | None, digits: int = 1) -> str:
@@ -39,11 +41,15 @@ def publish(path: Path, *paragraphs: str) -> None:
 
 
 def publish_best(
-    path: Path, title: str, text: str, header: Sequence[str], cells: Sequence[str]
+    path: Path,
+    title: str,
+    header: Sequence[str],
+    cells: Sequence[str],
+    seeds: int,
+    what: str = ACCURACY,
 ) -> None:
     """The `best` row has a page of its own, so that it can be trained without the paper's rows."""
-    page = path.with_stem(f"{path.stem}-best")
-    text = text.replace(" (published)", "")
+    page, text = path.with_stem(f"{path.stem}-best"), legend(seeds, what, published=False)
     publish(page, f"{title}, `best` recipe", text, table(header, {"best": cells}))
 
 
