@@ -237,6 +237,20 @@ def test_a_head_that_is_trained_on_nodes_predicts_from_the_roots_vector(settings
     assert_same(model.predict(trees), at_nodes[np.arange(40), [tree.root for tree in trees]])
 
 
+@pytest.mark.parametrize("padded", [True, False])
+def test_a_root_counts_for_root_weight_nodes_in_training_alone(padded):
+    trees = list(map(with_phrase_labels, TEST))
+    still = FAST | {"learning_rate": 0.0, "input_dropout": 0.0, "word_dropout": 0.0}
+    model = mt.TreeModel.from_examples(trees, supervise_nodes=True, root_weight=5.0, **still)
+    x, y, given = next(iter(mt.dataset(trees, LABELS, per_node=True, batch_size=40, padded=padded)))
+    losses = model.loss.call(y, model.views.trainee(True, False)(x)).numpy()
+    weights = given.numpy()
+    weights[np.arange(40), [tree.root for tree in trees]] *= 5
+    assert_same(model.test_on_batch(x, y, given)[0], np.average(losses, weights=given))
+    model.reset_metrics()
+    assert_same(model.train_on_batch(x, y, given)[0], np.average(losses, weights=weights))
+
+
 def test_stock_callbacks_see_and_keep_the_averaged_weights(tmp_path):
     options = FAST | {"averaging": 0.8, "calibrate": False, "decay_epochs": 0}
     model = mt.TreeModel.from_examples(TRAIN, **options)

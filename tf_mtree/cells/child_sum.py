@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.cells.base import Cell, cell_options
+from tf_mtree.cells.saturation import gain, saturated
 from tf_mtree.engine.sweep import dot
 
 
@@ -23,8 +24,15 @@ class ChildSumCell(Cell):
         h_j  = o_j ⊙ tanh(c_j)
 
     The state is `(h, c)`. `kernel`, `recurrent_kernel` and `bias` hold the gates i, o and u side
-    by side, and multiply from the right, as in Keras. On a chain this is a plain LSTM. The
-    arguments are those of `Cell`.
+    by side, and multiply from the right, as in Keras. On a chain this is a plain LSTM.
+
+    Args:
+        units: The size of h and c.
+        saturation: Above 0, c_j becomes tanh(saturation · c_j), and h_j is o_j ⊙ c_j. At about 2
+            this pulls states towards ±1, so that they do not drift in trees deeper than those
+            trained on. The fused kernel does not cover it.
+
+    The other arguments are those of `Cell`.
     """
 
     def __init__(
@@ -40,10 +48,11 @@ class ChildSumCell(Cell):
         kernel_regularizer: Any = None,
         recurrent_regularizer: Any = None,
         bias_regularizer: Any = None,
+        saturation: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(units, **cell_options(locals()), **kwargs)
-        self.state_size = (units, units)
+        self.state_size, self.saturation = (units, units), gain(saturation)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         size, units = input_shape[-1], self.units
@@ -75,4 +84,8 @@ class ChildSumCell(Cell):
         recurrent, kept = received
         i, o, u = tf.split(inputs[0] + recurrent, 3, axis=-1)
         c = self.recurrent_activation(i) * self.activation(u) + kept
-        return self.recurrent_activation(o) * self.activation(c), c
+        shown, c = saturated(c, self.activation, self.saturation)
+        return self.recurrent_activation(o) * shown, c
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "saturation": self.saturation}

@@ -17,7 +17,7 @@ class FullCell(ChildSumCell):
         units: The size of h and c.
         num_relations: How many relation ids there are.
 
-    The other arguments are those of `Cell`.
+    The other arguments are those of `ChildSumCell`.
     """
 
     edge_input = "relation"
@@ -36,9 +36,10 @@ class FullCell(ChildSumCell):
         kernel_regularizer: Any = None,
         recurrent_regularizer: Any = None,
         bias_regularizer: Any = None,
+        saturation: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(units, **cell_options(locals()), **kwargs)
+        super().__init__(units, **cell_options(locals()), saturation=saturation, **kwargs)
         self.num_relations = positive("num_relations", num_relations)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:

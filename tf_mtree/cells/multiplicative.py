@@ -23,7 +23,7 @@ class MultiplicativeCell(RelationalCell):
             `edge_features` in place of embeddings.
         relation_size: The size of e: of the embeddings, or of the edge features.
 
-    The other arguments are those of `Cell`.
+    The other arguments are those of `ChildSumCell`.
     """
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tf_mtree.cells.base import cell_options
 from tf_mtree.cells.ordered import OrderedCell
+from tf_mtree.cells.saturation import gain, saturated
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -26,6 +27,7 @@ class NaryLSTMCell(OrderedCell):
     Args:
         units: The size of h and c.
         arity: The most children that a node may have.
+        saturation: As for `ChildSumCell`.
 
     The other arguments are those of `Cell`.
     """
@@ -44,10 +46,11 @@ class NaryLSTMCell(OrderedCell):
         kernel_regularizer: Any = None,
         recurrent_regularizer: Any = None,
         bias_regularizer: Any = None,
+        saturation: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(units, arity, **cell_options(locals()), **kwargs)
-        self.state_size = (units, units)
+        self.state_size, self.saturation = (units, units), gain(saturation)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         offset = [0.0] * 3 * self.units + [float(self.unit_forget_bias)] * self.units
@@ -60,4 +63,8 @@ class NaryLSTMCell(OrderedCell):
         c = gate(x_i + i) * self.activation(x_u + u)
         for forget, child in zip(forgets, tf.split(received[1], self.arity, axis=1), strict=True):
             c += gate(x_f + forget) * child
-        return gate(x_o + o) * self.activation(c), c
+        shown, c = saturated(c, self.activation, self.saturation)
+        return gate(x_o + o) * shown, c
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "saturation": self.saturation}

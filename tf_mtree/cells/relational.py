@@ -17,7 +17,7 @@ class RelationalCell(ChildSumCell):
             `edge_features` in place of embeddings.
         relation_size: The size of e: of the embeddings, or of the edge features.
 
-    The other arguments are those of `Cell`.
+    The other arguments are those of `ChildSumCell`.
     """
 
     edge_input = "relation"
@@ -37,9 +37,10 @@ class RelationalCell(ChildSumCell):
         kernel_regularizer: Any = None,
         recurrent_regularizer: Any = None,
         bias_regularizer: Any = None,
+        saturation: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(units, **cell_options(locals()), **kwargs)
+        super().__init__(units, **cell_options(locals()), saturation=saturation, **kwargs)
         if num_relations is None:
             self.edge_input = "features"
         else:

@@ -38,6 +38,8 @@ def obstacle(cell: cells.Cell, has_initial_state: bool = False) -> str:
     defaults = (keras.activations.tanh, keras.activations.sigmoid)
     if (cell.activation, cell.recurrent_activation) != defaults:
         return "it has only the default activations, tanh and sigmoid"
+    if getattr(cell, "saturation", 0):
+        return "it has no `saturation`"
     if cell.compute_dtype != "float32":
         return f"it computes in float32, and the cell in {cell.compute_dtype}"
     return "it takes no `initial_state`" if has_initial_state else ""

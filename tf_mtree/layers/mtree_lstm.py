@@ -24,7 +24,7 @@ class MTreeLSTM(Recursive):
             `edge_features` in place of embeddings.
         relation_size: The size of the relation embeddings.
 
-    The other arguments are those of `cells.Cell` and of `Recursive`.
+    The other arguments are those of `cells.ChildSumCell` and of `Recursive`.
     """
 
     def __init__(
@@ -42,6 +42,7 @@ class MTreeLSTM(Recursive):
         kernel_regularizer: Any = None,
         recurrent_regularizer: Any = None,
         bias_regularizer: Any = None,
+        saturation: float = 0.0,
         embedding: keras.layers.Layer | None = None,
         return_sequences: bool = False,
         return_state: bool = False,
@@ -57,7 +58,9 @@ class MTreeLSTM(Recursive):
     ) -> None:
         options: Any = cell_options(locals()) | {"dtype": kwargs.get("dtype"), "name": "cell"}
         super().__init__(
-            MultiplicativeCell(units, num_relations, relation_size, **options),
+            MultiplicativeCell(
+                units, num_relations, relation_size, saturation=saturation, **options
+            ),
             embedding=embedding,
             return_sequences=return_sequences,
             return_state=return_state,
@@ -75,5 +78,5 @@ class MTreeLSTM(Recursive):
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
         cell = config.pop("cell")["config"]
-        names = ("units", "num_relations", "relation_size", *OPTIONS)
+        names = ("units", "num_relations", "relation_size", "saturation", *OPTIONS)
         return {**config, **{name: cell[name] for name in names}}

@@ -12,7 +12,7 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.formulas import CONNECTIVES
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
 from tf_mtree.models.alignment import Alignment, Overlap
-from tf_mtree.models.settings import BASELINES, Settings
+from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, Settings
 from tf_mtree.models.spelling import Spelling
 from tf_mtree.models.vocabulary import Vocabulary
 from tf_mtree.models.worlds import WorldEmbedding, WorldsCell
@@ -37,6 +37,7 @@ def _cell(settings: Settings, layout: Layout, vocabulary: Vocabulary) -> cells.C
     name, units = settings.cell, settings.units
     relations = None if layout.edge_features else len(vocabulary.relations) + 1
     start = _UNIT_SCALE if settings.initial_scale == "unit" else {}
+    start = start | {"saturation": settings.saturation} if settings.saturation else start
     if settings.worlds:
         sizes = {"num_relations": relations, "relation_size": settings.relation_size}
         return WorldsCell(units, settings.worlds, **sizes, **start)
@@ -73,6 +74,8 @@ def _check(settings: Settings, layout: Layout, vocabulary: Vocabulary, per_node:
         raise InputError(f"{cell} reads words and labels whole sentences. Use a tree cell.")
     if cell == "tree-rntn" and settings.arity != 2:
         raise InputError("tree-rntn joins exactly two children. Leave arity at 2.")
+    if settings.saturation and cell not in (*CHILD_SUM_CELLS, "nary-lstm"):
+        raise InputError(f"saturation needs a Tree-LSTM cell, and not {cell}. Set it to 0.")
     if settings.attention and (cell in BASELINES or not layout.pair):
         raise InputError("attention needs pairs and a tree cell. Set it to 0.")
     plain = _owns_embedding(settings, layout) and not _spells(settings)

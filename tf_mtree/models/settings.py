@@ -26,7 +26,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 }
 # What a model must share with the one that it starts from.
 BACKBONE = ["cell", "units", "relation_size", "embedding_size", "arity", "word_lstm", "top_down"]
-BACKBONE += ["worlds", "read_tags", "word_tags", "pieces"]
+BACKBONE += ["worlds", "read_tags", "word_tags", "pieces", "saturation"]
 _AT_LEAST_ONE = ("units", "relation_size", "embedding_size", "arity", "batch_size", "epochs")
 
 
@@ -80,6 +80,8 @@ class Settings:
     plateau_patience: int = 0
     overlap: bool = False
     second_pass: int = 0
+    saturation: float = 0.0
+    root_weight: float = 1.0
 
     def __post_init__(self) -> None:
         for field in fields(self):

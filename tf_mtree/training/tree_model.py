@@ -333,8 +333,10 @@ class TreeModel(keras.Model):
 
     def teach(self, x: Any, y: Any, training: bool) -> Any:
         """What the loss compares with `y`: the output, or what comes a little before it."""
-        at_nodes = len(self.outputs) == 1 and len(y.shape) > 1 and y.shape[1] is None
-        at_nodes = at_nodes and self._about.settings.supervise_nodes
+        # Under a user's own loss, a fixed width is that of one-hot labels.
+        width = y.shape[1] if len(y.shape) > 1 else 1
+        by_node = width is None or (width > 1 and isinstance(self.loss, TaskLoss))
+        at_nodes = by_node and len(self.outputs) == 1 and self._about.settings.supervise_nodes
         spread = bool(getattr(self.loss, "scale", None))
         if training or at_nodes or spread:
             return self.views.trainee(at_nodes, spread)(x, training=training)
@@ -353,11 +355,21 @@ class TreeModel(keras.Model):
     def _step(self, data: Any, training: bool) -> tuple[tf.Tensor, dict[str, Any]]:
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
         taught = self.teach(x, y, training)
-        loss = self.compute_loss(x, y, taught, weights, training)
+        stressed = self._with_roots_weighted(x, weights) if training else weights
+        loss = self.compute_loss(x, y, taught, stressed, training)
         tracker = next(metric for metric in self.metrics if metric.name == "loss")
         replicas = tf.distribute.get_strategy().num_replicas_in_sync
         tracker.update_state(loss * replicas, sample_weight=tf.shape(y)[0])
         return loss, self.compute_metrics(x, y, taught, weights)
+
+    def _with_roots_weighted(self, x: Any, weights: Any) -> Any:
+        """Only where the labels are on nodes, which is where the weights have a second axis."""
+        factor = self.description.settings.root_weight if self.description else 1
+        if factor == 1 or weights is None or len(weights.shape) < 2:
+            return weights
+        parents = x["parents"]
+        parents = parents.to_tensor() if isinstance(parents, tf.RaggedTensor) else parents
+        return tf.where(tf.equal(parents, -1), factor * weights, weights)
 
     @contextlib.contextmanager
     def _stopping_at(self, *counts: int | None) -> Iterator[None]:
