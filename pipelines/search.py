@@ -1,4 +1,4 @@
-"""Searches round a SICK task's `best` recipe, by cross-validation over train and dev."""
+"""Searches round a task's `best` recipe without the test split."""
 
 import argparse
 import itertools
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from study import common_options, hold_threads, processes
+from study import common_options, processes, set_up_process
 from tables import publish, table
 
 import tf_mtree as mt
@@ -20,8 +20,9 @@ from tf_mtree.tasks.registry import load_corpus, resolve
 
 FOLDS = 5
 # How many folds a round scores, and how many of its trials go on.
-ROUNDS = ((1, 6), (3, 2), (5, 0))
-_SHARED: dict[str, list[Any]] = {
+ROUNDS = {"sick": ((1, 6), (3, 2), (5, 0)), "sst": ((1, 4), (3, 0)), "logic": ((1, 3), (3, 0))}
+TRIALS = {"sick": 30, "sst": 15, "logic": 8}
+_SICK: dict[str, list[Any]] = {
     "overlap": [False, True],
     "second_pass": [0, 75],
     "units": [75, 150],
@@ -31,28 +32,51 @@ _SHARED: dict[str, list[Any]] = {
     "learning_rate": [1e-3, 2e-3, 3e-3],
     "tune_vectors": [False, True],
 }
-SPACES = {
-    "sick-entailment": _SHARED | {"word_lstm": [0], "epochs": [4, 6]},
-    "sick-relatedness": _SHARED | {"word_lstm": [0, 50], "epochs": [3, 5]},
+_SST: dict[str, list[Any]] = {
+    "root_weight": [1.0, 4.0, 10.0],
+    "word_dropout": [0.0, 0.2],
+    "pieces": [0, 8192],
+    "hidden": [0, 150],
+    "input_dropout": [0.3, 0.45],
+    "dropout": [0.1, 0.3],
+    "learning_rate": [4e-3, 7e-3],
+    "embedding_scale": [0.05, 0.15],
+    "averaging": [0.99, 0.997],
+    "epochs": [6, 8],
+}
+SPACES: dict[str, dict[str, list[Any]]] = {
+    "logic": {
+        "saturation": [0.0, 1.5, 2.0, 3.0],
+        "worlds": [96, 192],
+        "units": [4, 8],
+        "learning_rate": [1e-2, 2e-2],
+        "epochs": [4],
+    },
+    "sst-fine": _SST,
+    "sst-binary": _SST,
+    "sick-entailment": _SICK | {"word_lstm": [0], "epochs": [4, 6]},
+    "sick-relatedness": _SICK | {"word_lstm": [0, 50], "epochs": [3, 5]},
 }
 
 
-def pooled(task: str, data: Path | None) -> list[Any]:
-    """Train and dev together, in a fixed random order."""
-    corpus = load_corpus(resolve(Job.of(task, data=data))[0])
-    pairs = [*corpus.train, *corpus.dev]
-    return random.Random(0).sample(pairs, len(pairs))
+def split(task: str, data: Path | None, fold: int) -> tuple[list[Any], list[Any]]:
+    """What a fold learns from, and what it is scored on."""
+    corpus = load_corpus(resolve(Job.of(task, data=data, recipe="best", max_size=3))[0])
+    if task == "logic":  # Every trial gets dev right, so the folds are of far longer formulas.
+        return list(corpus.train), list(mt.logic.generate(1000, "train", size=50, seed=fold))
+    examples = [*corpus.train, *corpus.dev]
+    examples = random.Random(0).sample(examples, len(examples))
+    return [e for i, e in enumerate(examples) if i % FOLDS != fold], examples[fold::FOLDS]
 
 
 def score(given: argparse.Namespace, settings: dict[str, Any], fold: int) -> float:
-    """Trains on the other folds, and scores the last epoch on this one."""
-    hold_threads(given.jobs)
-    pairs = pooled(given.task, given.data)
-    held, rest = pairs[fold::FOLDS], [p for i, p in enumerate(pairs) if i % FOLDS != fold]
+    """Trains for a fold, with its number as the seed, and scores the last epoch."""
+    set_up_process(given.jobs)
+    rest, held = split(given.task, given.data, fold)
     options = {"recipe": "best", "vectors": given.vectors, "dev": held, "seed": fold}
     model = mt.TreeModel.from_examples(rest, given.task, **options, **settings)
     model.fit(rest, epochs=settings["epochs"], verbose=0)
-    outputs, labels = model.predict(held), [pair.label for pair in held]
+    outputs, labels = model.predict(held), [example.label for example in held]
     if model.labels:
         truth = np.array([model.labels.index(label) for label in labels])
         return class_metrics(truth, outputs, model.labels)["accuracy"]
@@ -96,13 +120,15 @@ class Search:
 def main() -> None:
     parser = common_options(__doc__, vectors=True)
     parser.add_argument("task", choices=SPACES)
-    parser.add_argument("--trials", type=int, default=30)
+    parser.add_argument("--trials", type=int, help=f"by default {TRIALS}")
     options = parser.parse_args()
+    options.vectors = None if options.task == "logic" else options.vectors
     space, search = SPACES[options.task], Search(options)
     grid = [dict(zip(space, each, strict=True)) for each in itertools.product(*space.values())]
-    trials = random.Random(0).sample(grid, min(options.trials, len(grid)))
+    corpus = options.task.partition("-")[0]
+    trials = random.Random(0).sample(grid, min(options.trials or TRIALS[corpus], len(grid)))
     left, ranking = list(range(len(trials))), list[tuple[int, list[float]]]()
-    for folds, kept in ROUNDS:
+    for folds, kept in ROUNDS[corpus]:
         found = zip(left, search.scores([trials[i] for i in left], folds), strict=True)
         ranked = sorted(found, key=lambda trial: -statistics.mean(trial[1]))
         left, ranking = [i for i, _ in ranked[:kept]], ranked[kept:] + ranking

@@ -2,16 +2,7 @@
 
 import numpy as np
 from study import Study, parse_options
-from tables import (
-    CELL_CLAIMS,
-    CLAIM_HEADER,
-    accuracy_claims,
-    legend,
-    publish,
-    publish_best,
-    spread,
-    table,
-)
+from tables import CELL_CLAIMS, CLAIM_HEADER, accuracy_claims, publish_rows, spread, table
 
 import tf_mtree as mt
 
@@ -69,13 +60,8 @@ def main() -> None:
     }
     path, title = options.results / "sick-entailment.md", "# SICK entailment"
     header = ["Model", *(f"{name} ({chosen.sum():,} pairs)" for name, chosen in subsets.items())]
-    best = accuracies.pop("best")
-    if "best" in hits:
-        publish_best(path, title, header, best, options.seeds)
-    if hits.keys() - {"best"}:
-        by_size = table(["Model", "Parameters", "Accuracy"], sizes)
-        tables = (table(header, accuracies), by_size, table(CLAIM_HEADER, claims))
-        publish(path, title, legend(options.seeds), *tables)
+    more = (table(["Model", "Parameters", "Accuracy"], sizes), table(CLAIM_HEADER, claims))
+    publish_rows(path, title, header, accuracies, *more, trained=hits, seeds=options.seeds)
     study.export_best()
 
 

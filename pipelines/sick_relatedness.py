@@ -5,12 +5,12 @@ from study import Study, parse_options
 from tables import (
     CELL_CLAIMS,
     CLAIM_HEADER,
-    legend,
+    candidates_table,
     paired_bootstrap,
-    publish,
-    publish_best,
+    publish_rows,
     spread,
     table,
+    trials_table,
 )
 
 METRICS = ("pearson", "spearman", "mse")
@@ -24,7 +24,12 @@ PUBLISHED = {
     "mTreeLSTM (D)": (0.8717, 0.8141, 0.2443),
     "best": (None, None, None),
 }
-RATES = (1e-3, 2e-3, 4e-3)
+CANDIDATES = [
+    {"learning_rate": 4e-3, "recurrent_dropout": 0.3},
+    {"learning_rate": 4e-3, "recurrent_dropout": 0.15},
+    {"learning_rate": 8e-3, "recurrent_dropout": 0.15},
+    {"learning_rate": 8e-3, "recurrent_dropout": 0.0},
+]
 
 
 def compare(better: np.ndarray, worse: np.ndarray, truth: np.ndarray) -> list[str]:
@@ -39,16 +44,11 @@ def compare(better: np.ndarray, worse: np.ndarray, truth: np.ndarray) -> list[st
 def main() -> None:
     options = parse_options(__doc__, PUBLISHED, seeds=5)
     study = Study("sick-relatedness", options)
-    study.train_rows(study.available("*/a.amr"), "pearson", RATES)
-    scores = {}
-    for row, published in PUBLISHED.items():
-        cells = [
-            spread(study.scores(row, m), p, 4) for m, p in zip(METRICS, published, strict=True)
-        ]
-        scores[row] = [
-            *cells,
-            str(study.setting(row, "learning_rate") if row in study.rows else ""),
-        ]
+    study.train_rows(study.available("*/a.amr"), "pearson", CANDIDATES)
+    scores = {
+        row: [spread(study.scores(row, m), p, 4) for m, p in zip(METRICS, published, strict=True)]
+        for row, published in PUBLISHED.items()
+    }
     truth = np.array([pair.label for pair in study.test_examples()], float)
     predicted = {row: study.predictions(row, "score") for row in study.rows}
     claims = {
@@ -56,13 +56,19 @@ def main() -> None:
         for better, worse in CELL_CLAIMS
         if {better, worse} <= predicted.keys()
     }
-    path, title = options.results / "sick-relatedness.md", "# SICK relatedness"
-    header, best = ["Model", "Pearson", "Spearman", "MSE", "Rate chosen on dev"], scores.pop("best")
-    if "best" in study.rows:
-        publish_best(path, title, header[:-1], best[:-1], options.seeds, "scores")
-    if study.rows.keys() - {"best"}:
-        tables = (table(header, scores), table(CLAIM_HEADER, claims))
-        publish(path, title, legend(options.seeds, "scores"), *tables)
+    publish_rows(
+        options.results / "sick-relatedness.md",
+        "# SICK relatedness",
+        ["Model", "Pearson", "Spearman", "MSE"],
+        scores,
+        table(CLAIM_HEADER, claims),
+        "## The search",
+        candidates_table(CANDIDATES),
+        trials_table("Dev Pearson", study.trials),
+        trained=study.rows,
+        seeds=options.seeds,
+        what="scores",
+    )
     study.export_best("pearson")
 
 

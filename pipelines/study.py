@@ -7,7 +7,7 @@ import json
 import multiprocessing
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,16 +66,16 @@ class Result(NamedTuple):
     metrics: dict[str, Any]
 
 
-def hold_threads(jobs: int) -> None:
-    """Holds this process to its share of the cores."""
+def set_up_process(jobs: int) -> None:
+    """Readies this process for one run, on its share of the cores."""
+    gc.set_threshold(100_000)  # A corpus is millions of objects, and none is garbage.
     if jobs > 1:
         threads = max(1, (os.cpu_count() or 1) // jobs)
         os.environ["TF_NUM_INTRAOP_THREADS"] = os.environ["TF_NUM_INTEROP_THREADS"] = str(threads)
 
 
 def _train(task: str, folder: Path, jobs: int, **options: Any) -> dict[str, Any]:
-    gc.set_threshold(100_000)  # A corpus is millions of objects, and none is garbage.
-    hold_threads(jobs)
+    set_up_process(jobs)
     return mt.train(task, folder, **options)
 
 
@@ -105,6 +105,7 @@ class Study:
     def __init__(self, task: str, options: argparse.Namespace) -> None:
         self.task, self.options = task, options
         self.rows: dict[str, list[Result]] = {}
+        self.trials: dict[str, list[float]] = {}
         self._queue = ThreadPoolExecutor(options.jobs)
 
     def run_all(self, runs: Iterable[dict[str, Any]], score_test: bool = True) -> list[Result]:
@@ -138,20 +139,29 @@ class Study:
             started = pool.submit(_train, self.task, folder, given.jobs, **run)
             return Result(folder, started.result())
 
-    def train_rows(
-        self, rows: Iterable[str], objective: str = "accuracy", rates: Sequence[float] = ()
-    ) -> None:
-        """Trains each row with every seed.
+    def choose(
+        self,
+        models: Mapping[str, dict[str, Any]],
+        candidates: Sequence[dict[str, Any]],
+        objective: str = "accuracy",
+    ) -> dict[str, dict[str, Any]]:
+        """The candidate that does best on dev for each model, with seed 0. Test is not scored."""
+        runs = (model | each | {"seed": 0} for model in models.values() for each in candidates)
+        scores = iter(run.metrics["dev"][objective] for run in self.run_all(runs, score_test=False))
+        self.trials |= {row: [next(scores) for _ in candidates] for row in models}
+        return {row: candidates[np.argmax(self.trials[row])] for row in models}
 
-        Given `rates`, a row of the paper takes the one that does best on dev with seed 0.
-        """
+    def train_rows(
+        self,
+        rows: Iterable[str],
+        objective: str = "accuracy",
+        candidates: Sequence[dict[str, Any]] = (),
+    ) -> None:
+        """Trains each row with every seed. A row of the paper first chooses among `candidates`."""
         models = {row: MODELS[row] for row in rows}
-        searched = [row for row in models if rates and row != "best"]
-        trials = (models[row] | {"learning_rate": r, "seed": 0} for row in searched for r in rates)
-        scores = iter(trial.metrics["dev"][objective] for trial in self.run_all(trials, False))
-        for row in searched:
-            best = np.argmax([next(scores) for _ in rates])
-            models[row] = models[row] | {"learning_rate": rates[best]}
+        searched = {row: model for row, model in models.items() if candidates and row != "best"}
+        chosen = self.choose(searched, candidates, objective)
+        models = {row: model | chosen.get(row, {}) for row, model in models.items()}
         seeds = range(self.options.seeds)
         results = iter(self.run_all(m | {"seed": seed} for m in models.values() for seed in seeds))
         self.rows = {row: [next(results) for _ in seeds] for row in models}
@@ -164,10 +174,6 @@ class Study:
     def scores(self, row: str, name: str, factor: float = 1) -> list[float]:
         """A test metric of each seed; none if the row was not trained."""
         return [factor * run.metrics["test"][name] for run in self.rows.get(row, ())]
-
-    def setting(self, row: str, name: str) -> Any:
-        """What a row was trained with."""
-        return mt.Run(self.rows[row][0].folder).config["settings"][name]
 
     def predictions(self, row: str, key: str) -> np.ndarray:
         """`[seeds, test examples]`."""

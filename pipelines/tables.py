@@ -1,8 +1,10 @@
 """Formats the experiment scripts' results, and tests their claims."""
 
 import statistics
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
 
 import numpy as np
 
@@ -40,17 +42,47 @@ def publish(path: Path, *paragraphs: str) -> None:
     print(text)
 
 
-def publish_best(
+def publish_rows(
     path: Path,
     title: str,
     header: Sequence[str],
-    cells: Sequence[str],
+    rows: Mapping[str, Sequence[str]],
+    *more: str,
+    trained: Collection[str],
     seeds: int,
     what: str = ACCURACY,
 ) -> None:
-    """The `best` row has a page of its own, so that it can be trained without the paper's rows."""
-    page, text = path.with_stem(f"{path.stem}-best"), legend(seeds, what, published=False)
-    publish(page, f"{title}, `best` recipe", text, table(header, {"best": cells}))
+    """Writes the paper's rows, then `more`, on one page, and `best` on another.
+
+    A page with no row in `trained` is left alone, so that either can be trained without the other.
+    """
+    paper = {row: cells for row, cells in rows.items() if row != "best"}
+    if "best" in trained:
+        page, best = path.with_stem(f"{path.stem}-best"), table(header, {"best": rows["best"]})
+        publish(page, f"{title}, `best` recipe", legend(seeds, what, published=False), best)
+    if paper.keys() & trained:
+        publish(path, title, legend(seeds, what), table(header, paper), *more)
+
+
+def candidates_table(candidates: Sequence[Mapping[str, Any]]) -> str:
+    """What a search tries in place of the recipe's settings, by letter."""
+    names = list(dict.fromkeys(name for candidate in candidates for name in candidate))
+    rows = {
+        letter: [str(candidate.get(name, "")) for name in names]
+        for letter, candidate in zip(ascii_uppercase, candidates, strict=False)
+    }
+    return table(["Candidate", *names], rows)
+
+
+def trials_table(title: str, trials: Mapping[str, Sequence[float]]) -> str:
+    """Each row's dev score with each candidate. The chosen one is bold."""
+    rows = {
+        row: [
+            f"**{s:.4f}**" if i == np.argmax(scores) else f"{s:.4f}" for i, s in enumerate(scores)
+        ]
+        for row, scores in trials.items()
+    }
+    return table([title, *ascii_uppercase[: max(map(len, rows.values()), default=0)]], rows)
 
 
 def paired_bootstrap(

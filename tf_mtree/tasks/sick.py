@@ -84,7 +84,14 @@ def _load(job: Job, target: Target) -> Corpus:
 
 _ENTAILMENT = Settings(state="c", l2=1e-4)
 _RELATEDNESS = Settings(
-    comparison="similarity", learning_rate=2e-3, epochs=15, decay_epochs=15, l2=1e-4
+    comparison="similarity",
+    recurrent_dropout=0.3,
+    learning_rate=4e-3,
+    l2=1e-5,
+    averaging=0.99,
+    batch_size=50,
+    epochs=10,
+    decay_epochs=10,
 )
 
 # The winners of pipelines/search.py.
@@ -105,15 +112,14 @@ _BEST_ENTAILMENT = Settings(
 _BEST_RELATEDNESS = replace(_BEST_ENTAILMENT, epochs=5, decay_epochs=5)
 
 
-def _quick(paper: Settings) -> Settings:
-    return replace(paper, batch_size=100, learning_rate=4e-3, epochs=4, decay_epochs=4)
+_QUICK = Settings(l2=1e-4, batch_size=100, learning_rate=4e-3, epochs=4, decay_epochs=4)
 
 
 ENTAILMENT = Task(
     lambda job: _load(job, Target(LABELS)),
     {
         "paper": lambda _: _ENTAILMENT,
-        "quick": lambda _: _quick(_ENTAILMENT),
+        "quick": lambda _: replace(_QUICK, state="c"),
         "best": lambda _: _BEST_ENTAILMENT,
     },
     target=Target(LABELS),
@@ -122,7 +128,7 @@ RELATEDNESS = Task(
     lambda job: _load(job, Target(scale=[1, 5])),
     {
         "paper": lambda _: _RELATEDNESS,
-        "quick": lambda _: _quick(_RELATEDNESS),
+        "quick": lambda _: replace(_QUICK, comparison="similarity"),
         "best": lambda _: _BEST_RELATEDNESS,
     },
     objective="pearson",

@@ -88,7 +88,7 @@ def _load(job: Job, labels: list[Label]) -> Corpus:
     return Corpus(train, dev, test, Target(labels), parser.used)
 
 
-_PAPER = Settings(
+_QUICK = Settings(
     hidden=0,
     dropout=0.5,
     input_dropout=0.3,
@@ -97,11 +97,22 @@ _PAPER = Settings(
     tune_vectors=True,
     embedding_optimizer="sgd",
     embedding_scale=50.0,
-    epochs=5,
-    decay_epochs=5,
+    batch_size=100,
+    epochs=3,
+    decay_epochs=3,
 )
-_PAPER_BINARY = replace(_PAPER, input_dropout=0.5, epochs=10, decay_epochs=10)
-_QUICK = replace(_PAPER, batch_size=100, epochs=3, decay_epochs=3)
+_PAPER = replace(
+    _QUICK,
+    recurrent_dropout=0.2,
+    learning_rate=4e-3,
+    l2=1e-5,
+    averaging=0.99,
+    tune_vectors=False,
+    embedding_scale=25.0,
+    batch_size=50,
+    epochs=8,
+    decay_epochs=8,
+)
 _BEST = Settings(
     cell="nary-lstm",
     initial_scale="unit",
@@ -123,7 +134,7 @@ _RECIPES = {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK, "best": lambda
 FINE = Task(lambda job: _load(job, LABELS), _RECIPES, target=Target(LABELS))
 BINARY = Task(
     lambda job: _load(job, ["negative", "positive"]),
-    _RECIPES | {"paper": lambda _: _PAPER_BINARY},
+    _RECIPES,
     relabel=_binary,
     target=Target(["negative", "positive"]),
 )
