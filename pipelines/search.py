@@ -20,8 +20,8 @@ from tf_mtree.tasks.registry import load_corpus, resolve
 
 FOLDS = 5
 # How many folds a round scores, and how many of its trials go on.
-ROUNDS = {"sick": ((1, 6), (3, 2), (5, 0)), "sst": ((1, 4), (3, 0)), "logic": ((1, 3), (3, 0))}
-TRIALS = {"sick": 30, "sst": 15, "logic": 8}
+ROUNDS = {"sick": ((1, 6), (3, 2), (5, 0)), "sst": ((1, 4), (3, 0)), "logic": ((1, 6), (3, 0))}
+TRIALS = {"sick": 30, "sst": 15, "logic": 16}
 _SICK: dict[str, list[Any]] = {
     "overlap": [False, True],
     "second_pass": [0, 75],
@@ -56,6 +56,13 @@ SPACES: dict[str, dict[str, list[Any]]] = {
     "sst-binary": _SST,
     "sick-entailment": _SICK | {"word_lstm": [0], "epochs": [4, 6]},
     "sick-relatedness": _SICK | {"word_lstm": [0, 50], "epochs": [3, 5]},
+}
+# The best drawn trials lie at the edge of the space, and these go past it.
+FURTHER = {
+    "logic": [
+        {"saturation": saturation, "worlds": 96, "units": 8, "learning_rate": rate, "epochs": 4}
+        for saturation, rate in ((1.5, 4e-2), (2.0, 3e-2), (3.0, 4e-2))
+    ],
 }
 
 
@@ -127,6 +134,7 @@ def main() -> None:
     grid = [dict(zip(space, each, strict=True)) for each in itertools.product(*space.values())]
     corpus = options.task.partition("-")[0]
     trials = random.Random(0).sample(grid, min(options.trials or TRIALS[corpus], len(grid)))
+    trials += FURTHER.get(options.task, [])
     left, ranking = list(range(len(trials))), list[tuple[int, list[float]]]()
     for folds, kept in ROUNDS[corpus]:
         found = zip(left, search.scores([trials[i] for i in left], folds), strict=True)
