@@ -113,7 +113,8 @@ _PAPER = replace(
     epochs=8,
     decay_epochs=8,
 )
-_BEST = Settings(
+# The winners of pipelines/search.py.
+_BEST_FINE = Settings(
     cell="nary-lstm",
     initial_scale="unit",
     supervise_nodes=True,
@@ -131,12 +132,15 @@ _BEST = Settings(
     epochs=8,
     decay_epochs=8,
 )
-_RECIPES = {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK, "best": lambda _: _BEST}
+_BEST_BINARY = replace(_BEST_FINE, dropout=0.1, input_dropout=0.45, word_dropout=0.0)
+_RECIPES = {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK}
 
-FINE = Task(lambda job: _load(job, LABELS), _RECIPES, target=Target(LABELS))
+FINE = Task(
+    lambda job: _load(job, LABELS), _RECIPES | {"best": lambda _: _BEST_FINE}, target=Target(LABELS)
+)
 BINARY = Task(
     lambda job: _load(job, ["negative", "positive"]),
-    _RECIPES,
+    _RECIPES | {"best": lambda _: _BEST_BINARY},
     relabel=_binary,
     target=Target(["negative", "positive"]),
 )
