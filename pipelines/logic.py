@@ -1,7 +1,9 @@
-"""The logic study of Bowman, Manning and Potts, and a model that does not decay with depth."""
+"""The logic study of Bowman, Manning and Potts, and a model that is made for logic."""
 
 import collections
+import itertools
 import statistics
+from pathlib import Path
 from typing import Any
 
 from logic_figures import draw_by_size, draw_learning_curve
@@ -17,7 +19,7 @@ PAPER = {
     "TreeLSTM": {"cell": "nary-lstm"},
     "LSTM": {"cell": "child-sum", "structure": "sequence"},
 }
-MODELS = PAPER | {"Bag of words": {"cell": "bag-of-words"}, "best": {"recipe": "best"}}
+MODELS = PAPER | {"Bag of words": {"cell": "bag-of-words"}}
 # The paper's 100 epochs at batch 32 would take half a day. These were chosen on dev.
 GATED = {"learning_rate": 10.0, "l2": 1e-4, "clip_norm": 0.3, "state": "c"}
 SHORTER = {
@@ -29,6 +31,8 @@ SHORTER = {
 }
 CUT_OFFS, PERCENTAGES, DEEP, GENERATED = (3, 4, 6), (1, 3, 10, 30, 100), range(7, 13), (20, 50)
 GENERATED_PAIRS = 2000
+SEEDS, STARTS = range(10, 22), 3  # For `best`. Its search, on the same pairs, had seeds 0 to 2.
+METHOD = "[The method](../../docs/logic.md)."
 PUBLISHED = {
     4: {
         "TreeRNN": (84.5, 80.2, 77.0, 75.3, 70.2, 75.8),
@@ -48,8 +52,6 @@ PUBLISHED = {
 def options_of(model: str, cut_off: int, percent: int) -> dict[str, Any]:
     """What `mt.train` takes for one run."""
     run = MODELS[model] | {"max_size": cut_off, "train_share": percent / 100}
-    if model == "best":
-        return run
     changes = {"batch_size": 128, "learning_rate": 2.0, "epochs": 20} | SHORTER[model]
     if model == "TreeRNN" and cut_off == 6:
         changes["l2"] = 3e-4  # With the authors' 1e-4, the head learns the pairs by heart.
@@ -67,6 +69,10 @@ def by_size(run: Result) -> dict[int, float]:
     return {int(size): 100 * accuracy for size, accuracy in found if int(size)}
 
 
+def deep_mean(curve: dict[int, float]) -> float:
+    return statistics.mean(curve[size] for size in DEEP)
+
+
 def majority(run: Result) -> dict[int, float]:
     """The accuracy by size of always answering the label that is commonest on dev."""
     counts = run.metrics["dev"]["confusion"]
@@ -77,39 +83,30 @@ def majority(run: Result) -> dict[int, float]:
     return {size: statistics.mean(hits[size]) for size in sorted(hits) if size}
 
 
-def on_generated(run: Result) -> list[str]:
-    """The accuracy on formulas far larger than the corpus's."""
-    loaded = mt.Run(run.folder)
-    sets = (mt.logic.generate(GENERATED_PAIRS, "test", size=size) for size in GENERATED)
-    scores = map(loaded.evaluate, sets)
-    return [f"{100 * s['accuracy']:.1f} ({100 * s['majority']:.1f})" for s in scores]
-
-
 def size_table(curves: dict[str, dict[int, float]], published: dict[str, Any]) -> str:
     rows = {}
     for model, curve in curves.items():
         theirs = statistics.mean(published[model]) if model in published else None
-        deep = [statistics.mean(curve[size] for size in DEEP)]
-        rows[model] = [*(f"{value:.1f}" for value in curve.values()), spread(deep, theirs)]
+        rows[model] = [*(f"{v:.1f}" for v in curve.values()), spread([deep_mean(curve)], theirs)]
     return table(["Model", *map(str, curves["Majority"]), "Mean of 7 to 12 (published)"], rows)
 
 
-def main() -> None:
-    options = parse_options(__doc__, MODELS)
-    study, results = Study("logic", options), options.results
-    on_curve = [model for model in options.only if model in PAPER]
-    keys = [(model, cut_off, 100) for cut_off in CUT_OFFS[::-1] for model in options.only]
+def paper_page(study: Study, models: list[str], results: Path) -> None:
+    """The paper's two figures, and their numbers."""
+    on_curve = [model for model in models if model in PAPER]
+    keys = [(model, cut_off, 100) for cut_off in CUT_OFFS[::-1] for model in models]
     keys += [(model, 6, percent) for percent in PERCENTAGES[-2::-1] for model in on_curve]
     runs = dict(zip(keys, study.run_all(options_of(*key) for key in keys), strict=True))
+    study.rows |= {model: [runs[model, 6, 100]] for model in models}
 
     baseline = {"Majority": majority(runs[keys[0]])}
-    curves = {c: {m: by_size(runs[m, c, 100]) for m in options.only} | baseline for c in CUT_OFFS}
+    curves = {c: {m: by_size(runs[m, c, 100]) for m in models} | baseline for c in CUT_OFFS}
     points = {
         cut_off: {m: dict(zip(DEEP, row, strict=True)) for m, row in rows.items()}
         for cut_off, rows in PUBLISHED.items()
     }
     draw_by_size(curves, points, results / "logic-by-size.png")
-    pages = ["# Logic", "Test accuracy in percent. [The method](../../docs/logic.md)."]
+    pages = ["# Logic", f"Test accuracy in percent. {METHOD}"]
     for cut_off in CUT_OFFS:
         pages += [f"## By size, trained on ≤{cut_off}"]
         pages += [size_table(curves[cut_off], PUBLISHED.get(cut_off, {}))]
@@ -122,12 +119,54 @@ def main() -> None:
         rows = {m: [f"{value:.1f}" for value in curve.values()] for m, curve in learning.items()}
         pages += ["## Over all sizes, by the share of ≤6 that was trained on"]
         pages += [table(["Model", *(f"{percent}%" for percent in PERCENTAGES)], rows)]
-    if "best" in options.only:
-        rows = {f"≤{c}": on_generated(runs["best", c, 100]) for c in CUT_OFFS}
-        pages += [f"## `best` on {GENERATED_PAIRS:,} generated pairs (majority)"]
-        pages += [table(["Trained on", *(f"{size} connectives" for size in GENERATED)], rows)]
     publish(results / "logic.md", *pages)
-    study.rows = {model: [runs[model, 6, 100]] for model in options.only}
+
+
+def best_page(study: Study, results: Path) -> None:
+    """`best` on the corpus's long formulas, and on generated ones that are far longer."""
+    asked = {c: SEEDS if c == CUT_OFFS[0] else SEEDS[:1] for c in CUT_OFFS}
+    options = ({"recipe": "best", "max_size": c, "seed": s} for c in asked for s in asked[c])
+    finished = iter(study.run_all(options))
+    runs = {f"≤{cut_off}": [next(finished) for _ in seeds] for cut_off, seeds in asked.items()}
+    first, *_ = runs
+    study.rows["best"] = runs["≤6"]
+
+    sets = [list(mt.logic.generate(GENERATED_PAIRS, "test", size=size)) for size in GENERATED]
+    scores = {}
+    for run in itertools.chain(*runs.values()):
+        found = list(map(mt.Run(run.folder).evaluate, sets))
+        scores[run.folder] = [deep_mean(by_size(run)), *(100 * s["accuracy"] for s in found)]
+
+    def cells(seeds: list[Result]) -> list[str]:
+        return [spread(v, None) for v in zip(*(scores[run.folder] for run in seeds), strict=True)]
+
+    def dev_loss(run: Result) -> float:
+        return run.metrics["dev"]["loss"]
+
+    starts = runs[first]
+    kept = [min(starts[i : i + STARTS], key=dev_loss) for i in range(0, len(starts), STARTS)]
+    runs = {first: starts, f"{first}, least dev loss of {STARTS} seeds": kept} | runs
+    rows = {name: [str(len(seeds)), *cells(seeds)] for name, seeds in runs.items()}
+    rows["Majority"] = ["", "", *(f"{100 * s['majority']:.1f}" for s in found)]
+    each = {str(s): [f"{dev_loss(r):.5f}", *cells([r])] for s, r in zip(SEEDS, starts, strict=True)}
+    sizes = ["Mean of 7 to 12", *map(str, GENERATED)]
+    publish(
+        results / "logic-best.md",
+        "# Logic, `best` recipe",
+        f"Test accuracy in percent by size: mean ± deviation over runs. Sizes over 12 have "
+        f"{GENERATED_PAIRS:,} generated pairs each. {METHOD}",
+        table(["Trained on", "Runs", *sizes], rows),
+        table([f"Seed on {first}", "Dev loss", *sizes], each),
+    )
+
+
+def main() -> None:
+    options = parse_options(__doc__, [*MODELS, "best"])
+    study = Study("logic", options)
+    if models := [model for model in options.only if model != "best"]:
+        paper_page(study, models, options.results)
+    if "best" in options.only:
+        best_page(study, options.results)
     study.export_best()
 
 

@@ -13,7 +13,6 @@ STYLES = {
     "TreeRNTN": {"color": "#009e73", "marker": "s"},
     "TreeLSTM": {"color": "#d55e00", "marker": "^"},
     "LSTM": {"color": "#cc79a7", "marker": "D"},
-    "best": {"color": "black"},
     "Bag of words": {"color": "#777777", "linestyle": "--"},
     "Majority": {"color": "#777777", "linestyle": "-."},
 }

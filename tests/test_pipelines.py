@@ -64,19 +64,20 @@ def test_entailment_as_a_command_exports_and_then_skips_finished_runs(tmp_path):
 
 
 @pytest.mark.slow
-def test_relatedness_picks_its_rate_on_dev(script, tmp_path):
+def test_relatedness_picks_its_candidate_on_dev(script, tmp_path):
     rows = script("sick_relatedness", corpora.sick(), "TreeLSTM (D)", "best")
     trials = [json.loads(p.read_text()) for p in tmp_path.glob("runs/*/child-sum*/metrics.json")]
     *others, chosen = sorted(trials, key=lambda metrics: metrics["dev"]["pearson"])
-    assert ["test" in metrics for metrics in others] == [False, False]
+    assert ["test" in metrics for metrics in others] == [False] * 3
     assert rows["TreeLSTM (D)"][0] == f"{chosen['test']['pearson']:.4f} (0.8631)"
     assert rows["best"][2] == f"{scored('sick-relatedness/best-0-1')['mse']:.4f}"
 
 
 @pytest.mark.slow
-def test_sst_runs_on_amr_graphs_that_the_user_supplies(script):
+def test_sst_runs_on_amr_graphs_that_the_user_supplies(script, monkeypatch):
+    monkeypatch.setattr(importlib.import_module("sst"), "CANDIDATES", [{"l2": 0.001}])
     rows = script("sst", corpora.sst(), "mTreeLSTM (A)", "best")
-    accuracy = 100 * scored("sst-binary/multiplicative-amr-0-1")["accuracy"]
+    accuracy = 100 * scored("sst-binary/multiplicative-amr-0.001-0-1")["accuracy"]
     assert rows["mTreeLSTM (A)"][1] == f"{accuracy:.1f} (83.2)"
     assert rows["TreeLSTM (A)"] == ["not measured (44.4)", "not measured (82.9)"]
 
@@ -92,12 +93,15 @@ def test_snli_says_that_a_sample_is_not_comparable(script):
 @pytest.mark.slow
 def test_logic_draws_both_figures(script, tmp_path, monkeypatch):
     logic = importlib.import_module("logic")
-    for name, value in {"CUT_OFFS": (6,), "PERCENTAGES": (30, 100), "GENERATED_PAIRS": 9}.items():
+    fewer = {"CUT_OFFS": (6,), "PERCENTAGES": (30, 100), "GENERATED_PAIRS": 9, "SEEDS": (7,)}
+    for name, value in fewer.items():
         monkeypatch.setattr(logic, name, value)
     rows = script("logic", corpora.logic(), "LSTM", "best", exports=True)
     by_size = scored("logic/paper-child-sum-sequence-6-1.0-128-10.0-1-0.0001-0.3-c-64")["by_size"]
     assert rows["LSTM"][:12] == [f"{100 * by_size[str(size)]:.1f}" for size in range(1, 13)]
     assert "(72." in rows["LSTM"][12]
+    deep = [scored("logic/best-6-7-1")["by_size"][str(size)] for size in range(7, 13)]
+    assert rows["≤6"][:2] == ["1", f"{100 * np.mean(deep):.1f}"]
     assert len(list(tmp_path.glob("out/*.png"))) == 2
     assert (tmp_path / "saved_models/logic/1/saved_model.pb").exists()
 

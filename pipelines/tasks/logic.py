@@ -37,7 +37,7 @@ def main() -> dict[str, float]:
             recipe="best",
             worlds=hp.Choice("worlds", [64, 96, 128]),
             units=hp.Choice("units", [4, 8, 16]),
-            learning_rate=hp.Float("learning_rate", 3e-3, 2e-2, sampling="log"),
+            learning_rate=hp.Float("learning_rate", 1e-2, 6e-2, sampling="log"),
         )
 
     data = build(keras_tuner.HyperParameters()).dataset(train, shuffle=True, seed=0)

@@ -201,3 +201,12 @@ def test_supervised_nodes_teach_a_sequence_its_sentences_label(tmp_path, parsed)
     roots = (np.arange(20), np.argmax(trees["parents"].numpy() == -1, axis=1))
     assert labels.numpy()[roots].tolist() == [tree.label for tree in data.corpus.train]
     assert weights.numpy()[roots].all()
+
+
+@pytest.mark.parametrize(
+    ("cell", "saturation"), [({}, 3), ({"cell": "multiplicative"}, 3), ({"cell": "tree-rnn"}, 0)]
+)
+def test_logics_best_recipe_saturates_only_its_own_cell(cell, saturation):
+    pairs = list(mt.logic.generate(8, max_size=2))
+    model = mt.TreeModel.from_examples(pairs, "logic", recipe="best", worlds=0, **cell)
+    assert model.description.settings.saturation == saturation
