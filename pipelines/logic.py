@@ -6,9 +6,9 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from logic_figures import draw_by_size, draw_learning_curve
+from logic_figures import Curve, draw_by_size, draw_learning_curve
 from study import Result, Study, parse_options
-from tables import publish, spread, table
+from tables import candidates_table, publish, spread, table, trials_table
 
 import tf_mtree as mt
 
@@ -16,19 +16,19 @@ import tf_mtree as mt
 PAPER = {
     "TreeRNN": {"cell": "tree-rnn"},
     "TreeRNTN": {"cell": "tree-rntn"},
-    "TreeLSTM": {"cell": "nary-lstm"},
-    "LSTM": {"cell": "child-sum", "structure": "sequence"},
+    "TreeLSTM": {"cell": "nary-lstm", "state": "c"},
+    "LSTM": {"cell": "child-sum", "structure": "sequence", "state": "c"},
 }
 MODELS = PAPER | {"Bag of words": {"cell": "bag-of-words"}}
-# The paper's 100 epochs at batch 32 would take half a day. These were chosen on dev.
-GATED = {"learning_rate": 10.0, "l2": 1e-4, "clip_norm": 0.3, "state": "c"}
-SHORTER = {
-    "TreeRNN": {},
-    "TreeRNTN": {"learning_rate": 1.0, "epochs": 12, "l2": 1e-3, "clip_norm": 0.5},
-    "TreeLSTM": GATED,
-    "LSTM": GATED,
-    "Bag of words": {"epochs": 5},
-}
+EPOCHS, BATCH_SIZE = 24, 128  # The paper's 100 epochs at batch 32 would take half a day.
+CANDIDATES = [
+    {"optimizer": "adadelta", "learning_rate": 2.0, "l2": 1e-3, "clip_norm": 32.0},
+    {"optimizer": "adadelta", "learning_rate": 1.0, "l2": 1e-3, "clip_norm": 0.5},
+    {"optimizer": "adadelta", "learning_rate": 10.0, "l2": 3e-4, "clip_norm": 0.3},
+    {"optimizer": "adam", "learning_rate": 1e-2, "l2": 1e-4, "clip_norm": 1.0},
+]
+L2_FACTORS = {3: 1.0, 4: 0.5, 6: 0.3}  # By the largest training size: more pairs need less.
+PAPER_SEEDS = {("TreeRNN", 6, 100): range(3)}  # Every other run has seed 0 alone.
 CUT_OFFS, PERCENTAGES, DEEP, GENERATED = (3, 4, 6), (1, 3, 10, 30, 100), range(7, 13), (20, 50)
 GENERATED_PAIRS = 2000
 SEEDS, STARTS = range(10, 22), 3  # For `best`. Its search, on the same pairs, had seeds 0 to 2.
@@ -49,31 +49,49 @@ PUBLISHED = {
 }
 
 
-def options_of(model: str, cut_off: int, percent: int) -> dict[str, Any]:
-    """What `mt.train` takes for one run."""
-    run = MODELS[model] | {"max_size": cut_off, "train_share": percent / 100}
-    changes = {"batch_size": 128, "learning_rate": 2.0, "epochs": 20} | SHORTER[model]
-    if model == "TreeRNN" and cut_off == 6:
-        changes["l2"] = 3e-4  # With the authors' 1e-4, the head learns the pairs by heart.
-    if model == "TreeLSTM" and cut_off == 3:
-        changes["l2"] = 3e-4  # The authors' is three times as large here too.
-    if (model, cut_off, percent) == ("LSTM", 6, 100):
-        changes["epochs"] = 64  # With half as many it underfits.
-    epochs = changes["epochs"] * (2 if percent <= 10 else 1)
-    return {"recipe": "paper"} | run | changes | {"epochs": epochs, "decay_epochs": epochs}
+def schedule(model: str, cut_off: int, percent: int) -> dict[str, Any]:
+    """What `mt.train` takes for a model and a training set, less what the search chooses."""
+    run = {"recipe": "paper"} | MODELS[model] | {"max_size": cut_off, "train_share": percent / 100}
+    epochs = EPOCHS * (2 if percent <= 10 else 1)
+    return run | {"batch_size": BATCH_SIZE, "epochs": epochs, "decay_epochs": epochs}
 
 
-def by_size(run: Result) -> dict[int, float]:
+def rules(candidate: dict[str, Any], cut_off: int) -> dict[str, Any]:
+    """A candidate's settings for a training set."""
+    l2 = round(candidate["l2"] * L2_FACTORS[cut_off], 9)
+    return candidate | {"l2": l2, "embedding_optimizer": candidate["optimizer"]}
+
+
+def train_paper(study: Study, models: list[str]) -> dict[tuple[str, int, int], list[Result]]:
+    """The runs of each model, cut-off and percentage. The search is on the smallest cut-off."""
+    first = CUT_OFFS[0]
+    tried = [rules(candidate, first) for candidate in CANDIDATES]
+    winners = study.choose({model: schedule(model, first, 100) for model in models}, tried)
+    chosen = {model: CANDIDATES[tried.index(winners[model])] for model in models}
+
+    keys = [(model, cut_off, 100) for cut_off in CUT_OFFS[::-1] for model in models]
+    keys += [(m, 6, percent) for percent in PERCENTAGES[-2::-1] for m in models if m in PAPER]
+    seeds = {key: PAPER_SEEDS.get(key, range(1)) for key in keys}
+    options = (
+        schedule(*key) | rules(chosen[key[0]], key[1]) | {"seed": seed}
+        for key in keys
+        for seed in seeds[key]
+    )
+    finished = iter(study.run_all(options))
+    return {key: [next(finished) for _ in seeds[key]] for key in keys}
+
+
+def by_size(run: Result) -> Curve:
     """Bin 0 has six test pairs, and the paper leaves it out."""
     found = run.metrics["test"]["by_size"].items()
     return {int(size): 100 * accuracy for size, accuracy in found if int(size)}
 
 
-def deep_mean(curve: dict[int, float]) -> float:
+def deep_mean(curve: Curve) -> float:
     return statistics.mean(curve[size] for size in DEEP)
 
 
-def majority(run: Result) -> dict[int, float]:
+def majority(run: Result) -> Curve:
     """The accuracy by size of always answering the label that is commonest on dev."""
     counts = run.metrics["dev"]["confusion"]
     commonest = max(counts, key=lambda label: sum(counts[label].values()))
@@ -83,42 +101,52 @@ def majority(run: Result) -> dict[int, float]:
     return {size: statistics.mean(hits[size]) for size in sorted(hits) if size}
 
 
-def size_table(curves: dict[str, dict[int, float]], published: dict[str, Any]) -> str:
+def mean_curve(seeds: list[Curve]) -> Curve:
+    return {size: statistics.mean(curve[size] for curve in seeds) for size in seeds[0]}
+
+
+def size_table(curves: dict[str, list[Curve]], published: dict[str, Any]) -> str:
+    """`curves` has each seed of each model."""
     rows = {}
-    for model, curve in curves.items():
+    for model, seeds in curves.items():
         theirs = statistics.mean(published[model]) if model in published else None
-        rows[model] = [*(f"{v:.1f}" for v in curve.values()), spread([deep_mean(curve)], theirs)]
-    return table(["Model", *map(str, curves["Majority"]), "Mean of 7 to 12 (published)"], rows)
+        name = f"{model}, {len(seeds)} seeds" if len(seeds) > 1 else model
+        rows[name] = [f"{value:.1f}" for value in mean_curve(seeds).values()]
+        rows[name] += [spread(list(map(deep_mean, seeds)), theirs)]
+    return table(["Model", *map(str, curves["Majority"][0]), "Mean of 7 to 12 (published)"], rows)
 
 
 def paper_page(study: Study, models: list[str], results: Path) -> None:
     """The paper's two figures, and their numbers."""
-    on_curve = [model for model in models if model in PAPER]
-    keys = [(model, cut_off, 100) for cut_off in CUT_OFFS[::-1] for model in models]
-    keys += [(model, 6, percent) for percent in PERCENTAGES[-2::-1] for model in on_curve]
-    runs = dict(zip(keys, study.run_all(options_of(*key) for key in keys), strict=True))
-    study.rows |= {model: [runs[model, 6, 100]] for model in models}
+    runs = train_paper(study, models)
+    study.rows |= {model: runs[model, 6, 100] for model in models}
 
-    baseline = {"Majority": majority(runs[keys[0]])}
-    curves = {c: {m: by_size(runs[m, c, 100]) for m in models} | baseline for c in CUT_OFFS}
+    baseline = {"Majority": [majority(runs[models[0], 6, 100][0])]}
+    curves = {
+        cut_off: {m: list(map(by_size, runs[m, cut_off, 100])) for m in models} | baseline
+        for cut_off in CUT_OFFS
+    }
+    means = {c: {m: mean_curve(seeds) for m, seeds in curves[c].items()} for c in CUT_OFFS}
     points = {
         cut_off: {m: dict(zip(DEEP, row, strict=True)) for m, row in rows.items()}
         for cut_off, rows in PUBLISHED.items()
     }
-    draw_by_size(curves, points, results / "logic-by-size.png")
-    pages = ["# Logic", f"Test accuracy in percent. {METHOD}"]
+    draw_by_size(means, points, results / "logic-by-size.png")
+    pages = ["# Logic", f"Test accuracy in percent, of one seed unless a row says more. {METHOD}"]
     for cut_off in CUT_OFFS:
         pages += [f"## By size, trained on ≤{cut_off}"]
         pages += [size_table(curves[cut_off], PUBLISHED.get(cut_off, {}))]
-    if on_curve:
-        learning = {
-            model: {p: 100 * runs[model, 6, p].metrics["test"]["accuracy"] for p in PERCENTAGES}
-            for model in on_curve
+    if on_curve := [model for model in models if model in PAPER]:
+        learning = {  # With seed 0 at every share.
+            m: {p: 100 * runs[m, 6, p][0].metrics["test"]["accuracy"] for p in PERCENTAGES}
+            for m in on_curve
         }
         draw_learning_curve(learning, results / "logic-learning-curve.png")
         rows = {m: [f"{value:.1f}" for value in curve.values()] for m, curve in learning.items()}
         pages += ["## Over all sizes, by the share of ≤6 that was trained on"]
         pages += [table(["Model", *(f"{percent}%" for percent in PERCENTAGES)], rows)]
+    pages += ["## The search", candidates_table(CANDIDATES)]
+    pages += [trials_table(f"Dev accuracy on ≤{CUT_OFFS[0]}", study.trials)]
     publish(results / "logic.md", *pages)
 
 

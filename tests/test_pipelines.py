@@ -94,16 +94,39 @@ def test_snli_says_that_a_sample_is_not_comparable(script):
 def test_logic_draws_both_figures(script, tmp_path, monkeypatch):
     logic = importlib.import_module("logic")
     fewer = {"CUT_OFFS": (6,), "PERCENTAGES": (30, 100), "GENERATED_PAIRS": 9, "SEEDS": (7,)}
+    fewer["CANDIDATES"] = logic.CANDIDATES[-1:]
     for name, value in fewer.items():
         monkeypatch.setattr(logic, name, value)
     rows = script("logic", corpora.logic(), "LSTM", "best", exports=True)
-    by_size = scored("logic/paper-child-sum-sequence-6-1.0-128-10.0-1-0.0001-0.3-c-64")["by_size"]
+    (run,) = Path("runs/logic").glob("paper-child-sum-sequence-c-6-1.0-*")
+    by_size = scored(run.relative_to("runs"))["by_size"]
     assert rows["LSTM"][:12] == [f"{100 * by_size[str(size)]:.1f}" for size in range(1, 13)]
     assert "(72." in rows["LSTM"][12]
     deep = [scored("logic/best-6-7-1")["by_size"][str(size)] for size in range(7, 13)]
     assert rows["≤6"][:2] == ["1", f"{100 * np.mean(deep):.1f}"]
     assert len(list(tmp_path.glob("out/*.png"))) == 2
     assert (tmp_path / "saved_models/logic/1/saved_model.pb").exists()
+
+
+def test_every_logic_model_gets_the_same_search_and_the_same_epochs(monkeypatch):
+    monkeypatch.syspath_prepend(PIPELINES)
+    logic, study = map(importlib.import_module, ("logic", "study"))
+    asked = {False: [], True: []}
+
+    def run(_, options, score_test):
+        asked[score_test].append(options)
+        suits = (options["optimizer"] == "adam") == (options["cell"] == "child-sum")
+        return study.Result(options, {"dev": {"accuracy": suits}})
+
+    monkeypatch.setattr(study.Study, "_run", run)
+    runs = logic.train_paper(study.Study("logic", argparse.Namespace(jobs=1)), list(logic.MODELS))
+    own = ("cell", "structure", "state")
+    tried = [{k: v for k, v in options.items() if k not in own} for options in asked[False]]
+    assert tried == tried[: len(logic.CANDIDATES)] * len(logic.MODELS)
+    assert {run["cell"] for run in asked[True] if run["optimizer"] == "adam"} == {"child-sum"}
+    epochs = {(run["train_share"], run["epochs"]) for run in asked[True]}
+    assert len(epochs) == len(logic.PERCENTAGES)
+    assert [run.folder["seed"] for run in runs["TreeRNN", 6, 100]] == [0, 1, 2]
 
 
 @pytest.mark.slow
