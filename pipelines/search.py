@@ -46,23 +46,17 @@ _SST: dict[str, list[Any]] = {
 }
 SPACES: dict[str, dict[str, list[Any]]] = {
     "logic": {
-        "saturation": [0.0, 1.5, 2.0, 3.0],
-        "worlds": [96, 192],
+        "saturation": [0.0, 3.0],
+        "parent_relations": [False, True],
+        "forget_bias": [0.0, -20.0],
         "units": [4, 8],
-        "learning_rate": [1e-2, 2e-2],
-        "epochs": [4],
+        "initial_scale": ["unit"],
+        "epochs": [3],
     },
     "sst-fine": _SST,
     "sst-binary": _SST,
     "sick-entailment": _SICK | {"word_lstm": [0], "epochs": [4, 6]},
     "sick-relatedness": _SICK | {"word_lstm": [0, 50], "epochs": [3, 5]},
-}
-# The best drawn trials lie at the edge of the space, and these go past it.
-FURTHER = {
-    "logic": [
-        {"saturation": saturation, "worlds": 96, "units": 8, "learning_rate": rate, "epochs": 4}
-        for saturation, rate in ((1.5, 4e-2), (2.0, 3e-2), (3.0, 4e-2))
-    ],
 }
 
 
@@ -134,7 +128,6 @@ def main() -> None:
     grid = [dict(zip(space, each, strict=True)) for each in itertools.product(*space.values())]
     corpus = options.task.partition("-")[0]
     trials = random.Random(0).sample(grid, min(options.trials or TRIALS[corpus], len(grid)))
-    trials += FURTHER.get(options.task, [])
     left, ranking = list(range(len(trials))), list[tuple[int, list[float]]]()
     for folds, kept in ROUNDS[corpus]:
         found = zip(left, search.scores([trials[i] for i in left], folds), strict=True)

@@ -20,6 +20,7 @@ CLASSES = {
     "models.comparison": "Matching TensorComparison",
     "models.heads": "TaskLoss",
     "models.optimizer": "FusedOptimizer",
+    "models.relations": "ParentRelations",
     "models.spelling": "Spelling",
     "models.worlds": "WorldEmbedding WorldsCell",
     "training.tree_model": "TreeModel",

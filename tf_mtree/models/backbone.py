@@ -12,12 +12,14 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.formulas import CONNECTIVES
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
 from tf_mtree.models.alignment import Alignment, Overlap
+from tf_mtree.models.relations import ParentRelations
 from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, Settings
 from tf_mtree.models.spelling import Spelling
 from tf_mtree.models.vocabulary import Vocabulary
 from tf_mtree.models.worlds import WorldEmbedding, WorldsCell
 
 SECOND_PASS = "second_pass"  # The name of the layer that composes a pair's aligned nodes.
+_EMBED_RELATIONS = ("multiplicative", "additive")
 _UNIT_SCALE: dict[str, Any] = {
     "kernel_initializer": "lecun_uniform",
     "recurrent_initializer": "lecun_uniform",
@@ -36,12 +38,13 @@ class Encoded(NamedTuple):
 def _cell(settings: Settings, layout: Layout, vocabulary: Vocabulary) -> cells.Cell:
     name, units = settings.cell, settings.units
     relations = None if layout.edge_features else len(vocabulary.relations) + 1
+    relations = FIRST_WORD_ID + len(vocabulary.words) if settings.parent_relations else relations
     start = _UNIT_SCALE if settings.initial_scale == "unit" else {}
     start = start | {"saturation": settings.saturation} if settings.saturation else start
     if settings.worlds:
         sizes = {"num_relations": relations, "relation_size": settings.relation_size}
         return WorldsCell(units, settings.worlds, **sizes, **start)
-    if name in ("multiplicative", "additive"):
+    if name in _EMBED_RELATIONS:
         kind = cells.MultiplicativeCell if name == "multiplicative" else cells.AdditiveCell
         return kind(units, relations, settings.relation_size, **start)
     if name == "child-sum":
@@ -68,7 +71,7 @@ def _embedding(settings: Settings, vocabulary: Vocabulary) -> keras.layers.Layer
 
 def _check(settings: Settings, layout: Layout, vocabulary: Vocabulary, per_node: bool) -> None:
     cell = settings.cell
-    if layout.edge_features and cell not in ("multiplicative", "additive"):
+    if layout.edge_features and cell not in _EMBED_RELATIONS:
         raise InputError(f"{cell} cannot read edge_features. Use multiplicative or additive.")
     if cell in BASELINES and (per_node or layout.features):
         raise InputError(f"{cell} reads words and labels whole sentences. Use a tree cell.")
@@ -76,6 +79,13 @@ def _check(settings: Settings, layout: Layout, vocabulary: Vocabulary, per_node:
         raise InputError("tree-rntn joins exactly two children. Leave arity at 2.")
     if settings.saturation and cell not in (*CHILD_SUM_CELLS, "nary-lstm"):
         raise InputError(f"saturation needs a Tree-LSTM cell, and not {cell}. Set it to 0.")
+    if settings.forget_bias and cell not in CHILD_SUM_CELLS:
+        raise InputError(f"forget_bias needs a cell that sums children, not {cell}. Set it to 0.")
+    if settings.parent_relations and (layout.edge_features or cell not in _EMBED_RELATIONS):
+        raise InputError(
+            "parent_relations needs the multiplicative or additive cell, and trees without "
+            "edge_features. Set it to false."
+        )
     if settings.attention and (cell in BASELINES or not layout.pair):
         raise InputError("attention needs pairs and a tree cell. Set it to 0.")
     plain = _owns_embedding(settings, layout) and not _spells(settings)
@@ -83,7 +93,7 @@ def _check(settings: Settings, layout: Layout, vocabulary: Vocabulary, per_node:
         raise InputError(
             "worlds needs pairs of words and a plain multiplicative cell. Set it to 0."
         )
-    for name in ("word_lstm", "word_tags") if not vocabulary.words else ():
+    for name in ("word_lstm", "word_tags", "parent_relations") if not vocabulary.words else ():
         if getattr(settings, name):
             raise InputError(f"{name} needs words, and the trees have none. Leave it out.")
 
@@ -107,6 +117,7 @@ def encode(
     ids = layers.TreeVectorization(vocabulary=vocabulary.words, relations=vocabulary.relations)(
         trees
     )
+    ids = ParentRelations()(ids) if settings.parent_relations else ids
     embedding = _embedding(settings, vocabulary) if vocabulary.words else None
     owned, read = _owns_embedding(settings, layout), ids
     if embedding is not None and _spells(settings):
@@ -136,7 +147,11 @@ def encode(
         use_fused=settings.use_fused,
         name="tree",
     )
-    output, *state = (layers.Bidirectional(layer) if settings.top_down else layer)(x, ids)
+    passes = layers.Bidirectional(layer) if settings.top_down else layer
+    output, *state = passes(x, ids)
+    for weight in passes.weights if settings.forget_bias else ():
+        if weight.name == "forget_bias":
+            weight.assign(weight + settings.forget_bias)
     if settings.supervise_nodes and not per_node:
         return Encoded(Root()(output, ids["parents"]), output)
     parts = len(layer.cell.state_size)

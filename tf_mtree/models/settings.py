@@ -27,6 +27,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 # What a model must share with the one that it starts from.
 BACKBONE = ["cell", "units", "relation_size", "embedding_size", "arity", "word_lstm", "top_down"]
 BACKBONE += ["worlds", "read_tags", "word_tags", "pieces", "saturation"]
+BACKBONE += ["parent_relations", "forget_bias"]
 _AT_LEAST_ONE = ("units", "relation_size", "embedding_size", "arity", "batch_size", "epochs")
 
 
@@ -82,6 +83,8 @@ class Settings:
     second_pass: int = 0
     saturation: float = 0.0
     root_weight: float = 1.0
+    parent_relations: bool = False
+    forget_bias: float = 0.0
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -131,6 +134,8 @@ def _allowed(name: str, value: Any, kind: type) -> str:
     if kind is int:
         least = int(name in _AT_LEAST_ONE)
         return "" if isinstance(value, int) and value >= least else f"a whole number from {least}"
+    if name == "forget_bias":
+        return "" if isinstance(value, int | float) and math.isfinite(value) else "a number"
     limit = 1 if name.endswith(("dropout", "averaging")) else math.inf
     fits = isinstance(value, int | float) and 0 <= value < limit
     return "" if fits else "a number from 0" + (" to below 1" if limit == 1 else "")

@@ -166,8 +166,9 @@ class Run:
 
     def _checked(self, packed: Any) -> Any:
         """Warns once if the trees seem to come from another parser."""
-        reads_relations = self.description.settings.cell in ("multiplicative", "additive", "full")
-        if self._warned or packed.layout.edge_features or not reads_relations:
+        settings = self.description.settings
+        replaced = packed.layout.edge_features or settings.parent_relations
+        if self._warned or replaced or settings.cell not in ("multiplicative", "additive", "full"):
             return packed
         edges = packed.columns["relations"][packed.columns["parents"] >= 0]
         known = set(self._vectorization.get_relations())

@@ -54,7 +54,7 @@ def _for_rules(settings: Settings, corpus: Corpus, structure: str | None) -> dic
     trees = (tree for example in examples for tree in trees_of(example))
     # A few binary trees do not show that later ones will be.
     is_free = settings.cell == QUICK.cell and structure != "sequence" and len(corpus.train) >= 1000
-    if is_free and all(map(_is_bare, trees)):
+    if is_free and not settings.parent_relations and all(map(_is_bare, trees)):
         # An operator is then a child like its arguments, and one child has to gate the other.
         return changes | {"cell": "nary-lstm"}
     # At the higher rate, a sum over children stays on its plateau for many epochs.

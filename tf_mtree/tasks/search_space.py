@@ -13,7 +13,7 @@ _USUAL_RATES = {"adam": 2e-3, "adagrad": 0.05, "adadelta": 1.0, "sgd": 0.1}
 def _cells(job: Job, base: Settings, corpus: Corpus) -> list[str]:
     if base.worlds:
         return [base.cell]
-    if trees_of(corpus.sample[0])[0].edge_features is not None:
+    if base.parent_relations or trees_of(corpus.sample[0])[0].edge_features is not None:
         return ["multiplicative", "additive"]
     binary = job.binarize or (job.structure == "constituency" and not job.train)
     return [*CHILD_SUM_CELLS, *["nary-lstm"] * (binary or base.cell == "nary-lstm")]
