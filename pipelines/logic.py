@@ -31,7 +31,7 @@ L2_FACTORS = {3: 1.0, 4: 0.5, 6: 0.3}  # By the largest training size: more pair
 PAPER_SEEDS = {("TreeRNN", 6, 100): range(3)}  # Every other run has seed 0 alone.
 CUT_OFFS, PERCENTAGES, DEEP, GENERATED = (3, 4, 6), (1, 3, 10, 30, 100), range(7, 13), (20, 50)
 GENERATED_PAIRS = 2000
-SEEDS, STARTS = range(10, 22), 3  # For `best`. Its search, on the same pairs, had seeds 0 to 2.
+SEEDS = range(30, 40)  # For `best`. Its search, on the same pairs, had seeds 0 to 2.
 METHOD = "[The method](../../docs/logic.md)."
 PUBLISHED = {
     4: {
@@ -168,15 +168,9 @@ def best_page(study: Study, results: Path) -> None:
     def cells(seeds: list[Result]) -> list[str]:
         return [spread(v, None) for v in zip(*(scores[run.folder] for run in seeds), strict=True)]
 
-    def dev_loss(run: Result) -> float:
-        return run.metrics["dev"]["loss"]
-
-    starts = runs[first]
-    kept = [min(starts[i : i + STARTS], key=dev_loss) for i in range(0, len(starts), STARTS)]
-    runs = {first: starts, f"{first}, least dev loss of {STARTS} seeds": kept} | runs
     rows = {name: [str(len(seeds)), *cells(seeds)] for name, seeds in runs.items()}
     rows["Majority"] = ["", "", *(f"{100 * s['majority']:.1f}" for s in found)]
-    each = {str(s): [f"{dev_loss(r):.5f}", *cells([r])] for s, r in zip(SEEDS, starts, strict=True)}
+    each = {str(seed): cells([run]) for seed, run in zip(SEEDS, runs[first], strict=True)}
     sizes = ["Mean of 7 to 12", *map(str, GENERATED)]
     publish(
         results / "logic-best.md",
@@ -184,7 +178,7 @@ def best_page(study: Study, results: Path) -> None:
         f"Test accuracy in percent by size: mean ± deviation over runs. Sizes over 12 have "
         f"{GENERATED_PAIRS:,} generated pairs each. {METHOD}",
         table(["Trained on", "Runs", *sizes], rows),
-        table([f"Seed on {first}", "Dev loss", *sizes], each),
+        table([f"Seed on {first}", *sizes], each),
     )
 
 
