@@ -51,6 +51,7 @@ SPACES: dict[str, dict[str, list[Any]]] = {
         "forget_bias": [0.0, -20.0],
         "units": [4, 8],
         "initial_scale": ["unit"],
+        "learning_rate": [4e-2],
         "epochs": [3],
     },
     "sst-fine": _SST,

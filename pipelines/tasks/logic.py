@@ -23,7 +23,7 @@ def main() -> dict[str, float]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the corpus folder")
     parser.add_argument("--trials", type=int, default=10)
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=4)
     options = parser.parse_args()
     pairs = read(options.data, "train", TRAINING_SIZES)
     test = read(options.data, "test", TEST_SIZES)
@@ -36,8 +36,8 @@ def main() -> dict[str, float]:
             TASK,
             recipe="best",
             worlds=hp.Choice("worlds", [64, 96, 128]),
-            units=hp.Choice("units", [4, 6, 8]),
-            learning_rate=hp.Float("learning_rate", 1e-2, 6e-2, sampling="log"),
+            units=hp.Choice("units", [4, 8, 16]),
+            learning_rate=hp.Float("learning_rate", 3e-3, 2e-2, sampling="log"),
         )
 
     data = build(keras_tuner.HyperParameters()).dataset(train, shuffle=True, seed=0)

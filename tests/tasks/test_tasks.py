@@ -204,9 +204,16 @@ def test_supervised_nodes_teach_a_sequence_its_sentences_label(tmp_path, parsed)
 
 
 @pytest.mark.parametrize(
-    ("cell", "saturation"), [({}, 3), ({"cell": "multiplicative"}, 3), ({"cell": "tree-rnn"}, 0)]
+    ("options", "searched"),
+    [
+        ({"max_size": 3}, True),
+        ({"max_size": 2, "cell": "multiplicative"}, True),
+        ({"max_size": 3, "cell": "tree-rnn"}, False),
+        ({"max_size": 4}, False),
+        ({}, False),
+    ],
 )
-def test_logics_best_recipe_saturates_only_its_own_cell(cell, saturation):
-    pairs = list(mt.logic.generate(8, max_size=2))
-    model = mt.TreeModel.from_examples(pairs, "logic", recipe="best", worlds=0, **cell)
-    assert model.description.settings.saturation == saturation
+def test_logics_searched_settings_are_only_for_its_own_cell_on_short_formulas(options, searched):
+    _, found = resolve(Job.of("logic", recipe="best", **options))
+    on = [found.saturation, found.forget_bias, found.parent_relations, found.learning_rate > 0.01]
+    assert list(map(bool, on)) == [searched] * 4

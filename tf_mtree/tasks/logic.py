@@ -114,11 +114,12 @@ def _paper(job: Job) -> Settings:
 
 def _best(job: Job) -> Settings:
     sizes = Settings(worlds=96, units=8, embedding_size=8, relation_size=8, hidden=64)
-    rules = replace(sizes, batch_size=128, learning_rate=4e-2, epochs=3, decay_epochs=3)
-    if job.settings.get("cell", rules.cell) != rules.cell:
-        return rules  # The rest was searched for this cell, and some others cannot take it.
+    rules = replace(sizes, batch_size=128, learning_rate=1e-2, epochs=4, decay_epochs=4)
+    if job.max_size > 3 or job.settings.get("cell", rules.cell) != rules.cell:
+        return rules
+    # Searched for this cell on short formulas. On longer ones it can fail to learn at all.
     cell = {"units": 4, "saturation": 3.0, "parent_relations": True, "forget_bias": -20.0}
-    return rules.changed(cell | {"initial_scale": "unit"})
+    return rules.changed(cell | {"initial_scale": "unit", "learning_rate": 4e-2, "epochs": 3})
 
 
 LOGIC = Task(
