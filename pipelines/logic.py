@@ -71,14 +71,8 @@ def train_paper(study: Study, models: list[str]) -> dict[tuple[str, int, int], l
 
     keys = [(model, cut_off, 100) for cut_off in CUT_OFFS[::-1] for model in models]
     keys += [(m, 6, percent) for percent in PERCENTAGES[-2::-1] for m in models if m in PAPER]
-    seeds = {key: PAPER_SEEDS.get(key, range(1)) for key in keys}
-    options = (
-        schedule(*key) | rules(chosen[key[0]], key[1]) | {"seed": seed}
-        for key in keys
-        for seed in seeds[key]
-    )
-    finished = iter(study.run_all(options))
-    return {key: [next(finished) for _ in seeds[key]] for key in keys}
+    options = {key: schedule(*key) | rules(chosen[key[0]], key[1]) for key in keys}
+    return study.run_seeds(options, {key: PAPER_SEEDS.get(key, range(1)) for key in keys})
 
 
 def by_size(run: Result) -> Curve:
@@ -152,11 +146,9 @@ def paper_page(study: Study, models: list[str], results: Path) -> None:
 
 def best_page(study: Study, results: Path) -> None:
     """`best` on the corpus's long formulas, and on generated ones that are far longer."""
-    asked = {c: SEEDS if c == CUT_OFFS[0] else SEEDS[:1] for c in CUT_OFFS}
-    options = ({"recipe": "best", "max_size": c, "seed": s} for c in asked for s in asked[c])
-    finished = iter(study.run_all(options))
-    runs = {f"≤{cut_off}": [next(finished) for _ in seeds] for cut_off, seeds in asked.items()}
-    first, *_ = runs
+    options = {f"≤{cut_off}": {"recipe": "best", "max_size": cut_off} for cut_off in CUT_OFFS}
+    first, *_ = options
+    runs = study.run_seeds(options, dict.fromkeys(options, SEEDS[:1]) | {first: SEEDS})
     study.rows["best"] = runs["≤6"]
 
     sets = [list(mt.logic.generate(GENERATED_PAIRS, "test", size=size)) for size in GENERATED]

@@ -117,6 +117,13 @@ class Study:
             for future in started:
                 future.cancel()
 
+    def run_seeds(
+        self, models: Mapping[Any, dict[str, Any]], seeds: Mapping[Any, Sequence[int]]
+    ) -> dict[Any, list[Result]]:
+        """Trains each model once for each of its seeds."""
+        results = iter(self.run_all(models[k] | {"seed": s} for k in models for s in seeds[k]))
+        return {key: [next(results) for _ in seeds[key]] for key in models}
+
     def _run(self, run: dict[str, Any], score_test: bool) -> Result:
         given = self.options
         run = dict(run)
@@ -162,9 +169,7 @@ class Study:
         searched = {row: model for row, model in models.items() if candidates and row != "best"}
         chosen = self.choose(searched, candidates, objective)
         models = {row: model | chosen.get(row, {}) for row, model in models.items()}
-        seeds = range(self.options.seeds)
-        results = iter(self.run_all(m | {"seed": seed} for m in models.values() for seed in seeds))
-        self.rows = {row: [next(results) for _ in seeds] for row in models}
+        self.rows = self.run_seeds(models, dict.fromkeys(models, range(self.options.seeds)))
 
     def available(self, amr: str) -> list[str]:
         """The chosen rows, less those on AMR if the corpus folder has no file matching `amr`."""

@@ -13,13 +13,12 @@ from tf_mtree.formats.formulas import CONNECTIVES
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
 from tf_mtree.models.alignment import Alignment, Overlap
 from tf_mtree.models.relations import ParentRelations
-from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, Settings
+from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, EDGE_VECTOR_CELLS, Settings
 from tf_mtree.models.spelling import Spelling
 from tf_mtree.models.vocabulary import Vocabulary
 from tf_mtree.models.worlds import WorldEmbedding, WorldsCell
 
 SECOND_PASS = "second_pass"  # The name of the layer that composes a pair's aligned nodes.
-_EMBED_RELATIONS = ("multiplicative", "additive")
 _UNIT_SCALE: dict[str, Any] = {
     "kernel_initializer": "lecun_uniform",
     "recurrent_initializer": "lecun_uniform",
@@ -44,7 +43,7 @@ def _cell(settings: Settings, layout: Layout, vocabulary: Vocabulary) -> cells.C
     if settings.worlds:
         sizes = {"num_relations": relations, "relation_size": settings.relation_size}
         return WorldsCell(units, settings.worlds, **sizes, **start)
-    if name in _EMBED_RELATIONS:
+    if name in EDGE_VECTOR_CELLS:
         kind = cells.MultiplicativeCell if name == "multiplicative" else cells.AdditiveCell
         return kind(units, relations, settings.relation_size, **start)
     if name == "child-sum":
@@ -71,7 +70,7 @@ def _embedding(settings: Settings, vocabulary: Vocabulary) -> keras.layers.Layer
 
 def _check(settings: Settings, layout: Layout, vocabulary: Vocabulary, per_node: bool) -> None:
     cell = settings.cell
-    if layout.edge_features and cell not in _EMBED_RELATIONS:
+    if layout.edge_features and cell not in EDGE_VECTOR_CELLS:
         raise InputError(f"{cell} cannot read edge_features. Use multiplicative or additive.")
     if cell in BASELINES and (per_node or layout.features):
         raise InputError(f"{cell} reads words and labels whole sentences. Use a tree cell.")
@@ -81,7 +80,7 @@ def _check(settings: Settings, layout: Layout, vocabulary: Vocabulary, per_node:
         raise InputError(f"saturation needs a Tree-LSTM cell, and not {cell}. Set it to 0.")
     if settings.forget_bias and cell not in CHILD_SUM_CELLS:
         raise InputError(f"forget_bias needs a cell that sums children, not {cell}. Set it to 0.")
-    if settings.parent_relations and (layout.edge_features or cell not in _EMBED_RELATIONS):
+    if settings.parent_relations and (layout.edge_features or cell not in EDGE_VECTOR_CELLS):
         raise InputError(
             "parent_relations needs the multiplicative or additive cell, and trees without "
             "edge_features. Set it to false."

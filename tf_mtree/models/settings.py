@@ -10,6 +10,7 @@ from tf_mtree.errors import InputError
 
 MAX_ALIGNED_NODES = 1000  # In one tree, under `attention`. Memory grows with the square.
 CHILD_SUM_CELLS = ("multiplicative", "child-sum", "additive", "full")
+EDGE_VECTOR_CELLS = ("multiplicative", "additive")
 ORDERED_CELLS = ("tree-rnn", "tree-rntn", "nary-lstm")
 BASELINES = ("lstm", "bag-of-words")
 OPTIMIZERS = ("adam", "adagrad", "adadelta", "sgd")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, Settings
+from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, EDGE_VECTOR_CELLS, Settings
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import trees_of
@@ -14,7 +14,7 @@ def _cells(job: Job, base: Settings, corpus: Corpus) -> list[str]:
     if base.worlds:
         return [base.cell]
     if base.parent_relations or trees_of(corpus.sample[0])[0].edge_features is not None:
-        return ["multiplicative", "additive"]
+        return list(EDGE_VECTOR_CELLS)
     binary = job.binarize or (job.structure == "constituency" and not job.train)
     return [*CHILD_SUM_CELLS, *["nary-lstm"] * (binary or base.cell == "nary-lstm")]
 
