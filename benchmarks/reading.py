@@ -12,8 +12,8 @@ import penman
 
 import tf_mtree as mt
 from benchmarks.measuring import DATA, interleaved, peak_mib, publish, seconds, table
-from tf_mtree.formats.jsonl import json_line
-from tf_mtree.formats.objects import to_json
+from tf_mtree.formats.documents.jsonl import json_line
+from tf_mtree.formats.documents.objects import to_json
 
 VECTOR_ROWS = 2_000_000
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.strategies import random_parents
-from tf_mtree.formats.jsonl import to_json
+from tf_mtree.formats.documents.objects import to_json
 
 WORDS = ["good", "bad", "film", "plot", "the", "very"]
 RELATIONS = ["amod", "det", "nsubj"]

@@ -26,10 +26,10 @@ if TYPE_CHECKING:
     from tf_mtree.data.inputs import Input
     from tf_mtree.data.pipeline import dataset
     from tf_mtree.data.records import read_records, write_records
-    from tf_mtree.formats.amr import from_penman
+    from tf_mtree.formats.language.amr import from_penman
+    from tf_mtree.formats.language.stanza_parser import from_stanza
     from tf_mtree.formats.parser import Parser
     from tf_mtree.formats.reading import loads, read
-    from tf_mtree.formats.stanza_parser import from_stanza
     from tf_mtree.formats.vectors import read_vectors
     from tf_mtree.formats.writing import write
     from tf_mtree.runs.run import Run
@@ -52,8 +52,8 @@ _HOMES = {
     "TreeModel": "training.tree_model",
     "dataset": "data.pipeline",
     "export": "serving.exporting",
-    "from_penman": "formats.amr",
-    "from_stanza": "formats.stanza_parser",
+    "from_penman": "formats.language.amr",
+    "from_stanza": "formats.language.stanza_parser",
     "loads": "formats.reading",
     "read": "formats.reading",
     "read_records": "data.records",

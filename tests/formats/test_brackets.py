@@ -5,7 +5,7 @@ import time
 import pytest
 
 import tf_mtree as mt
-from tf_mtree.formats import amr, brackets, nesting
+from tf_mtree.formats.language import amr, brackets, nesting
 
 PLAIN = "(S (NP (NN Owls)) (VP (VB hunt)))"
 

@@ -15,8 +15,8 @@ from hypothesis import given
 import tf_mtree as mt
 from tests import strategies
 from tf_mtree.formats import source
-from tf_mtree.formats.jsonl import json_line
-from tf_mtree.formats.objects import to_json
+from tf_mtree.formats.documents.jsonl import json_line
+from tf_mtree.formats.documents.objects import to_json
 
 FILES = {
     "a.conllu": "# label = pos\n1\tnull\t_\t_\t_\t_\t2\tdet\t_\t_\n"

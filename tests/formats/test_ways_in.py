@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import tf_mtree as mt
 from tests import strategies
-from tf_mtree.formats.objects import to_json
+from tf_mtree.formats.documents.objects import to_json
 
 A, B = mt.loads("(1 (2 a) (3 b))\n(0 c)")
 NESTED = {"name": "+", "children": [{"name": "1"}, {"name": "2"}]}

@@ -13,7 +13,8 @@ from typing import Any
 import tf_mtree as mt
 from tf_mtree.cli import report
 from tf_mtree.errors import InputError
-from tf_mtree.formats.jsonl import json_line, to_json
+from tf_mtree.formats.documents.jsonl import json_line
+from tf_mtree.formats.documents.objects import to_json
 from tf_mtree.formats.parser import STANZA
 from tf_mtree.formats.source import display_name
 from tf_mtree.runs.folder import replacing

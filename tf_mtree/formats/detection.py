@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.amr import LOOKS_LIKE_AMR
-from tf_mtree.formats.cleaning import MARKUP, is_comment
-from tf_mtree.formats.dialects import best_dialect, columns_of
 from tf_mtree.formats.entries import Options
-from tf_mtree.formats.header import find_header
-from tf_mtree.formats.logic import LOOKS_LIKE_LOGIC
-from tf_mtree.formats.lookalikes import refuse_commas
+from tf_mtree.formats.language.amr import LOOKS_LIKE_AMR
+from tf_mtree.formats.language.cleaning import MARKUP, is_comment
+from tf_mtree.formats.language.dialects import best_dialect, columns_of
+from tf_mtree.formats.language.logic import LOOKS_LIKE_LOGIC
+from tf_mtree.formats.language.lookalikes import refuse_commas
 from tf_mtree.formats.source import Line, suffix_of
+from tf_mtree.formats.tables.header import find_header
 
 _SEEN = 100_000  # Characters of a line.
 _FIRST_ID = re.compile(r"1|1-\d+|0\.1")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, changed, label_from_text
-from tf_mtree.formats.parallel import is_parallel
+from tf_mtree.formats.language.parallel import is_parallel
 
 log = logging.getLogger(__name__)
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from tf_mtree.cache import cache_folder
 from tf_mtree.errors import InputError
-from tf_mtree.formats.jsonl import to_json, tree_from_json
+from tf_mtree.formats.documents.objects import to_json, tree_from_json
+from tf_mtree.formats.language.spacy_parser import SpacyParser, model_name
+from tf_mtree.formats.language.stanza_parser import StanzaParser
+from tf_mtree.formats.language.words import WordSplitter
 from tf_mtree.formats.source import PathLike
-from tf_mtree.formats.spacy_parser import SpacyParser, model_name
-from tf_mtree.formats.stanza_parser import StanzaParser
-from tf_mtree.formats.words import WordSplitter
 from tf_mtree.trees.tree import Tree
 
 STANZA, WORDS = "stanza", "words"

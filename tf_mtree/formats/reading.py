@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.amr import read_amr
-from tf_mtree.formats.brackets import read_brackets
-from tf_mtree.formats.conllu import read_conllu
 from tf_mtree.formats.detection import detect_format, document_format, is_content
-from tf_mtree.formats.documents import python_tree, xml_tree
+from tf_mtree.formats.documents.jsonl import read_json
+from tf_mtree.formats.documents.whole import python_tree, xml_tree
 from tf_mtree.formats.entries import (
     Entry,
     Options,
@@ -24,11 +22,12 @@ from tf_mtree.formats.entries import (
     label_from_text,
 )
 from tf_mtree.formats.folders import read_folder
-from tf_mtree.formats.jsonl import read_json
-from tf_mtree.formats.logic import read_logic
-from tf_mtree.formats.lookalikes import warn_of_lost_words
-from tf_mtree.formats.parallel import is_parallel, read_parallel
-from tf_mtree.formats.parquet import read_parquet
+from tf_mtree.formats.language.amr import read_amr
+from tf_mtree.formats.language.brackets import read_brackets
+from tf_mtree.formats.language.conllu import read_conllu
+from tf_mtree.formats.language.logic import read_logic
+from tf_mtree.formats.language.lookalikes import warn_of_lost_words
+from tf_mtree.formats.language.parallel import is_parallel, read_parallel
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import (
     MAX_LINE,
@@ -41,7 +40,8 @@ from tf_mtree.formats.source import (
     text_lines,
     whole_text,
 )
-from tf_mtree.formats.table import read_table
+from tf_mtree.formats.tables.parquet import read_parquet
+from tf_mtree.formats.tables.table import read_table
 from tf_mtree.trees.tree import Example
 
 _SAMPLE_LINES = 30

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.jsonl import json_line
-from tf_mtree.formats.objects import to_json
-from tf_mtree.formats.parallel import is_parallel
+from tf_mtree.formats.documents.jsonl import json_line
+from tf_mtree.formats.documents.objects import to_json
+from tf_mtree.formats.language.parallel import is_parallel
 from tf_mtree.formats.source import MAX_LINE, PathLike, display_name
 from tf_mtree.trees.tree import Example, Pair, Tree, place_of
 

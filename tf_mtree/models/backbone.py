@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_mtree import cells, layers
 from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
-from tf_mtree.formats.formulas import CONNECTIVES
+from tf_mtree.formats.language.formulas import CONNECTIVES
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
 from tf_mtree.models.alignment import Alignment, Overlap
 from tf_mtree.models.relations import ParentRelations

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.formulas import CONNECTIVES
+from tf_mtree.formats.language.formulas import CONNECTIVES
 from tf_mtree.formats.source import PathLike
 from tf_mtree.runs import folder as files
 from tf_mtree.tasks.description import Description

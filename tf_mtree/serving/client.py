@@ -9,7 +9,7 @@ import numpy as np
 
 from tf_mtree.data.layout import Layout, tag_token, tree_columns
 from tf_mtree.errors import InputError
-from tf_mtree.formats.formulas import parse_formula
+from tf_mtree.formats.language.formulas import parse_formula
 from tf_mtree.formats.parser import WORDS, Parser
 from tf_mtree.formats.source import PathLike
 from tf_mtree.serving import versions

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
-from tf_mtree.formats.brackets import bracket_tree
-from tf_mtree.formats.formulas import RELATIONS, parse_formula
+from tf_mtree.formats.language.brackets import bracket_tree
+from tf_mtree.formats.language.formulas import RELATIONS, parse_formula
 from tf_mtree.formats.reading import read
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.job import Job

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.formulas import CONNECTIVES, parse_formula
+from tf_mtree.formats.language.formulas import CONNECTIVES, parse_formula
 from tf_mtree.trees.tree import Pair, Tree, trees_of
 
 MAX_VARIABLES = 20  # In one pair; a truth table doubles with each.

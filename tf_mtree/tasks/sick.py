@@ -8,7 +8,7 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Options, Unparsed
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
-from tf_mtree.formats.table import read_table
+from tf_mtree.formats.tables.table import read_table
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.parsing import parse_corpus

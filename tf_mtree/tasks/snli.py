@@ -10,8 +10,8 @@ from typing import Any
 
 from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
-from tf_mtree.formats import conllu
-from tf_mtree.formats.brackets import bracket_tree
+from tf_mtree.formats.language import conllu
+from tf_mtree.formats.language.brackets import bracket_tree
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines

@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.jsonl import json_line
+from tf_mtree.formats.documents.jsonl import json_line
 from tf_mtree.layers import Bidirectional, Recursive, fusing
 from tf_mtree.layers.loop import has_gpu
 from tf_mtree.models.heads import count_parameters

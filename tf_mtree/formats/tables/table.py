@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.columns import Columns, cell_input, holds_trees, plain
 from tf_mtree.formats.entries import Entry, Options, assemble, attempt, label_from_text
-from tf_mtree.formats.header import HEADER_LINES, Header, find_header
-from tf_mtree.formats.rows import read_rows
 from tf_mtree.formats.source import Line
+from tf_mtree.formats.tables.columns import Columns, cell_input, holds_trees, plain
+from tf_mtree.formats.tables.header import HEADER_LINES, Header, find_header
+from tf_mtree.formats.tables.rows import read_rows
 
 _SAMPLE_ROWS = 20
 _ANNOTATOR = re.compile(r"label\d")

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.cleaning import cleaned, is_comment, unescaped
 from tf_mtree.formats.entries import Entry, Options, attempt, noted, too_many_nodes
-from tf_mtree.formats.lookalikes import refuse_commas
-from tf_mtree.formats.nesting import Chunk, chunks
+from tf_mtree.formats.language.cleaning import cleaned, is_comment, unescaped
+from tf_mtree.formats.language.lookalikes import refuse_commas
+from tf_mtree.formats.language.nesting import Chunk, chunks
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import MAX_NODES, Tree
 

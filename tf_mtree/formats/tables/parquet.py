@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.documents.objects import KEYS, input_columns, object_example
 from tf_mtree.formats.entries import Entry, Options, attempt
-from tf_mtree.formats.objects import KEYS, input_columns, object_example
 
 _BATCH_ROWS = 256
 

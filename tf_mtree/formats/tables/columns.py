@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.amr import LOOKS_LIKE_AMR, amr_tree
-from tf_mtree.formats.brackets import bracket_tree
 from tf_mtree.formats.entries import Options
+from tf_mtree.formats.language.amr import LOOKS_LIKE_AMR, amr_tree
+from tf_mtree.formats.language.brackets import bracket_tree
 from tf_mtree.trees.tree import Tree
 
 # In order of preference. Names are compared without case, spaces or punctuation.

@@ -7,18 +7,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.columns import is_bracketed
-from tf_mtree.formats.entries import Entry, Options, attempt
-from tf_mtree.formats.objects import (
+from tf_mtree.formats.documents.objects import (
     is_nested,
     nested_example,
     object_example,
-    to_json,
-    tree_from_json,
 )
+from tf_mtree.formats.entries import Entry, Options, attempt
 from tf_mtree.formats.source import Line, whole_text
-
-__all__ = ["json_line", "read_json", "to_json", "tree_from_json"]
+from tf_mtree.formats.tables.columns import is_bracketed
 
 _HEAD_LINES = 30
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.dialects import (
+from tf_mtree.formats.entries import Entry, Options, attempt, join_roots, note_comment, noted
+from tf_mtree.formats.language.dialects import (
     CONLLU,
     NOT_A_WORD,
     Dialect,
@@ -15,7 +16,6 @@ from tf_mtree.formats.dialects import (
     declared,
     is_index,
 )
-from tf_mtree.formats.entries import Entry, Options, attempt, join_roots, note_comment, noted
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.structure import NodeError
 from tf_mtree.trees.tree import MAX_NODES, Tree

@@ -9,7 +9,7 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, Options, attempt
-from tf_mtree.formats.formulas import CONNECTIVES, RELATIONS, parse_formula
+from tf_mtree.formats.language.formulas import CONNECTIVES, RELATIONS, parse_formula
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import Pair, Tree
 

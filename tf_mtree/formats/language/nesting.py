@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import note_comment, too_many_nodes
-from tf_mtree.formats.lookalikes import refuse_commas
+from tf_mtree.formats.language.lookalikes import refuse_commas
 from tf_mtree.formats.source import MAX_LINE, Line
 from tf_mtree.trees.tree import MAX_NODES
 

@@ -8,7 +8,7 @@ import penman
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, Options, attempt, label_from_text, noted, too_many_nodes
-from tf_mtree.formats.nesting import Chunk, chunks
+from tf_mtree.formats.language.nesting import Chunk, chunks
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import MAX_NODES, Tree
 

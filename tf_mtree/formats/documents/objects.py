@@ -3,8 +3,8 @@
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.columns import Columns, cell_input, holds_trees
 from tf_mtree.formats.entries import Entry, Options, assemble
+from tf_mtree.formats.tables.columns import Columns, cell_input, holds_trees
 from tf_mtree.trees.converters import from_json
 from tf_mtree.trees.tree import Example, Pair, Tree
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.cleaning import unescaped
-from tf_mtree.formats.columns import Columns, is_bracketed, plain
 from tf_mtree.formats.entries import Options
-from tf_mtree.formats.rows import cells_of, read_rows
+from tf_mtree.formats.language.cleaning import unescaped
 from tf_mtree.formats.source import Line
+from tf_mtree.formats.tables.columns import Columns, is_bracketed, plain
+from tf_mtree.formats.tables.rows import cells_of, read_rows
 
 HEADER_LINES = 30
 

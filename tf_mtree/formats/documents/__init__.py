@@ -1,0 +1,1 @@
+"""Nested documents: JSON, XML and Python source."""

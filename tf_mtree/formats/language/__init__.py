@@ -1,0 +1,1 @@
+"""Sentences and formulas: treebanks, graphs of meaning, and parsers for raw text."""
