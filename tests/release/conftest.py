@@ -5,8 +5,8 @@ import pytest
 
 
 @pytest.fixture
-def samples(tmp_path, monkeypatch):
-    """Works in a fresh copy of what the first release stored, whose paths are all relative."""
-    with tarfile.open(Path(__file__).with_name("samples.tar.xz")) as archive:
+def samples(release, tmp_path, monkeypatch):
+    """Works in a fresh copy of what a release stored, whose paths are all relative."""
+    with tarfile.open(Path(__file__).with_name(f"{release}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)

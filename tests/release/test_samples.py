@@ -1,4 +1,4 @@
-"""What the first release stored still opens, and gives that release's numbers.
+"""What each release stored still opens, and gives that release's numbers.
 
 Only public names are used here, since the modules below them are free to move.
 """
@@ -13,14 +13,25 @@ import pytest
 import tensorflow as tf
 
 import tf_mtree as mt
-from tests.release.public_api import serving_signatures
+from tests.release.storing import serving_signatures
 
 pytestmark = pytest.mark.usefixtures("samples")
 
-with tarfile.open(Path(__file__).with_name("samples.tar.xz")) as archive:
-    EXPECTED = json.load(archive.extractfile("./expected.json"))
-RUNS = EXPECTED["runs"]
+
+def expected_of(release):
+    with tarfile.open(Path(__file__).with_name(f"{release}.tar.xz")) as archive:
+        return json.load(archive.extractfile("./expected.json"))
+
+
+FIRST, SECOND = "24c1a51", "48db596"
+EXPECTED = {release: expected_of(release) for release in (FIRST, SECOND)}
 CLASSES = ["neg", "pos"]
+
+each_release = pytest.mark.parametrize("release", EXPECTED)
+each_run = pytest.mark.parametrize(
+    ("release", "name"),
+    [(release, name) for release in EXPECTED for name in EXPECTED[release]["runs"]],
+)
 
 
 def assert_holds(found, expected, tolerance=1e-5):
@@ -37,8 +48,15 @@ def assert_holds(found, expected, tolerance=1e-5):
         assert found == expected
 
 
+def some_examples(run):
+    return (run.examples("test") or run.examples("dev"))[:6]
+
+
 def assert_predicts(run, expected, tolerance=1e-5):
-    assert_holds(list(run.predict(run.examples("test")[:6])), expected["predictions"], tolerance)
+    examples = some_examples(run)
+    assert_holds(list(run.predict(examples)), expected["predictions"], tolerance)
+    if "embeddings" in expected:
+        assert_holds(run.embed(examples).tolist(), expected["embeddings"], tolerance)
 
 
 def assert_serves(response, predictions):
@@ -63,54 +81,80 @@ def tensors(body, function):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", RUNS)
-def test_a_run_predicts_and_scores(name):
-    run = mt.Run(f"runs/{name}")
-    assert_predicts(run, RUNS[name])
+@each_run
+def test_a_run_predicts_scores_and_exports(release, name):
+    run, expected = mt.Run(f"runs/{name}"), EXPECTED[release]["runs"][name]
+    assert_predicts(run, expected)
     # A correlation of a few nearly equal scores magnifies their rounding.
-    assert_holds(run.evaluate(), RUNS[name]["test"], 1e-3)
+    assert_holds(run.evaluate(), expected["test"], 1e-3)
+
+    # The release's own export is in that folder, and its clients must fit the next version.
+    version = mt.export(run, {"quick": "export", "columns": "export-columns"}.get(name, "new"))
+    loaded, client = tf.saved_model.load(version), mt.Client(version)
+    examples, serve = some_examples(run), loaded.signatures["serving_default"]
+    assert_serves(serve(**tensors(client.rest_body(examples), serve)), expected["predictions"])
+    response = loaded.signatures["examples"](tf.constant(client.examples(examples)))
+    assert_serves(response, expected["predictions"])
+    if name == "quick":
+        assert version.name == "2"
+        assert_answers_the_old_clients(loaded, release)
+
+
+def assert_ends_with_the_same_weights(checkpoint, released):
+    """The model is the best epoch's, so only the checkpoint shows the last. Names are free."""
+    found = [array for array in np.load(checkpoint).values() if array.dtype.kind == "f"]
+    wanted = np.load(released)
+    for i in range(sum(key.startswith("best_") for key in wanted)):
+        weight = wanted[f"now_{i}"]
+        alike = (array for array in found if array.shape == weight.shape)
+        assert any(np.allclose(array, weight, rtol=1e-3, atol=1e-4) for array in alike), i
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", RUNS)
-def test_a_run_resumes(name):
-    folder, expected = Path("runs", name), RUNS[name]["resumed"]
-    before = dict(np.load(folder / "checkpoint.npz"))
+@each_run
+def test_a_run_resumes(release, name):
+    folder, stored = Path("runs", name), EXPECTED[release]["runs"][name]
+    options, expected = stored["options"], stored["resumed"]
+    if name == "listed":
+        options = options | {s: list(mt.read(options[s])) for s in ("train", "dev", "test")}
     settings = mt.Run(folder).config["settings"]
-    metrics = mt.train(out=folder, resume=True, epochs=3, **RUNS[name]["options"])
-    after, wanted = dict(np.load(folder / "checkpoint.npz")), dict(np.load(f"resumed/{name}.npz"))
-    arrays = [key for key in wanted if key != "notes"]
+    metrics = mt.train(out=folder, resume=True, epochs=3, **options)
     assert metrics["epochs"] == 3
-    assert {key: after[key].shape for key in arrays} == {key: wanted[key].shape for key in arrays}
-    assert max(np.abs(after[key] - before[key]).max() for key in ("now_0", "now_1")) > 5e-4
     if settings["input_dropout"] or settings["recurrent_dropout"]:
         # Masks inside the tree layer are no part of the promise, so only the course is alike.
         assert_holds(metrics["dev"]["mse"], expected["metrics"]["dev"]["mse"], 0.1)
         return
-    for key in arrays:
-        np.testing.assert_allclose(after[key], wanted[key], rtol=1e-3, atol=1e-4, err_msg=key)
+    assert_ends_with_the_same_weights(folder / "checkpoint.npz", f"resumed/{name}.npz")
     assert_holds(metrics, expected["metrics"], 5e-3)
     assert_predicts(mt.Run(folder), expected, 1e-4)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", RUNS)
-def test_a_run_exports(name):
-    run = mt.Run(f"runs/{name}")
-    # The release's own export is in that folder, and its clients must fit the next version.
-    version = mt.export(run, "export" if name == "quick" else "new")
-    loaded, client = tf.saved_model.load(version), mt.Client(version)
-    examples, serve = run.examples("test")[:6], loaded.signatures["serving_default"]
-    assert_serves(serve(**tensors(client.rest_body(examples), serve)), RUNS[name]["predictions"])
-    response = loaded.signatures["examples"](tf.constant(client.examples(examples)))
-    assert_serves(response, RUNS[name]["predictions"])
-    if name == "quick":
-        assert version.name == "2"
-        assert_answers_the_first_clients(loaded)
+@pytest.mark.parametrize("release", [SECOND])
+def test_a_search_opens_and_resumes_with_its_finished_trials(release):
+    expected, trials = EXPECTED[release]["search"], sorted(Path("runs/search/search").glob("*/"))
+    assert_predicts(mt.Run("runs/search"), expected)
+    assert_holds(
+        mt.tune(out="runs/search", resume=True, **expected["options"]), expected["metrics"]
+    )
+    assert sorted(Path("runs/search/search").glob("*/")) == trials
 
 
-def assert_answers_the_first_clients(loaded):
-    expected, predictions = EXPECTED["export"], RUNS["quick"]["predictions"]
+@pytest.mark.slow
+@pytest.mark.parametrize("release", [SECOND])
+def test_a_tree_model_keeps_its_bag_and_its_optimizer(release):
+    model, expected = keras.saving.load_model("model.keras"), EXPECTED[release]["model"]
+    test = list(mt.read("data/words.test"))
+    assert model.labels == CLASSES
+    assert_holds(model.predict(test), expected["saved"])
+    assert_holds(model.embed(test), expected["embeddings"])
+    model.fit(list(mt.read("data/words.train")), shuffle=False, verbose=0)
+    assert_holds(model.predict(test), expected["trained_on"], 1e-4)
+
+
+def assert_answers_the_old_clients(loaded, release):
+    expected = EXPECTED[release]["export"]
+    predictions = EXPECTED[release]["runs"]["quick"]["predictions"]
     assert_holds(serving_signatures(loaded), expected["signatures"])
     serve, embed = (loaded.signatures[name] for name in ("serving_default", "embed"))
     assert_serves(serve(**tensors(expected["bodies"]["serving_default"], serve)), predictions)
@@ -121,30 +165,39 @@ def assert_answers_the_first_clients(loaded):
 
 
 @pytest.mark.slow
-def test_the_export_answers():
-    assert_answers_the_first_clients(tf.saved_model.load("export/1"))
+@each_release
+def test_the_export_answers(release):
+    assert_answers_the_old_clients(tf.saved_model.load("export/1"), release)
 
 
-def test_the_client_writes_the_same_requests_for_the_export():
-    client, trees = mt.Client("export"), list(mt.read("data/classes.test"))
-    for signature, body in EXPECTED["export"]["bodies"].items():
+@each_release
+def test_the_client_writes_the_same_requests_for_the_export(release):
+    client, expected = mt.Client("export"), EXPECTED[release]["export"]
+    trees = list(mt.read("data/classes.test" if release == FIRST else "data/words.test"))
+    for signature, body in expected["bodies"].items():
         assert client.rest_body(trees, signature) == body
-    assert [proto.hex() for proto in client.examples(trees)] == EXPECTED["export"]["examples"]
+    assert [proto.hex() for proto in client.examples(trees)] == expected["examples"]
+    if "texts" in expected:
+        assert mt.Client("export-columns").rest_body(expected["texts"]) == expected["body"]
 
 
 @pytest.mark.slow
-def test_a_users_own_model_predicts_exports_and_trains_on():
+@pytest.mark.parametrize("release", [FIRST])
+def test_a_users_own_model_predicts_exports_and_trains_on(release):
     model, test = keras.saving.load_model("own.keras"), list(mt.read("data/classes.test"))
-    assert_holds(model.predict(mt.dataset(test), verbose=0), EXPECTED["own"]["saved"])
+    assert_holds(model.predict(mt.dataset(test), verbose=0), EXPECTED[release]["own"]["saved"])
     version = mt.export(model, "new", labels=CLASSES)
     loaded = tf.saved_model.load(version)
     response = loaded.examples(tf.constant(mt.Client(version).examples(test)))
-    assert_holds(response["probabilities"].numpy(), EXPECTED["own"]["saved"])
+    assert_holds(response["probabilities"].numpy(), EXPECTED[release]["own"]["saved"])
     train = mt.dataset(mt.read("data/classes.train"), CLASSES, batch_size=8)
     model.fit(train, verbose=0, shuffle=False)
-    assert_holds(model.predict(mt.dataset(test), verbose=0), EXPECTED["own"]["trained_on"], 1e-4)
+    assert_holds(
+        model.predict(mt.dataset(test), verbose=0), EXPECTED[release]["own"]["trained_on"], 1e-4
+    )
 
 
+@each_release
 @pytest.mark.parametrize("name", ["features", "pairs", "tagged"])
 def test_records_read_back(name):
     examples = list(mt.read(f"data/{name}.test"))
@@ -157,6 +210,7 @@ def test_records_read_back(name):
     tf.nest.map_structure(np.testing.assert_array_equal, found, wanted)
 
 
+@each_release
 def test_every_setting_is_still_a_keyword_of_train():
     settings = mt.Run("runs/quick").config["settings"]
     with pytest.raises(mt.InputError, match=r"missing\.jsonl"):

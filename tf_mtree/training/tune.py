@@ -34,6 +34,7 @@ from tf_mtree.training.train import train
 log = logging.getLogger(__name__)
 
 METHODS = ("random", "bayesian", "hyperband")
+_NOT_COMPARED = ("parser_name", "data", "train", "dev", "test")  # The fingerprint covers them.
 _TRIALS, _RANDOM_STARTS = 20, 5
 _MOST_HYPERBAND_EPOCHS = 26  # Three rounds; a fourth would triple the trials.
 
@@ -91,7 +92,8 @@ def tune(
 
     # Another parser shows in the data, and the same one may be named or only remembered.
     asked = job.to_json()
-    del asked["parser_name"]
+    for name in _NOT_COMPARED:
+        del asked[name]
     for name in ("init_from", "stream"):  # A search from before these options has to match too.
         if not asked[name]:
             del asked[name]
@@ -101,7 +103,9 @@ def tune(
     ).fingerprint()
     with files.claimed(folder, resume, overwrite):
         if (search / files.SEARCH_NOTE).exists():
-            if files.read_json(search / files.SEARCH_NOTE) != note:
+            before = files.read_json(search / files.SEARCH_NOTE)
+            before["job"] = {k: v for k, v in before["job"].items() if k not in _NOT_COMPARED}
+            if before != note:
                 cause = "the search has other options or data. Give the same, or --overwrite."
                 raise InputError(cause, str(folder))
         elif (folder / files.CONFIG).exists():

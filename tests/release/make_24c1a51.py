@@ -1,31 +1,25 @@
-"""Writes `samples.tar.xz` and `signatures.json` with the code of the first release.
+"""Writes `24c1a51.tar.xz` with the code of the first release.
 
     git worktree add ../release 24c1a51
-    PYTHONPATH=../release python tests/release/make_samples.py
+    PYTHONPATH=../release python tests/release/make_24c1a51.py
 
-The archive holds what that release stored, and `expected.json`, which is what it answered. Both
-files are a record: a test that fails against them is mended in the code, not by making them again.
+The archive holds what that release stored, and `expected.json`, which is what it answered. It is
+a record: a test that fails against it is mended in the code, not by making it again.
 """
 
-import contextlib
-import json
 import shutil
-import subprocess
-import tarfile
 import tempfile
-import zipfile
 from pathlib import Path
 
 import keras
 import numpy as np
-import public_api
 import tensorflow as tf
+from storing import archiving, make_portable, serving_signatures
 
 import tf_mtree as mt
 from tests import corpora
-from tests.samples import read_json, sentences, write_jsonl
+from tests.samples import sentences, write_jsonl
 
-RELEASE, HERE = "24c1a51", Path(__file__).resolve().parent
 SIZES = {"units": 4, "embedding_size": 4, "relation_size": 2, "hidden": 4}
 SMALL = SIZES | {"xla": False, "batch_size": 8}
 
@@ -90,13 +84,7 @@ def write_data(folder):
 def make_run(name, options):
     folder = Path("runs", name)
     mt.train(out=folder, epochs=2, **options)
-    config = read_json(folder / "config.json")
-    config |= {
-        key: options[key] for key in ("data", "train", "dev", "test", "vectors") & options.keys()
-    }
-    (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-    for number, events in enumerate(sorted(folder.glob("logs/*"))):
-        events.rename(events.with_name(f"events.out.tfevents.{number}.v2"))  # It named the host.
+    make_portable(folder)
 
     def answers(run):
         return {"predictions": list(run.predict(run.examples("test")[:6])), "test": run.evaluate()}
@@ -134,9 +122,9 @@ def make_own_model():
     return answers
 
 
-def make_export():
+def make_export(data="classes"):
     version = mt.export("runs/quick", "export")
-    client, trees = mt.Client(version), list(mt.read("data/classes.test"))
+    client, trees = mt.Client(version), list(mt.read(f"data/{data}.test"))
     loaded = tf.saved_model.load(version)
     bodies = {name: client.rest_body(trees, name) for name in ("serving_default", "embed")}
     embedding = loaded.embed({k: tf.constant(v) for k, v in bodies["embed"]["inputs"].items()})
@@ -144,42 +132,20 @@ def make_export():
         "bodies": bodies,
         "examples": [example.hex() for example in client.examples(trees)],
         "embedding": embedding["embedding"].numpy().tolist(),
-        "signatures": public_api.serving_signatures(loaded),
+        "signatures": serving_signatures(loaded),
     }
 
 
-def check_names_no_machine(folder):
-    marks = [str(folder), str(Path(mt.__file__).parents[1]), "site-packages"]
-    for path in filter(Path.is_file, folder.rglob("*")):
-        contents = [str(path.relative_to(folder)).encode(), path.read_bytes()]
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                contents += map(archive.read, archive.namelist())
-        for mark in marks:
-            assert not any(mark.encode() in content for content in contents), (path, mark)
-
-
-def anonymous(entry):
-    return entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
-
-
 def main():
-    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=Path(mt.__file__).parent)
-    assert commit.decode().startswith(RELEASE), f"Put a checkout of {RELEASE} on PYTHONPATH."
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with archiving("24c1a51") as expected:
         write_data(Path("data"))
         Path("resumed").mkdir()
         mt.write_records(mt.read("data/features.test"), "records/features", shards=2)
         mt.write_records(mt.read("data/pairs.test"), "records/pairs", shards=2)
         mt.write_records(mt.read("data/tagged.test"), "records/tagged", shards=1)
-        expected = {"own": make_own_model()}
+        expected["own"] = make_own_model()
         expected["runs"] = {name: make_run(name, options) for name, options in RUNS.items()}
         expected["export"] = make_export()
-        Path("expected.json").write_text(json.dumps(expected), encoding="utf-8")
-        check_names_no_machine(Path.cwd())
-        with tarfile.open(HERE / "samples.tar.xz", "w:xz") as archive:
-            archive.add(".", filter=anonymous)
-        (HERE / "signatures.json").write_text(public_api.golden_text(), encoding="utf-8")
 
 
 if __name__ == "__main__":
