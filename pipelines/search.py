@@ -63,7 +63,8 @@ SPACES: dict[str, dict[str, list[Any]]] = {
 
 def split(task: str, data: Path | None, fold: int) -> tuple[list[Any], list[Any]]:
     """What a fold learns from, and what it is scored on."""
-    corpus = load_corpus(resolve(Job.of(task, data=data, recipe="best", max_size=3))[0])
+    max_size = 3 if task == "logic" else None
+    corpus = load_corpus(resolve(Job.of(task, data=data, recipe="best", max_size=max_size))[0])
     if task == "logic":  # Every trial gets dev right, so the folds are of far longer formulas.
         return list(corpus.train), list(mt.logic.generate(1000, "train", size=50, seed=fold))
     examples = [*corpus.train, *corpus.dev]

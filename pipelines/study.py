@@ -85,7 +85,7 @@ def _changes(task: str, folder: Path, options: dict[str, Any]) -> list[str]:
         return []
     run, (job, settings) = mt.Run(folder), resolve(Job.of(task, **options))
     # A run remembers its parser, which these scripts never name.
-    job = dataclasses.replace(job, parser_name=run.job.parser_name)
+    job = dataclasses.replace(job.continuing(run.job), parser_name=run.job.parser_name)
     asked = job.to_json() | {"settings": None} | vars(settings)
     found = run.job.to_json() | {"settings": None} | vars(run.description.settings)
     return [name for name in asked if asked[name] != found[name]]

@@ -98,9 +98,9 @@ def test_a_run_from_the_future_or_with_code_in_it_is_refused(trained, tmp_path, 
     keras.Model(inputs, keras.layers.Lambda(lambda x: x)(inputs)).save(run / "model.keras")
     assert "damaged or unsafe" in mtree("predict", run, trained / "test.jsonl", fails=True)
     (run / "config.json").write_text(
-        json.dumps(read_json(run / "config.json") | {"format_version": 2})
+        json.dumps(read_json(run / "config.json") | {"format_version": 3})
     )
-    assert "format version 2" in mtree("predict", run, trained / "test.jsonl", fails=True)
+    assert "format version 3" in mtree("predict", run, trained / "test.jsonl", fails=True)
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ Only public names are used here, since the modules below them are free to move.
 
 import json
 import tarfile
+import zipfile
 from pathlib import Path
 
 import keras
@@ -215,3 +216,43 @@ def test_every_setting_is_still_a_keyword_of_train():
     settings = mt.Run("runs/quick").config["settings"]
     with pytest.raises(mt.InputError, match=r"missing\.jsonl"):
         mt.train("classify", "new", train="missing.jsonl", **settings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", [SECOND])
+@pytest.mark.parametrize("change", [lambda rows: rows[1:], lambda rows: rows[::-1]])
+def test_a_run_without_a_stored_split_refuses_a_changed_file(change):
+    file, options = Path("data/titles.csv"), EXPECTED[SECOND]["runs"]["columns"]["options"]
+    run, starting = mt.Run("runs/columns"), options | {"init_from": "runs/columns"}
+    mt.HyperModel(**starting)
+    header, *rows = file.read_text().splitlines(keepends=True)
+    file.write_text("".join([header, *change(rows)]))
+    with pytest.raises(mt.InputError, match="may have changed"):
+        run.evaluate()
+    with pytest.raises(mt.InputError, match=r"no longer known.*--dev"):
+        mt.train(out="new", **starting)
+
+
+@pytest.mark.parametrize("release", [SECOND])
+def test_what_a_later_release_stored_is_refused():
+    later = {"format_version": 99}
+    for name in ("export/1/assets.extra/tf_mtree.json", "runs/search/search/search.json"):
+        Path(name).write_text(json.dumps(json.loads(Path(name).read_text()) | later))
+    with zipfile.ZipFile("model.keras") as old, zipfile.ZipFile("later.keras", "w") as new:
+        for name in old.namelist():
+            stamped = b'"description": {"format_version": 99, '
+            new.writestr(name, old.read(name).replace(b'"description": {', stamped))
+    for opening in (
+        lambda: mt.Client("export"),
+        lambda: keras.saving.load_model("later.keras"),
+        lambda: mt.tune(out="runs/search", resume=True, **EXPECTED[SECOND]["search"]["options"]),
+    ):
+        with pytest.raises(mt.InputError, match=r"format version 99.*Upgrade tf-mtree"):
+            opening()
+
+
+@pytest.mark.parametrize("release", [FIRST])
+def test_a_stored_run_owes_nothing_to_todays_defaults():
+    run = mt.Run("runs/quick")
+    assert run.config["settings"].keys() == vars(run.description.settings).keys()
+    assert run.config.keys() >= run.job.to_json().keys()

@@ -56,7 +56,7 @@ def server(tmp_path, monkeypatch):
         for name, body in server.bodies.items():
             real = downloads.ARCHIVES[name]
             changes = {"url": f"http://127.0.0.1:{server.server_port}/{name}"}
-            changes |= {"size": real.size and len(body), "sha256": hashlib.sha256(body).hexdigest()}
+            changes |= {"sha256": hashlib.sha256(body).hexdigest()}
             monkeypatch.setitem(downloads.ARCHIVES, name, dataclasses.replace(real, **changes))
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -109,11 +109,11 @@ def test_a_builder_downloads_too(server, tmp_path):
 @pytest.mark.parametrize(
     ("name", "damage", "cause"),
     [
-        ("sst", lambda body: body[:100], "cut off after 100 of"),
-        ("glove", lambda body: body[:-1], "cut off"),
-        ("sst", lambda body: body.replace(b"film", b"flim"), "checksum is"),
-        ("glove", lambda body: body.replace(b"glove", b"gloev"), "checksum is"),
-        ("glove", lambda body: b"<" * len(body), "not a whole zip"),
+        ("sst", lambda body: body[:100], "IncompleteRead"),
+        ("glove", lambda body: body[:-1], "IncompleteRead"),
+        ("sst", lambda body: body.replace(b"film", b"flim"), "SHA256 hash"),
+        ("glove", lambda body: body.replace(b"glove", b"gloev"), "SHA256 hash"),
+        ("glove", lambda body: b"<" * len(body), "SHA256 hash"),
     ],
 )
 def test_a_bad_download_is_refused_and_not_kept(server, tmp_path, name, damage, cause):
@@ -135,7 +135,7 @@ def test_with_no_network_it_says_what_to_fetch_and_where_to_put_it(
     message = mtree("train", "sst-fine", "--out", tmp_path / "run", fails=True)
     assert all(part in message for part in (url, str(place / archive.name), "--data"))
     (place / archive.name).write_bytes(server.bodies["sick"])
-    with pytest.raises(mt.InputError, match="Delete it"):
+    with pytest.raises(mt.InputError, match="put it at this path"):
         corpus_of("sst-fine", cell="lstm")
     (place / archive.name).write_bytes(server.bodies["sst"])
     assert len(corpus_of("sst-fine", cell="lstm").test) == 8

@@ -173,11 +173,13 @@ def test_any_other_pair_without_a_label_is_refused(tmp_path, labels, line):
         corpus_of("classify", train=inference_table(tmp_path / "pairs.tsv", labels))
 
 
-@pytest.mark.parametrize("option", ["--max-size=3", "--per-node", "--format=csv", "--keep-words=1"])
-def test_an_option_that_the_task_ignores_gets_a_warning(tmp_path, mtree, option):
+@pytest.mark.parametrize(
+    "option", ["--max-size=3", "--per-node", "--format=csv", "--keep-words=1", "--dev-labels=x"]
+)
+def test_an_option_that_the_task_ignores_is_refused(tmp_path, mtree, option):
     command = ["train", "sick-entailment", "--data=missing", "--out", tmp_path / "run"]
-    assert "ignores" not in mtree(*command, fails=True)
-    assert f"ignores {option.partition('=')[0]}." in mtree(*command, option, fails=True)
+    assert "no use" not in mtree(*command, fails=True)
+    assert f"no use for {option.partition('=')[0]}." in mtree(*command, option, fails=True)
 
 
 def prepared(task, **options):

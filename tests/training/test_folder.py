@@ -1,15 +1,20 @@
 """Only a run's own files are ever touched, and advice fits its fault."""
 
+import itertools
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
 import tf_mtree as mt
 from tests.samples import TINY, read_json, sentences, write_jsonl
+from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
 
 RUN = json.dumps({"format_version": 1, "tf_mtree": "0.1.0", "task": "classify"})
 SEARCH = json.dumps({"format_version": 1, "job": {}, "method": "random"})
+NEW = json.dumps(json.loads(RUN) | dict.fromkeys(("train", "dev", "test")), indent=2) + "\n"
 EVENTS = "events.out.tfevents.1.host.2.0.v2"
 
 
@@ -22,6 +27,11 @@ def fill(folder, content):
 def content_of(folder):
     found = (path for path in folder.rglob("*") if path.is_file() and path != folder / ".lock")
     return {path.relative_to(folder).as_posix(): path.read_text() for path in found}
+
+
+def overwrite(folder, content):
+    with files.claimed(folder, resume=False, overwrite=True), draft.taking_over(folder):
+        fill(draft.begin(folder, keeps_search=False), content)
 
 
 @pytest.mark.parametrize("command", ["train", "tune"])
@@ -55,8 +65,8 @@ def test_overwriting_leaves_all_that_the_search_did_not_write(tmp_path):
     names = f"notes.md logs/a.txt logs/mine/{EVENTS} search/data.json search/0123456789ab/plot.png"
     theirs = dict.fromkeys([*names.split(), "search/aaaaaaaaaaaa/metrics.json"], "mine")
     fill(tmp_path, ours | theirs)
-    with files.claimed(tmp_path, resume=False, overwrite=True):
-        assert content_of(tmp_path) == theirs
+    overwrite(tmp_path, {"config.json": NEW})
+    assert content_of(tmp_path) == theirs | {"config.json": NEW}
     assert not (tmp_path / "search/ba9876543210").exists()
 
 
@@ -64,8 +74,49 @@ def test_overwriting_a_run_follows_no_link_and_takes_nothing_for_a_search(tmp_pa
     theirs = {f"all-logs/{EVENTS}": "a", "run/ranking.svg": "b", "run/search/0123456789ab.json": ""}
     fill(tmp_path, theirs | {"run/config.json": RUN})
     (tmp_path / "run/logs").symlink_to(tmp_path / "all-logs")
-    with files.claimed(tmp_path / "run", resume=False, overwrite=True):
-        assert content_of(tmp_path) == theirs | {"run/.lock": ""}
+    overwrite(tmp_path / "run", {"config.json": NEW})
+    assert content_of(tmp_path) == theirs | {"run/.lock": "", "run/config.json": NEW}
+
+
+def test_a_kill_at_any_step_of_a_replacement_leaves_one_run_whole(tmp_path, monkeypatch):
+    names = ("model.keras", "metrics.json", f"logs/{EVENTS}")
+    old = dict.fromkeys((*names, "examples-dev.jsonl"), "old") | {"config.json": RUN}
+    new = dict.fromkeys(names, "new") | {"config.json": NEW}
+
+    def killed_at(step, folder):
+        steps = itertools.count()
+
+        def mortal(real):
+            def call(*arguments, **options):
+                if next(steps) >= step:
+                    raise SystemExit
+                return real(*arguments, **options)
+
+            return call
+
+        with monkeypatch.context() as patch:
+            for owner, name in (
+                (Path, "unlink"),
+                (Path, "rename"),
+                (Path, "replace"),
+                (shutil, "move"),
+            ):
+                patch.setattr(owner, name, mortal(getattr(owner, name)))
+            try:
+                overwrite(folder, new)
+            except SystemExit:
+                return True
+        return False
+
+    found = []
+    for step in itertools.count():
+        fill(folder := tmp_path / str(step), old)
+        if not killed_at(step, folder):
+            break
+        draft.settle(folder)
+        found.append({k: v for k, v in content_of(folder).items() if not k.startswith(".next/")})
+    assert found == [old] * found.count(old) + [new] * found.count(new) and old in found
+    assert found.count(new) > 10
 
 
 @pytest.mark.parametrize(
@@ -101,5 +152,5 @@ def test_a_real_run_is_mended_and_replaced(tmp_path):
     (run / "config.json").write_text(json.dumps(config))
     with pytest.raises(mt.InputError, match=r"config is damaged \('settings'\)"):
         mt.train("classify", run, resume=True, **options)
-    with files.claimed(run, resume=False, overwrite=True):
-        assert [path.name for path in run.iterdir()] == [".lock"]
+    overwrite(run, {"config.json": NEW})
+    assert {path.name for path in run.iterdir()} == {".lock", "config.json"}

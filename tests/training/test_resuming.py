@@ -2,6 +2,8 @@
 
 import errno
 import signal
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,12 +59,19 @@ def test_a_killed_and_an_interrupted_run_resume_to_the_numbers_of_an_unbroken_on
     assert len({file.read_text() for file in predictions}) == 1
 
 
-def test_a_full_disk_and_a_nan_leave_the_last_good_checkpoint(data, tmp_path, monkeypatch):
+def whole_run(folder):
+    paths = (*folder.glob("[a-z]*.*"), *folder.glob("logs/*"))
+    return {path: path.read_bytes() for path in paths}
+
+
+def test_a_full_disk_and_a_nan_leave_the_finished_run_whole(data, tmp_path, monkeypatch):
     options = {"train": data, "resume": True, **TINY}
     mt.train("classify", tmp_path, epochs=1, **options)
-    good = (tmp_path / "checkpoint.npz").read_bytes()
+    good = whole_run(tmp_path)
 
     def fill_the_disk(file, **_):
+        if isinstance(file, Path):  # The split is written before the checkpoint.
+            return file.touch()
         file.write(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -72,7 +81,25 @@ def test_a_full_disk_and_a_nan_leave_the_last_good_checkpoint(data, tmp_path, mo
     with monkeypatch.context() as patch, pytest.raises(mt.InputError, match="diverged in epoch 2"):
         patch.setattr(TaskLoss, "call", lambda _, y, output: output[:, 0] * np.nan)
         mt.train("classify", tmp_path, epochs=2, **options)
-    assert (tmp_path / "checkpoint.npz").read_bytes() == good
-    assert not list(tmp_path.glob(".partial*"))
+    replacing = options | {"resume": False, "overwrite": True, "units": 4, "epochs": 1}
+    with monkeypatch.context() as patch, pytest.raises(mt.InputError, match="diverged in epoch 1"):
+        patch.setattr(TaskLoss, "call", lambda _, y, output: output[:, 0] * np.nan)
+        mt.train("classify", tmp_path, **replacing)
+    assert whole_run(tmp_path) == good and not list(tmp_path.rglob(".partial*"))
     mt.train("classify", tmp_path, epochs=2, **options)
     assert read_json(tmp_path / "metrics.json")["epochs"] == 2
+
+
+def test_an_overwrite_that_is_cut_off_leaves_the_old_run_and_resumes(data, tmp_path, monkeypatch):
+    options = TINY | {"epochs": 1, "cell": "bag-of-words"}
+    mt.train("classify", tmp_path, train=sentences(20), test=sentences(3), **options)
+    old, options = whole_run(tmp_path), options | {"train": sentences(30), "hidden": 4}
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(mt.TreeModel, "save", lambda *_: sys.exit())
+        mt.train("classify", tmp_path, overwrite=True, **options)
+    assert whole_run(tmp_path) == old
+    metrics = mt.train("classify", tmp_path, resume=True, **options)
+    assert mt.Run(tmp_path).evaluate()["count"] + metrics["train_count"] == 30
+    left = {"examples-test.jsonl", "predictions.jsonl", ".next"}
+    assert not left & {path.name for path in tmp_path.iterdir()}
+    assert len(list(tmp_path.glob("logs/*"))) == 1

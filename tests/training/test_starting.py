@@ -1,6 +1,5 @@
 """Runs from lists of examples, runs that start from another, and runs of other releases."""
 
-import dataclasses
 import json
 import shutil
 
@@ -9,7 +8,6 @@ import pytest
 
 import tf_mtree as mt
 from tests.samples import TINY, read_json, sentences, write_jsonl
-from tf_mtree.tasks.job import Job
 
 pytestmark = pytest.mark.slow
 
@@ -47,14 +45,10 @@ def test_a_run_from_lists_resumes_only_on_the_same(run, tmp_path):
     assert mt.train("classify", train=TRAIN, **options)["epochs"] == 11
 
 
-def test_a_search_takes_lists(tmp_path):
-    result = mt.tune("classify", tmp_path, train=TRAIN, test=iter(TEST), trials=1, epochs=1, **TINY)
-    assert result["dev"] == result["ranking"][0]["dev"] and result["test"]["count"] == 20
-
-
 def test_a_run_starts_from_the_encoder_and_the_head_of_another(run, tmp_path, mtree):
     data = write_jsonl(tmp_path / "more.jsonl", with_news(TRAIN))
     command = ["train", "classify", "--train", data, "--init-from", run, "--out", tmp_path / "run"]
+    command += ["--dev", data]
     assert "has units=8" in mtree(*command, "--units=9", fails=True)
     mtree(*command, *(f"--set={name}={value}" for name, value in STILL.items()))
     old, new = mt.Run(run), mt.Run(tmp_path / "run")
@@ -105,13 +99,3 @@ def test_embed_prints_a_vector_for_each_example(run, tmp_path, mtree):
     assert [line["id"] for line in lines] == [tree.id for tree in TEST]
     found = np.array([line["embedding"] for line in lines], "float32")
     np.testing.assert_array_equal(found, model.embed(TEST))
-
-
-def test_a_config_without_the_later_options_is_not_damaged(run, tmp_path):
-    config = read_json(run / "config.json")
-    del config["init_from"], config["keep_words"], config["settings"]["calibrate"]
-    (tmp_path / "config.json").write_text(json.dumps(config | {"from_the_future": 1}))
-    opened = mt.Run(tmp_path)
-    assert opened.job == dataclasses.replace(Job.from_json(config), init_from=None, keep_words=0)
-    # Not today's recipe, which calibrates.
-    assert mt.Run(run).description.settings.calibrate > opened.description.settings.calibrate

@@ -73,7 +73,7 @@ def test_hyperband_finishes_its_bracket_without_the_failed_trials(
             return {"dev": dict.fromkeys(("accuracy", "mse"), 100 + sign * len(epochs))}
 
         monkeypatch.setattr(trials, "run_trial", run_trial)
-        tune._search(job, base, corpus, search, "hyperband", None)
+        tune._search(job, base, corpus, lambda: search, "hyperband", None)
         return epochs
 
     whole = epochs_run(())

@@ -64,6 +64,28 @@ def test_each_method_outlives_failed_trials(data, tmp_path, monkeypatch, capsys,
     assert result["dev"] == result["ranking"][0]["dev"] and "test" in result
 
 
+def test_a_search_replaces_a_run_only_once_it_has_succeeded(data, tmp_path, monkeypatch):
+    def run_trial(search, job, settings, parent):
+        folder = trials.trial_folder(search, settings)
+        options = job | {"settings": job["settings"] | settings}
+        dev = mt.train(**options, out=folder, score_test=False)["dev"]
+        note = {"trial": folder.name, "settings": settings, "dev": dev}
+        trials.files.write_json(folder.with_suffix(".json"), note)
+        return note
+
+    options = TINY | {"epochs": 1, "cell": "bag-of-words"}
+    before = mt.train("classify", tmp_path, train=data, **options)
+    options |= {"train": sentences(30), "test": sentences(4, 1), "trials": 1}
+    monkeypatch.setattr(trials, "run_trial", lambda *_: {"error": "it diverged"})
+    with pytest.raises(mt.InputError, match="every trial failed"):
+        mt.tune("classify", tmp_path, overwrite=True, **options)
+    assert mt.Run(tmp_path).evaluate() == before["dev"]
+    monkeypatch.setattr(trials, "run_trial", run_trial)
+    result = mt.tune("classify", tmp_path, resume=True, **options)
+    assert mt.Run(tmp_path).evaluate() == result["test"] and result["test"]["count"] == 4
+    assert len(trials.finished_trials(tmp_path / "search")) == 1
+
+
 def test_a_diverging_trial_is_reported_by_its_own_process(data, tmp_path, mtree):
     command = ["tune", "regress", "--train", tmp_path / "scores.jsonl", "--out", tmp_path / "run"]
     write_jsonl(command[3], [tree.replace(label=len(tree)) for tree in sentences(60)])
@@ -71,7 +93,7 @@ def test_a_diverging_trial_is_reported_by_its_own_process(data, tmp_path, mtree)
     assert "every trial failed: training diverged" in message
 
 
-def test_a_killed_search_resumes_as_a_chief_with_two_workers(data, tmp_path):
+def test_a_killed_search_resumes_as_a_chief_with_two_workers_of_which_one_dies(data, tmp_path):
     command = ["tune", "classify", "--train", data, "--test", data, "--epochs=1", "--trials=3"]
     command += ["--out", tmp_path, *TINY_OPTIONS]
     process = start(*command)
@@ -84,8 +106,14 @@ def test_a_killed_search_resumes_as_a_chief_with_two_workers(data, tmp_path):
 
     oracle = {"KERASTUNER_ORACLE_IP": "127.0.0.1", "KERASTUNER_ORACLE_PORT": str(free_port())}
     names = ("chief", "tuner0", "tuner1")
-    printed = finish(*(start(*command, "--resume", KERASTUNER_TUNER_ID=n, **oracle) for n in names))
-    assert "Trials by dev accuracy" in printed[0] and printed[1:] == ["", ""]
+    chief, doomed, other = (
+        start(*command, "--resume", KERASTUNER_TUNER_ID=name, **oracle) for name in names
+    )
+    wait_for(lambda: len(list(tmp_path.glob("search/*/config.json"))) == 3, doomed)
+    doomed.kill()
+    doomed.communicate()
+    printed = finish(chief, other)
+    assert "Trials by dev accuracy" in printed[0] and printed[1] == ""
     done = trials.finished_trials(tmp_path / "search")
     assert len(done) == 3 and kept.stat().st_mtime_ns == written
     assert "test" not in read_json(kept)

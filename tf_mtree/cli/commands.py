@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import tf_mtree as mt
+from tf_mtree.atomic import replacing
 from tf_mtree.cli import report
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.jsonl import json_line
 from tf_mtree.formats.documents.objects import to_json
 from tf_mtree.formats.parser import STANZA
 from tf_mtree.formats.source import display_name
-from tf_mtree.runs.folder import replacing
 from tf_mtree.runs.run import in_chunks
 from tf_mtree.tasks.files import Skipper, decided, read_file
 from tf_mtree.tasks.registry import TASKS
@@ -140,7 +140,7 @@ def show(run: str | None, out: str | None, start: int, count: int, **reading: An
     chosen = list(_some(itertools.islice(examples, start - 1, start + count), file))
     pictures = [p for n, e in enumerate(chosen[:count], start) for p in _pictures(e, n, loaded)]
     if out:
-        with replacing(Path(out), resumable=False) as partial:
+        with replacing(Path(out)) as partial:
             partial.write_text(as_svg(pictures), encoding="utf-8")
     else:
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")

@@ -19,19 +19,25 @@ def _number(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.4f}"
 
 
-def split_report(name: str, metrics: dict[str, Any], details: bool = True) -> str:
-    """One split's scores beside the baseline and, with `details`, its tables."""
+def _scores(name: str, metrics: dict[str, Any]) -> str:
     start = f"{name} ({metrics['count']:,}): "
     if "mse" in metrics:
-        scores = ", ".join(
-            f"{key} {_number(metrics[key])}" for key in ("pearson", "spearman", "mse")
-        )
-        line = f"{start}{scores}; guessing the mean has mse {metrics['mean_mse']:.4f}"
-        return "\n".join([line, *_mistakes(metrics)])
-    lines = [
+        scores = ", ".join(f"{k} {_number(metrics[k])}" for k in ("pearson", "spearman", "mse"))
+        return f"{start}{scores}; guessing the mean has mse {metrics['mean_mse']:.4f}"
+    return (
         f"{start}accuracy {metrics['accuracy']:.4f}, macro-F1 {metrics['macro_f1']:.4f}; "
         f"majority baseline {metrics['majority']:.4f}"
-    ]
+    )
+
+
+def split_report(name: str, metrics: dict[str, Any], details: bool = True) -> str:
+    """One split's scores beside the baseline and, with `details`, its tables."""
+    lines = [_scores(name, metrics)]
+    if metrics.get("unseen"):
+        without = f"{name} without the {metrics['repeated']:,} that repeat training inputs"
+        lines.append(_scores(without, metrics["unseen"]))
+    elif metrics.get("repeated"):
+        lines.append(f"All of {name} repeats training inputs, so that score is no test.")
     confusion = metrics.get("confusion", {})
     if details and 0 < len(confusion) <= _MOST_CLASSES_SHOWN:
         rows = [[label, *counts.values()] for label, counts in confusion.items()]
@@ -77,7 +83,8 @@ def run_report(metrics: dict[str, Any]) -> str:
     if simple := metrics.get("baselines"):
         name, constant = ("mse", "mean") if "mean" in simple else ("accuracy", "majority")
         scores = f"{constant} {simple[constant]:.4f}, linear model on TF-IDF {simple['tfidf']:.4f}"
-        lines.insert(2, f"dev {name} of simple models: {scores}")
+        after_dev = 3 if "repeated" in metrics["dev"] else 2
+        lines.insert(after_dev, f"dev {name} of simple models: {scores}")
     if "test" in metrics:
         lines.append(split_report("test", metrics["test"]))
     return "\n".join(lines)

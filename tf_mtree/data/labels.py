@@ -31,6 +31,12 @@ def label_key(label: Label) -> str:
     return (whole[1] or whole[2]) if (whole := _WHOLE.fullmatch(name)) else name
 
 
+def class_key(label: Label, per_node: bool) -> str:
+    """`label_key`, blind to stray spaces and to case. Labels on nodes, such as lemmas, keep it."""
+    name = " ".join(label_name(label).split())
+    return label_key(name if per_node else name.casefold())
+
+
 def score_of(label: Label, place: str) -> float:
     """A label as a number that float32 can hold."""
     if isinstance(label, str) and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", label):
@@ -81,7 +87,9 @@ class Target:
 
     @functools.cached_property
     def _by_key(self) -> dict[str, int]:
-        return {label_key(name): index for name, index in self.classes.items()}
+        """By `class_key`, or by `label_key` where the user has kept such classes apart."""
+        loose = {class_key(name, self.per_node): index for name, index in self.classes.items()}
+        return loose | {label_key(name): index for name, index in self.classes.items()}
 
     @property
     def dtype(self) -> str:
@@ -106,7 +114,9 @@ class Target:
             return score_of(label, place)
         # A name comes before a key, since a stored run may have both 1 and "1.0" as classes.
         index = self.classes.get(label_name(label))
-        if index is None and (index := self._by_key.get(label_key(label))) is None:
+        if index is None:
+            index = self._by_key.get(label_key(label))
+        if index is None and (index := self._by_key.get(class_key(label, self.per_node))) is None:
             known = ", ".join(map(repr, list(self.classes)[:20]))
             raise InputError(f"the label {label!r} is unknown. Use one of {known}.", place)
         return index

@@ -3,14 +3,13 @@
 import contextlib
 import dataclasses
 import json
-import os
-import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
+from tf_mtree import atomic
 from tf_mtree.data.labels import Labels, Target, label_name
 from tf_mtree.data.layout import Field, Layout, tree_columns
 from tf_mtree.data.protos import parse_fields, parse_trees, serialize
@@ -30,29 +29,32 @@ def write_records(examples: Iterable[Example], folder: PathLike, shards: int = 8
     folder = Path(folder)
     if folder.exists() or shards < 1:
         raise InputError("give a folder that does not exist yet, and 1 shard or more.", str(folder))
-    partial = folder.with_name(f".partial-{os.getpid()}-{folder.name}")
+    atomic.require_local(folder)
+    atomic.clear_abandoned(folder.parent)
+    with atomic.replacing(folder) as partial:
+        partial.mkdir(parents=True)
+        try:
+            return _write_shards(examples, partial, shards)
+        except tf.errors.OpError as error:
+            raise OSError(error.message) from None
+
+
+def _write_shards(examples: Iterable[Example], folder: Path, shards: int) -> int:
     names = [f"part-{shard:05d}-of-{shards:05d}.tfrecord" for shard in range(shards)]
     layout, is_dag, count = None, False, 0
-    try:
-        partial.mkdir(parents=True)
-        with contextlib.ExitStack() as stack:
-            writers = [stack.enter_context(tf.io.TFRecordWriter(str(partial / n))) for n in names]
-            for example in examples:
-                layout = layout or Layout.of(example)
-                layout.check(example, place_of(example, count))
-                is_dag = is_dag or Layout.of(example).extra_edges
-                writers[count % shards].write(serialize(_columns(example, layout)))
-                count += 1
-        if layout is None:
-            raise InputError("there are no examples. Give at least one tree.")
-        index = {"format_version": FORMAT_VERSION, "count": count, "shards": names}
-        index["layout"] = dataclasses.replace(layout, extra_edges=is_dag).to_json()
-        (partial / INDEX).write_text(json.dumps(index, indent=2), encoding="utf-8")
-        partial.rename(folder)
-    except (OSError, tf.errors.OpError) as error:
-        raise InputError(f"it cannot be written ({error}).", str(folder)) from None
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    with contextlib.ExitStack() as stack:
+        writers = [stack.enter_context(tf.io.TFRecordWriter(str(folder / n))) for n in names]
+        for example in examples:
+            layout = layout or Layout.of(example)
+            layout.check(example, place_of(example, count))
+            is_dag = is_dag or Layout.of(example).extra_edges
+            writers[count % shards].write(serialize(_columns(example, layout)))
+            count += 1
+    if layout is None:
+        raise InputError("there are no examples. Give at least one tree.")
+    index = {"format_version": FORMAT_VERSION, "count": count, "shards": names}
+    index["layout"] = dataclasses.replace(layout, extra_edges=is_dag).to_json()
+    (folder / INDEX).write_text(json.dumps(index, indent=2), encoding="utf-8")
     return count
 
 

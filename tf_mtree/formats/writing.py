@@ -3,11 +3,11 @@
 import contextlib
 import gzip
 import sys
-import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tf_mtree import atomic
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.jsonl import json_line
 from tf_mtree.formats.documents.objects import to_json
@@ -23,16 +23,10 @@ def _target(path: Path) -> Iterator[Any]:
         with path.open("wb") as file:
             yield file
         return
-    path = path.resolve()
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with (gzip.open if path.suffix == ".gz" else open)(partial, "wb") as file:
-            yield file
-        if path.exists():
-            partial.chmod(path.stat().st_mode)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    atomic.require_local(path)
+    opening = gzip.open if path.suffix == ".gz" else open
+    with atomic.replacing(path.resolve()) as partial, opening(partial, "wb") as file:
+        yield file
 
 
 def _line(example: Example, position: int) -> bytes:

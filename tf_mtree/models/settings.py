@@ -36,8 +36,7 @@ _AT_LEAST_ONE = ("units", "relation_size", "embedding_size", "arity", "batch_siz
 class Settings:
     """The fields are described in docs/training.md.
 
-    A stored run lacks the fields that came after it, so a default must never change, and a new
-    field's default must do what was done without it.
+    A new field needs a line in `migrations.py`, for the stored runs that lack it.
     """
 
     cell: str = "multiplicative"

@@ -1,57 +1,32 @@
 """A run folder's files, each written whole or not at all."""
 
 import contextlib
-import errno
 import json
-import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 
+from tf_mtree import atomic, migrations
 from tf_mtree.errors import InputError
 
-FORMAT_VERSION = 1
-
 CONFIG, MODEL, METRICS = "config.json", "model.keras", "metrics.json"
-PREDICTIONS, CHECKPOINT = "predictions.jsonl", "checkpoint.npz"
+PREDICTIONS, CHECKPOINT, SPLIT = "predictions.jsonl", "checkpoint.npz", "split.npz"
 LOGS, SEARCH, RANKING = "logs", "search", "ranking.svg"
 SEARCH_NOTE = "search.json"
 TRIAL_DIGITS = 12
 TRIAL = "[0-9a-f]" * TRIAL_DIGITS  # Matches the name of a trial's folder.
 _EVENTS = "events.out.tfevents.*.v2"
-_LOCK, _PARTIAL = ".lock", ".partial-"
-
-_REMEDIES = {
-    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Make room"),
-    **dict.fromkeys((errno.ENOENT, errno.ENOTDIR), "Make its folder"),
-    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "Make its folder writable"),
-    errno.EISDIR: "Move the folder of that name",
-    errno.ENAMETOOLONG: "Give a shorter name",
-}
+_EXAMPLES = ("examples-train.jsonl", "examples-dev.jsonl", "examples-test.jsonl")
+_LOCK, WORKER, DRAFT = ".lock", ".worker-", ".next"
+RESUME = "run again with --resume. What was saved before is whole"
 
 
-@contextlib.contextmanager
-def replacing(path: Path, resumable: bool = True) -> Iterator[Path]:
-    """Gives a file to write, which takes the place of `path` only once it is all on disk.
-
-    `resumable` says that the file is a run's, so that an error may advise `--resume`.
-    """
-    partial = path.with_name(_PARTIAL + path.name)
-    try:
-        yield partial
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        remedy = _REMEDIES.get(error.errno or 0, "Check the disk")
-        then = "run again with --resume. What was saved before is whole" if resumable else "retry"
-        cause = f"it cannot be written ({error.strerror or error}). {remedy}, and {then}."
-        raise InputError(cause, str(path)) from None
-    finally:
-        with contextlib.suppress(OSError):  # What stopped the writing may stop this too.
-            partial.unlink()
+def replacing(path: Path) -> contextlib.AbstractContextManager[Path]:
+    """`atomic.replacing` for a file of a run."""
+    return atomic.replacing(path, RESUME)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -72,7 +47,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """Reads a run's config, unless a newer release wrote it."""
+    """Reads a run's config, in today's format."""
     path = folder / CONFIG
     if not path.is_file():
         cause = f"there is no {CONFIG} here. Give a folder that `mtree train` wrote."
@@ -81,13 +56,25 @@ def read_config(folder: Path) -> dict[str, Any]:
     if "format_version" not in config:
         cause = "this is not a run's config. Give a folder that `mtree train` wrote."
         raise InputError(cause, str(path))
-    if config.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"the run has format version {config.get('format_version')}, and this tf-mtree reads "
-            f"up to version {FORMAT_VERSION}. Upgrade tf-mtree.",
-            str(path),
-        )
-    return config
+    try:
+        return migrations.upgrade(config, str(path))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"the config is damaged ({error}). Restore it.", str(path)) from None
+
+
+def copy_progress(source: Path, target: Path) -> None:
+    """Lets `target` resume from where `source` ended."""
+    with atomic.writing(target, RESUME):
+        (target / LOGS).mkdir(parents=True, exist_ok=True)
+    for path in (
+        *(source / LOGS).glob(_EVENTS),
+        source / CONFIG,
+        source / SPLIT,
+        source / CHECKPOINT,
+    ):
+        if path.exists():
+            with replacing(target / path.relative_to(source)) as partial:
+                shutil.copyfile(path, partial)
 
 
 def _has_keys(path: Path, *keys: str) -> bool:
@@ -102,7 +89,8 @@ def is_run(folder: Path) -> bool:
     return _has_keys(folder / CONFIG, "tf_mtree", "task")
 
 
-def _is_search(folder: Path) -> bool:
+def is_search(folder: Path) -> bool:
+    """Whether `mtree tune` has begun in the folder."""
     return _has_keys(folder / SEARCH / SEARCH_NOTE, "job", "method")
 
 
@@ -114,11 +102,12 @@ def recorded_parser(folder: Path) -> dict[str, Any] | None:
 
 def _content(folder: Path) -> list[Path]:
     found = sorted(folder.iterdir()) if folder.is_dir() else []
-    return [path for path in found if path.name != _LOCK and not path.name.startswith(_PARTIAL)]
+    return [p for p in found if p.name != _LOCK and not p.name.startswith(atomic.PARTIAL)]
 
 
 def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
     """Refuses a folder whose content would be lost unasked, or is not ours to touch."""
+    atomic.require_local(folder)
     if resume and overwrite:
         raise InputError("--resume keeps a run and --overwrite discards it. Give one of them.")
     if folder.exists() and not folder.is_dir():
@@ -129,7 +118,7 @@ def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
         content = _content(folder / SEARCH)
     if not content:
         return
-    proofs = {folder / CONFIG: is_run(folder), folder / SEARCH / SEARCH_NOTE: _is_search(folder)}
+    proofs = {folder / CONFIG: is_run(folder), folder / SEARCH / SEARCH_NOTE: is_search(folder)}
     unproven = [path for path, proven in proofs.items() if path.exists() and not proven]
     if unproven or not any(proofs.values()):
         other = (unproven or content)[0].relative_to(folder)
@@ -140,31 +129,34 @@ def check_free(folder: Path, resume: bool, overwrite: bool) -> None:
         raise InputError(cause, str(folder))
 
 
-def _own_paths(folder: Path) -> Iterator[Path]:
+def _own_paths(folder: Path, with_search: bool = True) -> Iterator[Path]:
     """What a run or a search wrote, each folder after its content. No link is followed.
 
     The files that prove it ours come last, so that a removal that is cut off can be repeated.
     """
-    yield from (folder / name for name in (METRICS, MODEL, PREDICTIONS, CHECKPOINT))
+    yield from (folder / n for n in (METRICS, MODEL, PREDICTIONS, CHECKPOINT, SPLIT, *_EXAMPLES))
     if (folder / LOGS).is_dir() and not (folder / LOGS).is_symlink():
         yield from (folder / LOGS).glob(_EVENTS)
         yield folder / LOGS
     yield folder / CONFIG
-    if _is_search(folder):
+    if with_search and is_search(folder):
         search = folder / SEARCH
         yield folder / RANKING
         if search.is_symlink():
             yield search
             return
-        yield from search.glob(f"{TRIAL}.json")
+        yield from (*search.glob(f"{TRIAL}.json"), *search.glob(f"{WORKER}*"))
         for trial in search.glob(TRIAL):
             if is_run(trial) and not trial.is_symlink():
                 yield from (*_own_paths(trial), trial / _LOCK, trial)
         yield from (search / SEARCH_NOTE, search)
 
 
-def _discard(folder: Path) -> None:
-    for path in list(_own_paths(folder)):
+def remove_run(folder: Path, with_search: bool, needed: Collection[Path]) -> None:
+    """Removes a run's own files, but for the `needed` ones, which the next run reads."""
+    for path in list(_own_paths(folder, with_search)):
+        if path.resolve() in needed:
+            continue
         if path.is_symlink() or not path.is_dir():
             path.unlink(missing_ok=True)
         elif not any(path.iterdir()):
@@ -172,8 +164,8 @@ def _discard(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def claimed(folder: Path, resume: bool, overwrite: bool) -> Iterator[None]:
-    """Makes the folder and keeps other processes out. `overwrite` removes a run's own files."""
+def locked(folder: Path) -> Iterator[None]:
+    """Makes the folder and keeps other processes out."""
     lock = filelock.FileLock(folder / _LOCK)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -183,9 +175,16 @@ def claimed(folder: Path, resume: bool, overwrite: bool) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"{error.strerror}. Give another --out.", str(folder)) from None
     try:
-        check_free(folder, resume, overwrite)
-        if overwrite:
-            _discard(folder)
         yield
     finally:
         lock.release()
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, resume: bool, overwrite: bool) -> Iterator[None]:
+    """`locked`, for a folder that is free, and cleared of what killed processes left."""
+    with locked(folder):
+        check_free(folder, resume, overwrite)
+        for part in (folder, folder / DRAFT, folder / SEARCH):
+            atomic.clear_abandoned(part)
+        yield

@@ -1,8 +1,10 @@
 """A trained run, loaded from its folder."""
 
+import dataclasses
 import functools
 import itertools
 import logging
+import math
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,12 +15,16 @@ import numpy as np
 from tf_mtree.errors import InputError
 from tf_mtree.formats.language.formulas import CONNECTIVES
 from tf_mtree.formats.source import PathLike
+from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.files import Skipper, read_file
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.metrics import mistakes
 from tf_mtree.tasks.registry import TASKS, load_corpus
+from tf_mtree.tasks.repeats import scored
+from tf_mtree.tasks.split import Split, input_keys
+from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import Example, Tree, place_of, trees_of
 
 log = logging.getLogger(__name__)
@@ -33,17 +39,22 @@ class Run:
         folder: The folder.
         config: The content of `config.json`.
         labels: The classes in the order of the model's columns; `None` for scores.
+        split: The hashes of its examples' inputs, if it stores them.
     """
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
+        draft.settle(self.folder)
         self.config = config = files.read_config(self.folder)
         try:
-            self.job, self.description = Job.from_json(config), Description.from_json(config)
+            job, self.description = Job.from_json(config), Description.from_json(config)
             self.labels = config["target"]["labels"]
         except (KeyError, TypeError, AttributeError, InputError) as error:
             cause = f"the config is damaged ({error}). Restore it."
             raise InputError(cause, str(self.folder / files.CONFIG)) from None
+        path = self.folder / files.SPLIT
+        self.split = Split.load(path) if path.exists() else None
+        self.job = dataclasses.replace(job, split=self.split)
         self._warned = False
 
     @functools.cached_property
@@ -88,16 +99,67 @@ class Run:
         if self.description.target.per_node and job.label_column:
             # So that the column that is predicted is no input here either.
             options["label_column"] = options.get("label_column") or job.label_column
-        if job.task == "logic":
+        if TASKS[job.task].reads_formulas:
             words = self._vectorization.get_vocabulary(include_special_tokens=False)
             defaults["variables"] = [w for w in words if w.isidentifier() and w not in CONNECTIVES]
         return read_file(path, Skipper(skip_invalid), **defaults | options)
 
     def examples(self, split: str) -> list[Example]:
-        """The `"train"`, `"dev"` or `"test"` split of the run's own corpus, read again."""
+        """The `"train"`, `"dev"` or `"test"` split of the run's own corpus, read again.
+
+        Of a file that has changed, it takes only what the run itself had on that side, but for
+        new rows of a dev or test file that were not trained on.
+        """
         if split not in SPLITS:
             raise InputError(f"there is no split {split!r}. Use one of {', '.join(SPLITS)}.")
-        return list(getattr(load_corpus(self.job), split))
+        return self._examples(load_corpus(self.job), split)
+
+    def _examples(self, corpus: Corpus, split: str) -> list[Example]:
+        if split != "test" and self._has_drawn_dev and not self._has_same_sides(corpus):
+            raise InputError(
+                "the run does not name the rows that it held out, and the training data may have "
+                "changed since. Give a file to score, which the run was not trained on.",
+                str(self.folder),
+            )
+        examples = list(getattr(corpus, split))
+        if not self.split:
+            return examples
+        keys, stored = input_keys(examples), getattr(self.split, split)
+        kept = np.isin(keys, stored)
+        if missing := np.count_nonzero(~np.isin(stored, keys)):
+            log.warning(f"The data has changed: {missing:,} of the run's {split} rows are gone.")
+        if split != "train":
+            kept |= ~np.isin(keys, self.split.trained)
+        return list(itertools.compress(examples, kept))
+
+    @property
+    def _has_drawn_dev(self) -> bool:
+        return bool(self.job.train and not self.job.dev)
+
+    def _has_same_sides(self, corpus: Corpus) -> bool:
+        """Whether dev, as it was drawn just now, holds none but the rows that the run held out."""
+        if self.split:
+            is_by_hash = self.job.holdout == "stratified"
+            return is_by_hash or np.array_equal(self.split.dev, corpus.split.dev)
+        if not (path := self.folder / files.METRICS).exists():
+            return False
+        # The run's own scores are then the proof: no other rows would give the same.
+        stored, packed = files.read_json(path), self.description.pack(corpus.dev)
+        found = self.description.metrics(packed, self.model.outputs_of(packed), corpus.dev)
+        return stored["train_count"] == len(corpus.train) and all(
+            math.isclose(found[name], stored["dev"][name], rel_tol=1e-4, abs_tol=1e-7)
+            for name in stored["dev"].keys() & {"count", "accuracy", "loss", "mse"}
+        )
+
+    def recovered_split(self) -> Split | None:
+        """`split`, or else that of the run's files, if they are still as they were."""
+        if self.split:
+            return self.split
+        try:
+            corpus = load_corpus(self.job)
+        except InputError:
+            return None
+        return corpus.split if self._has_same_sides(corpus) else None
 
     def predict(
         self, examples: Iterable[Example], *, probabilities: bool = False
@@ -121,11 +183,12 @@ class Run:
     ) -> dict[str, Any]:
         """Scores labelled examples; by default the run's test split, or else its dev split.
 
-        `errors` adds that many of the worst mistakes, each with its place in the file.
+        `errors` adds that many of the worst mistakes, each with its place in the file. If
+        some inputs were trained on, `repeated` counts them and `unseen` scores the rest.
         """
         if examples is None:
             corpus = load_corpus(self.job)
-            kept = corpus.test or corpus.dev
+            kept = self._examples(corpus, "test" if corpus.test else "dev")
         else:
             given = list(map(TASKS[self.job.task].relabel, examples))
             kept = [example for example in given if example is not None]
@@ -133,7 +196,7 @@ class Run:
                 log.info(f"Left out {len(given) - len(kept):,} examples of a dropped class.")
         packed = self._checked(self.description.pack(kept))
         outputs = self.model.outputs_of(packed)
-        metrics = self.description.metrics(packed, outputs, kept)
+        metrics = scored(self.description, packed, outputs, kept, self.split)
         return metrics | {"errors": mistakes(packed, outputs, kept, errors)} if errors else metrics
 
     def forget_gates(self, example: Example) -> list[tuple[Tree, list[float] | None]]:

@@ -1,5 +1,6 @@
 """Turns trees or raw sentences into the requests that an export takes."""
 
+import contextlib
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.language.formulas import parse_formula
 from tf_mtree.formats.parser import WORDS, Parser
 from tf_mtree.formats.source import PathLike
-from tf_mtree.serving import versions
+from tf_mtree.serving import remote, versions
 from tf_mtree.tasks.description import Description
 from tf_mtree.trees.tree import Example, Pair, Tree, place_of, trees_of
 
@@ -45,7 +46,9 @@ class Client:
     """
 
     def __init__(self, export: PathLike, parser: Parser | None = None) -> None:
-        self._notes = versions.read_notes(versions.latest_version(Path(export)) or Path(export))
+        at = remote.mirrored(str(export)) if remote.is_remote(export) else None
+        with at or contextlib.nullcontext(Path(export)) as folder:
+            self._notes = versions.read_notes(versions.latest_version(folder) or folder)
         recorded = self._notes["parser"]
         self._task = self._notes["run"] and Description.from_json(self._notes["run"])
         if not recorded and self._task and self._task.structure == "sequence":
@@ -157,7 +160,7 @@ class Client:
     def _check_limits(self, tree: Tree, place: str) -> None:
         """On a server that batches, a refused request would take its neighbours with it."""
         for kind, count, limit in (
-            ("nodes", len(tree), self._notes.get("max_nodes", len(tree))),
+            ("nodes", len(tree), self._notes["max_nodes"] or len(tree)),
             ("extra edges", len(tree.extra_edges), versions.MAX_EXTRA_EDGES),
         ):
             if count > limit:

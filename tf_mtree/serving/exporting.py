@@ -1,5 +1,6 @@
 """`export`: a run or a Keras model as the next version of a SavedModel."""
 
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_mtree import atomic, migrations
 from tf_mtree.data.labels import label_name
 from tf_mtree.errors import InputError
 from tf_mtree.formats.parser import Parser
@@ -15,7 +17,7 @@ from tf_mtree.formats.source import PathLike
 from tf_mtree.layers.tracing import tracing_with_xla
 from tf_mtree.models.heads import ENCODING
 from tf_mtree.runs.run import Run
-from tf_mtree.serving import parts, server_files, versions
+from tf_mtree.serving import parts, remote, server_files, versions
 from tf_mtree.serving.response import is_per_node
 from tf_mtree.serving.signatures import Signatures
 from tf_mtree.trees.tree import Label
@@ -34,13 +36,14 @@ def export(
     max_nodes: int = 100_000,
     xla: bool = False,
     force: bool = False,
-) -> Path:
+) -> Any:
     """Writes the next version under `out`, and returns its folder. See docs/serving.md.
 
     Args:
         model: A `Run`, a run folder, a `TreeModel`, or any Keras model on `Input`. Only the
             last needs the six arguments after `out`.
-        out: For a run, by default `saved_models/<the run folder's name>`.
+        out: For a run, by default `saved_models/<the run folder's name>`. For an address such as
+            `gs://bucket/model`, the version's address is returned, as a string.
         labels: The names of the output's columns. Without them it is served as a score.
         from_logits: Whether the output still needs a softmax.
         output: Which of several outputs those two describe. By default it is a list's first, or
@@ -68,10 +71,10 @@ def export(
     encoder = None
     if inputs is None and encoding_layer in [layer.name for layer in model.layers]:
         encoder = keras.Model(model.input, model.get_layer(encoding_layer).output)
-    return write_version(
+    write = functools.partial(
+        write_version,
         model,
-        Path(out),
-        model.input if inputs is None else inputs,
+        inputs=model.input if inputs is None else inputs,
         encoder=encoder,
         labels=labels,
         from_logits=from_logits,
@@ -82,6 +85,13 @@ def export(
         xla=xla,
         force=force,
     )
+    if not remote.is_remote(out):
+        return write(Path(out))
+    with remote.mirrored(str(out)) as local:
+        try:
+            return remote.upload(write(local), str(out))
+        except InputError as error:
+            raise InputError(error.cause, error.place.replace(str(local), str(out))) from None
 
 
 def write_version(
@@ -122,7 +132,7 @@ def write_version(
         request = signatures.requests["serve"]
         outputs = signatures.functions["serve"].get_concrete_function().structured_outputs
         notes = {
-            "format_version": versions.FORMAT_VERSION,
+            "format_version": migrations.FORMAT_VERSION,
             "run": task and {k: task[k] for k in ("task", "structure", "binarize", "settings")},
             "parser": parser,
             "sides": {prefix: side.to_json() for prefix, side in request.sides.items()},
@@ -133,19 +143,21 @@ def write_version(
         }
         if not force:
             versions.check_compatible(folder, notes)
-        try:
-            with versions.adding(folder) as partial:
+        atomic.clear_abandoned(folder)
+        # Serving polls the folder, and ignores names that are not numbers.
+        with atomic.replacing(version := versions.next_version(folder)) as partial:
+            (partial / versions.NOTES).parent.mkdir(parents=True)
+            try:
                 _save(model, signatures, partial)
-                (partial / versions.NOTES).parent.mkdir()
-                (partial / versions.NOTES).write_text(json.dumps(notes, indent=2), encoding="utf-8")
                 server_files.write_warmup(partial, folder.resolve().name, signatures.requests)
-                server_files.write_configs(partial, any(map(is_per_node, outputs.values())))
-                return versions.publish(partial)
-        # TensorFlow reports a full disk under several codes, by where the write fails.
-        except (OSError, tf.errors.OpError) as error:
-            reason = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
-            cause = f"no version was added ({reason}). Make room, or give another --out."
-            raise InputError(cause, str(folder)) from None
+            # TensorFlow reports a full disk under several codes, by where the write fails.
+            except (OSError, tf.errors.OpError) as error:
+                reason = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
+                cause = f"no version was added ({reason}). Make room, or give another --out."
+                raise InputError(cause, str(folder)) from None
+            (partial / versions.NOTES).write_text(json.dumps(notes, indent=2), encoding="utf-8")
+            server_files.write_configs(folder, any(map(is_per_node, outputs.values())))
+    return version
 
 
 def _save(model: keras.Model, signatures: Signatures, folder: Path) -> None:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from tf_mtree import atomic, migrations
 from tf_mtree.data.protos import serialize
 from tf_mtree.serving.request import Request
+from tf_mtree.serving.versions import CONFIGS
 
 _QUEUE = """\
 batch_timeout_micros { value: 1000 }
@@ -26,7 +28,6 @@ max_execution_batch_size { value: 64 }
 )
 # The parts of a split request can come back in different widths, which the server cannot join.
 _WHOLE = "max_batch_size { value: 1024 }\n" + _QUEUE % 100
-_OUTDATED = "max_batch_size { value: 64 }\n" + _QUEUE % 100
 
 
 def _field(number: int, content: bytes) -> bytes:
@@ -66,20 +67,17 @@ def write_warmup(version: Path, name: str, requests: Mapping[str, Request]) -> N
             file.write(_field(6, _field(1, request)))  # predict_log.request
 
 
-def write_configs(version: Path, per_node: bool) -> None:
-    """Writes `models.config` and `batching.config` beside a version, unless they are the user's."""
-    folder = version.parent
+def write_configs(folder: Path, per_node: bool) -> None:
+    """Writes `models.config` and `batching.config` in a folder, unless they are the user's."""
     name = folder.resolve().name
     quoted = [json.dumps(text, ensure_ascii=False) for text in (name, f"/models/{name}")]
     models = (
         f"model_config_list {{\n  config {{\n    name: {quoted[0]}\n    base_path: {quoted[1]}\n"
         '    model_platform: "tensorflow"\n  }\n}\n'
     )
-    texts = {"models.config": models, "batching.config": _WHOLE if per_node else _SPLITTING}
-    for file, text in texts.items():
+    for file, text in zip(CONFIGS, (models, _WHOLE if per_node else _SPLITTING), strict=True):
         path = folder / file
-        ours = (_SPLITTING, _WHOLE, _OUTDATED)
+        ours = (_SPLITTING, _WHOLE, migrations.OUTDATED_BATCHING)
         if not path.exists() or path.read_text(encoding="utf-8", errors="replace") in ours:
-            # Whole or not at all: a file that was cut off would pass for the user's own.
-            (version / file).write_text(text, encoding="utf-8")
-            (version / file).replace(path)
+            with atomic.replacing(path) as partial:  # One that was cut off would pass for theirs.
+                partial.write_text(text, encoding="utf-8")

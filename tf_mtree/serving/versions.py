@@ -1,18 +1,16 @@
 """The numbered versions in an export folder, and the notes that each carries."""
 
-import contextlib
-import os
-import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tf_mtree import migrations
 from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
 from tf_mtree.runs.folder import read_json
 
-FORMAT_VERSION = 1
 NOTES = "assets.extra/tf_mtree.json"
+CONFIGS = ("models.config", "batching.config")
 MAX_EXTRA_EDGES = 1000  # In one tree. Each can cost the level computation a round.
 
 
@@ -22,22 +20,10 @@ def latest_version(folder: Path) -> Path | None:
     return max(found, key=lambda path: int(path.name), default=None)
 
 
-@contextlib.contextmanager
-def adding(folder: Path) -> Iterator[Path]:
-    """Gives a folder to write a version in, which is removed unless it is published."""
-    # Serving polls the folder, and ignores names that are not numbers.
-    partial = folder / f".partial-{os.getpid()}"
-    try:
-        partial.mkdir(parents=True)
-        yield partial
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-
-
-def publish(partial: Path) -> Path:
-    """Makes a written folder the next version, all at once."""
-    last = latest_version(partial.parent)
-    return partial.rename(partial.with_name(str(int(last.name) + 1 if last else 1)))
+def next_version(folder: Path) -> Path:
+    """Where a new version goes."""
+    last = latest_version(folder)
+    return folder / str(int(last.name) + 1 if last else 1)
 
 
 def embeds_one_side(sides: Iterable[str], inputs: Iterable[str]) -> bool:
@@ -48,11 +34,11 @@ def embeds_one_side(sides: Iterable[str], inputs: Iterable[str]) -> bool:
 
 def read_notes(version: Path) -> dict[str, Any]:
     """What a client has to know about a version."""
-    notes = read_json(version / NOTES)
-    if notes.get("format_version") != FORMAT_VERSION:
-        cause = f"the export has format version {notes.get('format_version')}. Upgrade tf-mtree."
-        raise InputError(cause, str(version))
-    return notes
+    try:
+        return migrations.upgrade_export(read_json(version / NOTES), str(version))
+    except (KeyError, TypeError, AttributeError) as error:
+        cause = f"the notes are damaged ({error}). Export the model again."
+        raise InputError(cause, str(version / NOTES)) from None
 
 
 def check_compatible(folder: Path, notes: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tf_mtree import migrations
 from tf_mtree.data.labels import Target, label_name
 from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
@@ -40,6 +41,7 @@ class Description:
     @classmethod
     def from_json(cls, config: Mapping[str, Any]) -> "Description":
         """Takes what it needs from a config."""
+        config = migrations.upgrade_description(config)
         if config["task"] not in TASKS:
             raise InputError(f"there is no task {config['task']!r}.")
         return cls(
@@ -54,7 +56,8 @@ class Description:
 
     def to_json(self) -> dict[str, Any]:
         """The reverse of `from_json`."""
-        return dataclasses.asdict(self) | {"layout": self.layout.to_json()}
+        version = {"format_version": migrations.FORMAT_VERSION}
+        return version | dataclasses.asdict(self) | {"layout": self.layout.to_json()}
 
     @property
     def objective(self) -> str:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,10 @@ from typing import Any
 from tf_mtree.formats.parser import STANZA, WORDS, Parser
 from tf_mtree.formats.writing import write
 from tf_mtree.tasks.files import record_count
+from tf_mtree.tasks.split import Split
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
+_UNSTORED = ("examples", "split", "origin_split")
 SPLITS = ("train", "dev", "test")
 STRATEGIES = ("mirrored", "multi-worker")
 GLOVE = "glove"
@@ -53,13 +55,21 @@ class Job:
     init_from: str | None = None
     # Whether training records stay on disk. That gives other numbers, so a run keeps its choice.
     stream: bool = False
-    # The splits that were given as examples. They are stored as files, not in the config.
+    # How dev is drawn without `dev`: `stratified`, or `random`, which goes by the rows' positions.
+    holdout: str = "stratified"
+    # Whether labels that differ only in their case or their spaces are one class.
+    merge_labels: bool = True
+    # The rest is not in the config. The splits that were given as examples are stored as files.
     examples: dict[str, list[Any]] = field(default_factory=dict, repr=False)
+    # The run's stored split, once it has one.
+    split: Split | None = field(default=None, repr=False)
+    # Gives the split of `init_from`, if it is known. Its argument asks to recover a missing one.
+    origin_split: Callable[[bool], Split | None] | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, task: str, **options: Any) -> "Job":
         """Takes settings, such as `cell` and `epochs`, among the options."""
-        own = {f.name for f in dataclasses.fields(cls)}
+        own = {f.name for f in dataclasses.fields(cls)} - {"split", "origin_split"}
         given = {name: value for name, value in options.items() if value is not None}
         if "parser" in given:
             given["parser_name"] = given.pop("parser")
@@ -74,14 +84,23 @@ class Job:
 
     @classmethod
     def from_json(cls, config: Mapping[str, Any]) -> "Job":
-        """From a run's config. An option that came after the run has the value that it had then."""
-        names = config.keys() & {f.name for f in dataclasses.fields(cls)}
+        """From a run's config, or a search's note."""
+        names = [f.name for f in dataclasses.fields(cls) if f.name not in _UNSTORED]
         return cls(**{name: config[name] for name in names}).remembering(config.get("parser"))
+
+    def continuing(self, before: "Job") -> "Job":
+        """With the choices of the run or search that it resumes, since they decide the numbers."""
+        kept = {name: getattr(before, name) for name in ("stream", "holdout", "merge_labels")}
+        return dataclasses.replace(self, **kept, split=before.split)
 
     def kept_in(self, folder: Path) -> "Job":
         """With a file in `folder` for each split that was given as examples."""
         paths: Any = {split: str(folder / f"examples-{split}.jsonl") for split in self.examples}
         return dataclasses.replace(self, **paths)
+
+    def files(self) -> list[Path]:
+        """Those of its splits."""
+        return [Path(path).resolve() for split in SPLITS if (path := getattr(self, split))]
 
     def write_examples(self) -> None:
         """Writes those files, so that the run can be scored, searched and resumed from them."""
@@ -90,7 +109,7 @@ class Job:
 
     def to_json(self) -> dict[str, Any]:
         """With absolute paths, so that it means the same from any folder."""
-        values = {name: value for name, value in vars(self).items() if name != "examples"}
+        values = {name: value for name, value in vars(self).items() if name not in _UNSTORED}
         for name in (*_PATHS, "parser_dir", "init_from"):
             if values[name] not in (None, "-") and not (name == "vectors" and self._wants_glove()):
                 values[name] = str(Path(values[name]).resolve())

@@ -129,4 +129,7 @@ LOGIC = Task(
     shape=_shape,
     group=size_bin,
     target=Target(LABELS),
+    options=("max_size",),
+    default_recipe=lambda job: "paper" if job.data else "quick",
+    reads_formulas=True,
 )

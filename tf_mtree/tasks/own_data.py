@@ -1,43 +1,50 @@
 """`classify` and `regress`: the user's own files."""
 
+import functools
 import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tf_mtree.data.labels import Target, label_key, score_of
+from tf_mtree.data.labels import Target, class_key, label_key, score_of
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import display_name
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.files import Skipper, decided, read_file, record_count
+from tf_mtree.tasks.holdout import labels_of
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.quick import QUICK
 from tf_mtree.tasks.streaming import Stream
-from tf_mtree.tasks.task import Corpus, Task
-from tf_mtree.trees.tree import Example, Label, Tree, place_of, require_example
+from tf_mtree.tasks.task import PARSER_OPTIONS, Corpus, Task
+from tf_mtree.trees.tree import Example, Label, place_of, require_example
 
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 10_000
+FILE_OPTIONS = (
+    *("per_node", "format", "columns", "label_column", "skip_invalid", "encoding"),
+    *("train_labels", "dev_labels", "test_labels"),
+)
 
 
-def labels_of(example: Example, per_node: bool) -> list[Label]:
-    """The labels that an example teaches."""
-    labels = (example.node_labels or ()) if per_node and isinstance(example, Tree) else ()
-    return [label for label in (labels if per_node else [example.label]) if label is not None]
+def _tidied(label: Label) -> Label:
+    return " ".join(label.split()) or label if isinstance(label, str) else label
 
 
-def _classes(counts: Counter[Label], file: str) -> list[Label]:
+def _classes(counts: Counter[Label], job: Job, per_node: bool, file: str) -> list[Label]:
     by_name = {label_key(label): label for label in reversed(counts)}
+    if job.merge_labels:
+        # A class goes by its commonest spelling.
+        spellings = sorted(by_name.values(), key=counts.__getitem__)
+        by_name = {class_key(label, per_node): _tidied(label) for label in spellings}
+        if merged := len(spellings) - len(by_name):
+            log.info(f"{file}: {merged:,} of the labels are others in another case or spacing.")
     if len(by_name) < 2:
         raise InputError(f"every label is {next(iter(by_name))!r}. Give two classes or more.", file)
     fractions = sum(isinstance(label, float) and not label.is_integer() for label in counts)
     if len(by_name) > MAX_CLASSES or fractions > 10:
         cause = f"there are {len(by_name):,} different labels. For scores, use `regress`."
         raise InputError(cause, file)
-    folded = Counter(name.casefold() for name in by_name)
-    if alike := sorted(name for name in by_name if folded[name.casefold()] > 1):
-        log.warning(f"{file}: the labels {alike} differ only in case, and are separate classes.")
     return sorted(by_name.values(), key=lambda label: (isinstance(label, str), label))
 
 
@@ -92,16 +99,24 @@ def _load(job: Job, scores: bool) -> Corpus:
 
     train: list[Example] | Stream
     if job.stream and job.train and record_count(job.train):
-        train = Stream(job.train, valid("train"), lambda e: bool(labels_of(e, bool(per_node))))
+        train = Stream(job.train, valid("train"), lambda: bool(per_node))
     else:
         train = [example for _, example in valid("train")]
     dev, test = ([example for _, example in valid(split)] for split in ("dev", "test"))
-    labels = None if scores else _classes(counts, name("train"))
+    labels = None if scores else _classes(counts, job, bool(per_node), name("train"))
     return Corpus(train, dev, test, Target(labels, bool(per_node)), parser.used)
 
 
 _PAPER = replace(Settings(), state="c", l2=1e-4)
 _RECIPES = {"quick": lambda _: QUICK, "paper": lambda _: _PAPER}
 
-CLASSIFY = Task(lambda job: _load(job, scores=False), _RECIPES)
-REGRESS = Task(lambda job: _load(job, scores=True), _RECIPES, objective="mse")
+_task = functools.partial(
+    Task,
+    recipes=_RECIPES,
+    own_data=True,
+    options=(*FILE_OPTIONS, *PARSER_OPTIONS),
+    default_recipe=lambda _: "quick",
+)
+
+CLASSIFY = _task(lambda job: _load(job, scores=False))
+REGRESS = _task(lambda job: _load(job, scores=True), objective="mse")

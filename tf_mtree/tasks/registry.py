@@ -1,20 +1,16 @@
 """The tasks by name, and the defaults that depend on one another."""
 
 import dataclasses
-import logging
 import random
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.source import display_name
 from tf_mtree.models.settings import BASELINES, ORDERED_CELLS, Settings
-from tf_mtree.tasks import logic, own_data, quick, sick, snli, sst
+from tf_mtree.tasks import dev_split, logic, own_data, quick, sick, snli, sst
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.streaming import Stream
-from tf_mtree.tasks.task import Corpus, Task, hold_out
+from tf_mtree.tasks.task import Corpus, Task
 from tf_mtree.trees.tree import require_example
-
-log = logging.getLogger(__name__)
 
 TASKS: dict[str, Task] = {
     "classify": own_data.CLASSIFY,
@@ -26,10 +22,6 @@ TASKS: dict[str, Task] = {
     "sst-binary": sst.BINARY,
     "snli": snli.SNLI,
 }
-OWN_DATA = ("classify", "regress")
-_FILE_OPTIONS = ("per_node", "format", "columns", "label_column", "skip_invalid")
-_DEV_SHARE = 0.15
-_HELD_OUT = "No --dev file: holding out {:,} of the training examples."
 
 
 def _one_of(what: str, value: str, choices: object) -> None:
@@ -41,7 +33,8 @@ def _one_of(what: str, value: str, choices: object) -> None:
 def resolve(job: Job) -> tuple[Job, Settings]:
     """Checks a job and fills in its recipe, structure and settings."""
     _one_of("task", job.task, TASKS)
-    task, own = TASKS[job.task], job.task in OWN_DATA
+    task = TASKS[job.task]
+    own = task.own_data
     files = [getattr(job, split) for split in SPLITS if split not in job.examples]
     if job.data if own or job.examples else any(files):
         wanted = (
@@ -52,7 +45,12 @@ def resolve(job: Job) -> tuple[Job, Settings]:
         raise InputError(f"{job.task} takes {wanted}.")
     if not (0 < job.train_share <= 1 and 0 <= job.seed < 2**31 and job.keep_words >= 0):
         raise InputError("give --train-share above 0 up to 1, and --seed and --keep-words from 0.")
-    recipe = job.recipe or ("quick" if own or (job.task == "logic" and not job.data) else "paper")
+    _one_of("holdout", job.holdout, ("stratified", "random"))
+    for name in ignored_options(job):
+        if getattr(job, name) != getattr(Job(job.task), name):
+            flag = {"columns": "column", "parser_name": "parser"}.get(name, name).replace("_", "-")
+            raise InputError(f"this {job.task} run has no use for --{flag}. Leave it out.")
+    recipe = job.recipe or task.default_recipe(job)
     _one_of(f"{job.task} recipe", recipe, task.recipes)
     settings = task.recipes[recipe](job).changed(job.settings)
     cell = settings.cell
@@ -73,26 +71,18 @@ def resolve(job: Job) -> tuple[Job, Settings]:
 def adapt(job: Job, corpus: Corpus) -> Settings:
     """The settings of a resolved job, once its recipe has had a look at the data."""
     settings = TASKS[job.task].recipes[job.recipe or ""](job)
-    if job.task in OWN_DATA and job.recipe == "quick":
+    if TASKS[job.task].own_data and job.recipe == "quick":
         chosen = settings.changed(job.settings)
         settings = settings.changed(quick.adapted(chosen, corpus, job.structure))
     return settings.changed(job.settings)
 
 
-def warn_of_ignored_options(job: Job) -> None:
-    """Only a warning, because a script that passes them has to keep working."""
-    unread: list[str] = [] if job.task == "logic" else ["max_size"]
-    unread += [] if job.vectors else ["keep_words"]
-    if job.task not in OWN_DATA:
-        unread += [*_FILE_OPTIONS, *(f"{split}_labels" for split in SPLITS)]
-        unread += [] if job.vectors else ["encoding"]
-    if job.task == "logic":
-        unread += ["parser_name", "language", "parser_dir", "pretokenized"]
-    plain = Job(job.task)
-    for name in unread:
-        if getattr(job, name) != getattr(plain, name):
-            flag = {"columns": "column", "parser_name": "parser"}.get(name, name).replace("_", "-")
-            log.warning(f"Warning: this {job.task} run ignores --{flag}. Leave it out.")
+def ignored_options(job: Job) -> list[str]:
+    """The options that would change nothing in this job."""
+    read = {*TASKS[job.task].options, *(("keep_words", "encoding") if job.vectors else ())}
+    read -= {f"{s}_labels" for s in SPLITS if s in job.examples or not getattr(job, s)}
+    every = {"keep_words", *(name for task in TASKS.values() for name in task.options)}
+    return sorted(every - read)
 
 
 def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
@@ -105,43 +95,21 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
         corpus = Corpus(given[0], given[1], given[2], task.target)
     else:
         corpus = task.load(job)
-    if isinstance(corpus.train, Stream):
-        return _streamed(job, corpus, corpus.train)
-    train, dev, test = (
-        [kept for example in split if (kept := task.relabel(example)) is not None]
-        for split in (corpus.train, corpus.dev, corpus.test)
-    )
-    if needs_dev and not dev and (job.examples or job.task in OWN_DATA):
-        # Dev has to have something to score.
-        has_label = [bool(own_data.labels_of(e, corpus.target.per_node)) for e in train]
-        _require_two(sum(has_label), job)
-        blank = [e for e, labelled in zip(train, has_label, strict=True) if not labelled]
-        labelled = [e for e, labelled in zip(train, has_label, strict=True) if labelled]
-        train, dev = hold_out(labelled, _DEV_SHARE)
-        train += blank
-        corpus.notes.append(_HELD_OUT.format(len(dev)))
-    if not train or (needs_dev and not dev):
+    if not isinstance(corpus.train, Stream):
+        corpus.train, corpus.dev, corpus.test = (
+            [kept for example in split if (kept := task.relabel(example)) is not None]
+            for split in (corpus.train, corpus.dev, corpus.test)
+        )
+    if needs_dev:
+        dev_split.complete(corpus, job, may_draw=task.own_data or bool(job.examples))
+    if not corpus.train or (needs_dev and not corpus.dev):
         raise InputError("the corpus has no training or no dev examples.", job.data or "")
-    if job.train_share < 1:
+    if isinstance(corpus.train, Stream):
+        corpus.train.keep_share(job.train_share)
+        sampled = len(corpus.sample)
+        corpus.notes.append(f"Streaming the records. Baselines and calibration use {sampled:,}.")
+    elif job.train_share < 1:
         # A prefix of one fixed order, so that each share holds all the smaller ones.
-        random.Random(0).shuffle(train)
-        train = train[: max(1, round(job.train_share * len(train)))]
-    return dataclasses.replace(corpus, train=train, dev=dev, test=test)
-
-
-def _require_two(labelled: int, job: Job) -> None:
-    if labelled < 2:
-        cause = "one example is too few. Give more, or give --dev."
-        raise InputError(cause, display_name(job.train or "train"))
-
-
-def _streamed(job: Job, corpus: Corpus, stream: Stream) -> Corpus:
-    """Holds out dev and takes the job's share, as `load_corpus` does with a list."""
-    if not corpus.dev:
-        _require_two(stream.labelled, job)
-        corpus.dev = stream.hold_out(_DEV_SHARE)
-        corpus.notes.append(_HELD_OUT.format(len(corpus.dev)))
-    stream.keep_share(job.train_share)
-    sampled = len(stream.sample)
-    corpus.notes.append(f"Streaming the records. Baselines and calibration use {sampled:,}.")
+        random.Random(0).shuffle(corpus.train)
+        corpus.train = corpus.train[: max(1, round(job.train_share * len(corpus.train)))]
     return corpus

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from tf_mtree.tasks.files import Skipper, read_file, record_count
+from tf_mtree.tasks.holdout import Census, labels_of
 from tf_mtree.trees.tree import Example, trees_of
 
 MOST_DEV = 5_000
@@ -16,16 +17,16 @@ MOST_SAMPLED = 20_000
 class Stream:
     """Stands for a list of training examples. Each iteration reads the records again.
 
-    The examples have one random order, the same for every seed. Dev and the sample come from its
+    The examples have one random order, the same for every seed. The sample comes from its
     front, and so does a share of the training data.
 
     Args:
         folder: The records.
         valid: The examples that may be used, with their positions in the records.
-        is_labelled: Whether an example has something to score.
+        per_node: Says whether the labels are on nodes, which the first example tells.
 
     Attributes:
-        labelled: How many of the examples have.
+        census: Of the examples, before any are taken out.
         dag: The first example with extra edges, if there is one.
     """
 
@@ -33,9 +34,9 @@ class Stream:
         self,
         folder: str,
         valid: Iterable[tuple[int, Example]],
-        is_labelled: Callable[[Example], bool],
+        per_node: Callable[[], bool],
     ) -> None:
-        self._folder, self.labelled = folder, 0
+        self._folder, self.census = folder, Census()
         self._ranks = np.random.default_rng(0).permutation(record_count(folder))
         self._kept = np.zeros(len(self._ranks), bool)
         self.dag: Example | None = None
@@ -45,12 +46,13 @@ class Stream:
                 self._kept[position] = True
                 if self.dag is None and any(tree.extra_edges for tree in trees_of(example)):
                     self.dag = example
-                if is_labelled(example):
-                    self.labelled += 1
+                self.census.add(example, per_node())
+                if labels_of(example, per_node()):
                     yield position, example
 
         most = MOST_DEV + MOST_SAMPLED
         self._front = heapq.nsmallest(most, candidates(), lambda item: self._ranks[item[0]])
+        self._valid = np.flatnonzero(self._kept)
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self._kept))
@@ -63,11 +65,21 @@ class Stream:
         """At most `MOST_SAMPLED` of the labelled examples."""
         return [example for position, example in self._front if self._kept[position]][:MOST_SAMPLED]
 
-    def hold_out(self, share: float) -> list[Example]:
-        """Takes out a share of the labelled examples: at least one, and at most `MOST_DEV`."""
-        held = dict(self._front[: min(MOST_DEV, max(1, round(share * self.labelled)))])
-        self._kept[list(held)] = False
-        return [held[position] for position in sorted(held)]
+    @property
+    def keys(self) -> np.ndarray:
+        """The `input_key` of each example."""
+        return self.census.keys[self._kept[self._valid]]
+
+    def first(self, count: int) -> np.ndarray:
+        """Whether each example of the census is among so many at the front."""
+        return np.isin(self._valid, [position for position, _ in self._front[:count]])
+
+    def hold_out(self, held: np.ndarray) -> list[Example]:
+        """Takes out the examples of the census that `held` marks."""
+        examples = list(itertools.compress(self, held))
+        self._kept[self._valid[held]] = False
+        self._front = [item for item in self._front if self._kept[item[0]]][:MOST_SAMPLED]
+        return examples
 
     def keep_share(self, share: float) -> None:
         """Each share holds all the smaller ones, and at least one labelled example."""

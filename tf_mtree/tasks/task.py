@@ -1,20 +1,26 @@
 """What every task has."""
 
+import functools
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.split import Split, input_keys
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.trees import transforms
 from tf_mtree.trees.tree import Example, Tree
 
 T = TypeVar("T")
+
+PARSER_OPTIONS = ("parser_name", "language", "parser_dir", "pretokenized")
 
 
 @dataclass
@@ -27,6 +33,16 @@ class Corpus:
     target: Target
     parsed: bool = False  # Whether a parser made any of the trees.
     notes: list[str] = field(default_factory=list)  # For the user.
+    # The `input_key`s of what the runs before this one trained on, and whether that is all of it.
+    earlier: np.ndarray = field(default_factory=lambda: input_keys([]))
+    is_complete: bool = True
+
+    @functools.cached_property
+    def split(self) -> Split:
+        """What a run stores of these examples."""
+        train = self.train.keys if isinstance(self.train, Stream) else input_keys(self.train)
+        dev, test = input_keys(self.dev), input_keys(self.test)
+        return Split(train, dev, test, self.earlier, self.is_complete)
 
     @property
     def sample(self) -> list[Example]:
@@ -51,6 +67,10 @@ class Task:
         shape: Turns a tree as read into the job's structure.
         relabel: Turns a label of the corpus's files into the task's; `None` drops the example.
         group: Puts an example in a bin, for `by_size`.
+        own_data: Whether it reads the user's files, and so adapts to them and reports baselines.
+        options: Those that it reads, among the options that not every task does.
+        default_recipe: The recipe of a job that names none.
+        reads_formulas: Whether raw text holds formulas, and not sentences.
     """
 
     load: Callable[[Job], Corpus]
@@ -61,6 +81,10 @@ class Task:
     relabel: Callable[[Example], Example | None] = lambda example: example
     group: Callable[[Example], int] | None = None
     target: Target | None = None
+    own_data: bool = False
+    options: Sequence[str] = PARSER_OPTIONS
+    default_recipe: Callable[[Job], str] = lambda _: "paper"
+    reads_formulas: bool = False
 
 
 def hold_out(items: Sequence[T], share: float) -> tuple[list[T], list[T]]:

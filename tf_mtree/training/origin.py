@@ -1,12 +1,14 @@
 """What a job takes over from an earlier run: the one that it resumes, or starts from."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 
 from tf_mtree.errors import InputError
 from tf_mtree.models.settings import BACKBONE, Settings
+from tf_mtree.runs import folder as files
 from tf_mtree.runs.run import Run
-from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.job import SPLITS, Job
 
 _MAY_CHANGE_ON_RESUME = {"epochs", "decay_epochs", "patience", "plateau_patience", "use_fused"}
 _ADVICE = "Resume with the run's own options, or give --overwrite."
@@ -32,7 +34,20 @@ def starting_from(job: Job) -> Job:
         settings=kept | job.settings,
         structure=structure,
         binarize=job.binarize or about.binarize,
+        origin_split=lambda recover: run.recovered_split() if recover else run.split,
     )
+
+
+def run_to_resume(job: Job, folder: Path) -> Path | None:
+    """The folder's unfinished replacement or extension if the job fits that, or else its run."""
+    draft = folder / files.DRAFT
+    if (draft / files.CHECKPOINT).exists():
+        with contextlib.suppress(InputError):
+            resumed_settings(job, draft)
+            old, new = Run(draft).job.to_json(), job.to_json()
+            if all(old[name] == new[name] for name in ("data", *SPLITS - job.examples.keys())):
+                return draft
+    return folder if (folder / files.CONFIG).exists() else None
 
 
 def resumed_settings(job: Job, folder: Path) -> Settings:

@@ -1,17 +1,22 @@
 """`train`: from a task's name to a finished run folder."""
 
 import contextlib
-import dataclasses
 import logging
 from pathlib import Path
 from typing import Any
 
 from tf_mtree.formats.source import PathLike
+from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
 from tf_mtree.runs.run import Run
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import adapt, load_corpus, resolve, warn_of_ignored_options
-from tf_mtree.training.origin import require_same_data, resumed_settings, starting_from
+from tf_mtree.tasks.registry import adapt, load_corpus, resolve
+from tf_mtree.training.origin import (
+    require_same_data,
+    resumed_settings,
+    run_to_resume,
+    starting_from,
+)
 from tf_mtree.version import __version__
 
 log = logging.getLogger(__name__)
@@ -33,16 +38,16 @@ def train(
         task: Such as `"classify"` or `"sick-entailment"`.
         out: The run folder; by default `runs/<task>`.
         resume: Go on from the folder's checkpoint, if it has one.
-        overwrite: Replace the run in the folder.
+        overwrite: Replace the run in the folder, once the new one is whole.
         distribute: `"mirrored"` or `"multi-worker"`. Only the chief writes and gets metrics.
         score_test: Whether to score the test split. Leave it alone while choosing settings.
         **options: The command's options and any setting, such as `data=`, `cell=` and `epochs=`.
             `train`, `dev` and `test` are paths, or examples, which the run folder then keeps.
     """
     folder = Path(out or Path("runs") / task)
-    job = starting_from(Job.of(task, **options)).kept_in(folder)
+    draft.settle(folder)
+    job = starting_from(Job.of(task, **options))
     job, _ = resolve(job.remembering(files.recorded_parser(folder) if resume else None))
-    warn_of_ignored_options(job)
     strategy, writes = None, True
     if distribute:
         from tf_mtree.training.distributed import is_chief, make_strategy
@@ -51,9 +56,15 @@ def train(
         writes = is_chief(strategy)
     if writes:
         files.check_free(folder, resume, overwrite)
-    resumes = resume and (folder / files.CONFIG).exists()
-    own = resumed_settings(job, folder) if resumes else None
-    job = dataclasses.replace(job, stream=Run(folder).job.stream) if resumes else job
+    source = run_to_resume(job, folder) if resume else None
+    own = resumed_settings(job, source) if source else None
+    job = job.continuing(Run(source).job) if source else job
+    # What is there stays as it is until the new is whole, unless it is itself unfinished.
+    is_new = not (files.is_run(folder) or files.is_search(folder))
+    in_place = is_new or (resume and source in (None, folder))
+    in_place &= not (folder / files.METRICS).exists()
+    place = folder if in_place else folder / files.DRAFT
+    job = job.kept_in(place)
     corpus = load_corpus(job)
 
     # TensorFlow takes seconds to import, and a mistake in the options should not wait for it.
@@ -62,30 +73,37 @@ def train(
 
     sizes = f"{len(corpus.train):,} training, {len(corpus.dev):,} dev, {len(corpus.test):,} test"
     data = Prepared(job, own or adapt(job, corpus), corpus)
-    trainer = Trainer(data, folder, strategy)
+    trainer = Trainer(data, place, strategy)
     log.info("\n".join([f"{sizes}; {trainer.path()}.", *corpus.notes, *data.vocabulary.notes]))
-    config: dict[str, Any] = {
-        "format_version": files.FORMAT_VERSION,
-        "tf_mtree": __version__,
-        **job.to_json(),
-    }
-    config |= data.description.to_json() | {"data_sha256": data.fingerprint()}
-    with files.claimed(folder, resume, overwrite) if writes else contextlib.nullcontext():
-        if resumes:
-            require_same_data(folder, config["data_sha256"])
-            trainer.restore()
+    config = {"tf_mtree": __version__, **job.to_json(), **data.description.to_json()}
+    config["data_sha256"] = data.fingerprint()
+    with contextlib.ExitStack() as stack:
+        if writes:
+            stack.enter_context(files.claimed(folder, resume, overwrite))
+        if source:
+            require_same_data(source, config["data_sha256"])
+            trainer.restore(source)
         if not writes:
             trainer.fit(writes)
             return {}
-        for stale in (files.METRICS, files.PREDICTIONS):
-            (folder / stale).unlink(missing_ok=True)
-        files.write_json(folder / files.CONFIG, config)
+        if in_place:
+            draft.discard(folder)
+        else:
+            stack.enter_context(draft.taking_over(folder))
+            log.info(f"The run in {folder} stays until the new one in {place} is whole.")
+            if source != place:
+                draft.begin(folder, keeps_search=resume)
+            if source == folder:
+                files.copy_progress(folder, place)
+        files.write_json(place / files.CONFIG, config)
+        with files.replacing(place / files.SPLIT) as partial:
+            corpus.split.save(partial)
         job.write_examples()
         try:
             trainer.fit(writes)
         except KeyboardInterrupt:
             if best := trainer.scores.progress.best_epoch:
                 trainer.save_best_model()
-                log.warning(f"Kept the model of epoch {best} in {folder}.")
+                log.warning(f"Kept the model of epoch {best} in {place}.")
             raise
         return trainer.finish(score_test)

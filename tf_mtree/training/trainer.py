@@ -17,7 +17,8 @@ from tf_mtree.runs import folder as files
 from tf_mtree.runs.checkpoint import Progress, load_checkpoint
 from tf_mtree.tasks.baselines import baselines
 from tf_mtree.tasks.metrics import last_gain
-from tf_mtree.tasks.registry import OWN_DATA
+from tf_mtree.tasks.registry import TASKS
+from tf_mtree.tasks.repeats import scored
 from tf_mtree.training.callbacks import Averages, DevScores, Record
 from tf_mtree.training.distributed import DistributedFit
 from tf_mtree.training.epochs import Epochs
@@ -58,12 +59,12 @@ class Trainer:
         loop = "the XLA loop" if self.settings.xla else "the plain loop"
         return f"on the {'GPU' if has_gpu() else 'CPU'}, in {loop if trees else 'stock layers'}"
 
-    def restore(self) -> None:
-        """Goes on from the folder's checkpoint, if it has one."""
-        if (path := self.folder / files.CHECKPOINT).exists():
+    def restore(self, folder: Path) -> None:
+        """Goes on from a folder's checkpoint, if it has one."""
+        if (path := folder / files.CHECKPOINT).exists():
             self.scores.progress = load_checkpoint(path, self.state)
             if (done := len(self.scores.progress.history)) > self.settings.epochs:
-                raise InputError(f"it already has {done} epochs. Ask for more.", str(self.folder))
+                raise InputError(f"it already has {done} epochs. Ask for more.", str(folder))
             log.info(f"Resuming after epoch {done}.")
 
     def fit(self, writes: bool) -> None:
@@ -117,18 +118,19 @@ class Trainer:
             self.data.description,
             self.scores.progress,
         )
+        split = data.corpus.split
         metrics = {
             "parameters": count_parameters(model),
             "best_epoch": progress.best_epoch,
             "epochs": len(progress.history),
             "train_count": data.train.size,
-            "dev": about.metrics(data.dev, model.outputs_of(data.dev), data.corpus.dev),
+            "dev": scored(about, data.dev, model.outputs_of(data.dev), data.corpus.dev, split),
         }
-        if about.task in OWN_DATA:
+        if TASKS[about.task].own_data:
             metrics["baselines"] = baselines(data.labelled_train(), data.dev)
         if score_test and data.test:
             outputs, examples = model.outputs_of(data.test), data.corpus.test
-            metrics["test"] = about.metrics(data.test, outputs, examples)
+            metrics["test"] = scored(about, data.test, outputs, examples, split)
             predictions = about.predictions(
                 about.by_example(data.test, outputs, examples), examples
             )

@@ -6,7 +6,6 @@ import functools
 import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -329,7 +328,7 @@ class TreeModel(keras.Model):
         options.pop("verbose", None)
         if args or options.keys() & {"format", "input_signature"} or not self.description:
             return super().export(filepath, *args, **options)
-        return export(self, Path(filepath), encoding_layer=ENCODING, **options)
+        return export(self, filepath, encoding_layer=ENCODING, **options)
 
     def teach(self, x: Any, y: Any, training: bool) -> Any:
         """What the loss compares with `y`: the output, or what comes a little before it."""

@@ -9,7 +9,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import threading
@@ -38,14 +37,6 @@ def finished_trials(search: Path) -> list[dict[str, Any]]:
     return [files.read_json(path) for path in sorted(search.glob(files.TRIAL + _NOTE))]
 
 
-def copy_progress(source: Path, target: Path) -> None:
-    """Lets `target` resume from where `source` ended."""
-    target.mkdir(parents=True, exist_ok=True)
-    for name in (files.CONFIG, files.CHECKPOINT):
-        with files.replacing(target / name) as partial:
-            shutil.copyfile(source / name, partial)
-
-
 def run_trial(
     search: Path, job: dict[str, Any], settings: dict[str, Any], parent: Path | None
 ) -> dict[str, Any]:
@@ -55,7 +46,7 @@ def run_trial(
     if note.exists() and not _PASSING.search((past := files.read_json(note)).get("error", "")):
         return past
     if parent and not (folder / files.CHECKPOINT).exists():
-        copy_progress(parent, folder)
+        files.copy_progress(parent, folder)
     options = job | {"settings": job["settings"] | settings, "out": str(folder)}
     with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],

@@ -4,29 +4,30 @@ import contextlib
 import dataclasses
 import logging
 import math
-import os
-import shutil
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tf_mtree import atomic, migrations
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import PathLike
 from tf_mtree.models.settings import Settings
+from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import (
-    OWN_DATA,
     TASKS,
     adapt,
+    ignored_options,
     load_corpus,
     resolve,
-    warn_of_ignored_options,
 )
 from tf_mtree.tasks.search_space import sample_settings
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.training import trials as trial_runs
+from tf_mtree.training import workers
 from tf_mtree.training.origin import starting_from
 from tf_mtree.training.ranking import describe, plot_ranking, ranked
 from tf_mtree.training.train import train
@@ -34,7 +35,8 @@ from tf_mtree.training.train import train
 log = logging.getLogger(__name__)
 
 METHODS = ("random", "bayesian", "hyperband")
-_NOT_COMPARED = ("parser_name", "data", "train", "dev", "test")  # The fingerprint covers them.
+# The data's fingerprint covers these. So files may move, and a parser be named or only remembered.
+_NOT_COMPARED = ("parser_name", "data", "train", "dev", "test", "vectors")
 _TRIALS, _RANDOM_STARTS = 20, 5
 _MOST_HYPERBAND_EPOCHS = 26  # Three rounds; a fourth would triple the trials.
 
@@ -57,82 +59,116 @@ def tune(
         trials: The most trials to run: by default 20, or all of Hyperband's schedule.
         method: `"random"`, `"bayesian"` or `"hyperband"`.
         resume: Keep the trials that the folder already has.
-        overwrite: Replace the run in the folder.
+        overwrite: Replace the run in the folder, once the search is over.
         **options: As for `train`. A setting that is given here is not searched.
 
     Returns:
         The best trial's metrics, with all trials in order under `ranking`. A worker gets `{}`.
     """
     folder = Path(out or Path("runs") / task)
-    job, _ = resolve(starting_from(Job.of(task, **options)).kept_in(folder))
-    warn_of_ignored_options(job)
-    if job.examples and task not in OWN_DATA:
+    draft.settle(folder)
+    job, _ = resolve(starting_from(Job.of(task, **options)))
+    if job.examples and not TASKS[task].own_data:
         raise InputError(f"a search of {task} takes its corpus. Give `data`, not examples.")
     if method not in METHODS or (trials is not None and trials < 1):
         raise InputError(f"give --trials from 1, and a --method among {', '.join(METHODS)}.")
     if "-" in (job.train, job.dev, job.test):
         raise InputError("every trial reads the data anew. Give files, not standard input.")
-    job = job.remembering(files.recorded_parser(folder) if resume else None)
-    search, objective = folder / files.SEARCH, TASKS[task].objective
-    is_worker = "KERASTUNER_ORACLE_IP" in os.environ and "chief" not in os.environ.get(
-        "KERASTUNER_TUNER_ID", ""
-    )
-    if not is_worker:
+    if workers.role() != "worker":
         files.check_free(folder, resume, overwrite)
-    if resume and (search / files.SEARCH_NOTE).exists():
-        earlier = files.read_json(search / files.SEARCH_NOTE).get("job", {})
-        job = dataclasses.replace(job, stream=earlier.get("stream", False))
+    place = _place_to_resume(job, method, folder) if resume else folder
+    if resume and files.is_search(place):
+        job = job.remembering(files.recorded_parser(place)).continuing(_noted_job(place)[0])
     corpus = load_corpus(job)
     base = adapt(job, corpus)
-    if is_worker:
-        _search(job, base, corpus, search, method, trials)
+    if workers.role() == "worker":
+        # Only when the chief answers has it made its draft, or removed a stale one.
+        _search(job, base, corpus, lambda: _place_of_search(folder), method, trials)
         return {}
 
     from tf_mtree.training.prepared import Prepared
 
-    # Another parser shows in the data, and the same one may be named or only remembered.
-    asked = job.to_json()
-    for name in _NOT_COMPARED:
-        del asked[name]
-    for name in ("init_from", "stream"):  # A search from before these options has to match too.
-        if not asked[name]:
-            del asked[name]
-    note = {"format_version": files.FORMAT_VERSION, "job": asked, "method": method}
-    note["data_sha256"] = Prepared(
-        job, dataclasses.replace(base, read_tags=False), corpus
-    ).fingerprint()
+    fingerprint = Prepared(job, dataclasses.replace(base, read_tags=False), corpus).fingerprint()
     with files.claimed(folder, resume, overwrite):
-        if (search / files.SEARCH_NOTE).exists():
-            before = files.read_json(search / files.SEARCH_NOTE)
-            before["job"] = {k: v for k, v in before["job"].items() if k not in _NOT_COMPARED}
-            if before != note:
+        if overwrite and (files.is_run(folder) or files.is_search(folder)):
+            place = draft.begin(folder, keeps_search=False)
+        elif files.is_search(place):
+            if not _fits(job, method, place) or _noted_job(place)[1]["data_sha256"] != fingerprint:
                 cause = "the search has other options or data. Give the same, or --overwrite."
                 raise InputError(cause, str(folder))
         elif (folder / files.CONFIG).exists():
             raise InputError("this run is not a search. Give another --out.", str(folder))
-        search.mkdir(exist_ok=True)
-        files.write_json(search / files.SEARCH_NOTE, note)
+        if place == folder:
+            draft.discard(folder)
+        job = job.kept_in(place)
+        note = {"format_version": migrations.FORMAT_VERSION, "job": job.to_json()}
+        with atomic.writing(search := place / files.SEARCH):
+            search.mkdir(exist_ok=True)
+        files.write_json(
+            search / files.SEARCH_NOTE, note | {"method": method, "data_sha256": fingerprint}
+        )
         job.write_examples()
-        _search(job, base, corpus, search, method, trials)
-        ranking = ranked(trial_runs.finished_trials(search), objective)
-        if not ranking or "dev" not in ranking[0]:
-            reason = ranking[0]["error"] if ranking else "none ran to its end."
-            raise InputError(f"every trial failed: {reason}", str(folder))
-        plot_ranking(ranking, objective, folder / files.RANKING)
-        best = search / ranking[0]["trial"]
-        trial_runs.copy_progress(best, folder)
-        shutil.copytree(best / files.LOGS, folder / files.LOGS, dirs_exist_ok=True)
+        _search(job, base, corpus, lambda: place, method, trials)
+        with draft.taking_over(folder):
+            run = draft.begin(folder, keeps_search=True) if place == folder else place
+            return _keep_best(job, search, run, folder)
+
+
+def _noted_job(place: Path) -> tuple[Job, dict[str, Any]]:
+    """The job of the search in a folder, and all of its note."""
+    path = place / files.SEARCH / files.SEARCH_NOTE
+    try:
+        note = migrations.upgrade_search(files.read_json(path), str(path))
+        return Job.from_json(note["job"]), note
+    except (KeyError, TypeError) as error:
+        raise InputError(f"the note is damaged ({error}). Restore it.", str(path)) from None
+
+
+def _fits(job: Job, method: str, place: Path) -> bool:
+    """Whether the search in a folder has these options."""
+    before, note = _noted_job(place)
+    old, new = before.to_json(), job.continuing(before).to_json()
+    compared = old.keys() - {*_NOT_COMPARED, *ignored_options(job)}
+    return method == note["method"] and all(old[name] == new[name] for name in compared)
+
+
+def _place_of_search(folder: Path) -> Path:
+    """A search that is to replace the folder's run lies in its draft."""
+    return folder / files.DRAFT if files.is_search(folder / files.DRAFT) else folder
+
+
+def _place_to_resume(job: Job, method: str, folder: Path) -> Path:
+    place = _place_of_search(folder)
+    return place if place != folder and _fits(job, method, place) else folder
+
+
+def _keep_best(job: Job, search: Path, run: Path, folder: Path) -> dict[str, Any]:
+    """Makes a run of the best trial, in the draft of `folder`."""
+    objective = TASKS[job.task].objective
+    ranking = ranked(trial_runs.finished_trials(search), objective)
+    if not ranking or "dev" not in ranking[0]:
+        reason = ranking[0]["error"] if ranking else "none ran to its end."
+        raise InputError(f"every trial failed: {reason}", str(folder))
+    files.remove_run(run, with_search=False, needed=job.files())  # A kill may have left one.
+    files.copy_progress(search / ranking[0]["trial"], run)
+    plot_ranking(ranking, objective, run / files.RANKING)
     # No epoch is left to run. This saves the model and scores the test split, for the first time.
     chosen = job.to_json() | {"settings": job.settings | ranking[0]["settings"]}
-    return train(**chosen, out=folder, resume=True) | {"ranking": ranking}
+    return train(**chosen, out=run, resume=True) | {"ranking": ranking}
 
 
 def _search(
-    job: Job, base: Settings, corpus: Corpus, search: Path, method: str, limit: int | None
+    job: Job,
+    base: Settings,
+    corpus: Corpus,
+    place: Callable[[], Path],
+    method: str,
+    limit: int | None,
 ) -> None:
     """Keras-Tuner's own files can be cut off by a kill, so they are not kept.
 
     A resumed search starts again from the same seed, and its finished trials answer at once.
+    `place` gives the folder that holds `search/`.
     """
     import keras_tuner
 
@@ -167,20 +203,25 @@ def _search(
     worst = {objective.name: -math.inf if objective.direction == "max" else math.inf}
 
     class Tuner(keras_tuner.Tuner):
-        has_failed = False
+        has_failed, sign_of_life = False, None
 
         def pre_create_trial(self) -> None:
+            if workers.role() == "worker" and not self.sign_of_life:
+                self.oracle.get_space()  # This waits for the chief.
+                self.sign_of_life = workers.sign_of_life(place() / files.SEARCH, self.tuner_id)
+                stack.enter_context(self.sign_of_life)
             time.sleep(0.05)  # A worker that is told to wait asks again at once.
 
         def run_trial(self, trial: Any, **_: Any) -> dict[str, float]:
-            hp, parent = trial.hyperparameters, None
+            hp, parent, search = trial.hyperparameters, None, place() / files.SEARCH
             if "tuner/trial_id" in hp.values:
                 parent = trial_runs.trial_folder(search, settings_of(hp, "tuner/initial_epoch"))
                 if not (parent / files.METRICS).exists():  # Too few of its round were left.
                     return worst
             settings = settings_of(hp, "tuner/epochs")
             try:
-                result = trial_runs.run_trial(search, job.to_json(), settings, parent)
+                options = job.kept_in(place()).to_json()
+                result = trial_runs.run_trial(search, options, settings, parent)
             except InputError as error:
                 raise keras_tuner.errors.FatalError(error) from None
             score = result.get("dev", {}).get(TASKS[job.task].objective)
@@ -196,8 +237,12 @@ def _search(
                 trial.status = "FAILED"  # `FailedTrialError` would also print a traceback.
             super().on_trial_end(trial)
 
-    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(None):
+    with contextlib.ExitStack() as stack, contextlib.redirect_stdout(None):
+        tuner = Tuner(oracle, directory=stack.enter_context(tempfile.TemporaryDirectory()))
         try:
-            Tuner(oracle, directory=scratch).search(verbose=0)
+            if workers.role() == "chief":
+                workers.lead(tuner, place() / files.SEARCH)
+            else:
+                tuner.search(verbose=0)
         except keras_tuner.errors.FatalError as error:
             raise error.args[0] from None

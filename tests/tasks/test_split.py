@@ -1,0 +1,141 @@
+"""The automatic dev split, and the classes that labels make."""
+
+import dataclasses
+import random
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tf_mtree as mt
+from tf_mtree.data.labels import Target
+from tf_mtree.tasks.holdout import Census
+from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.registry import load_corpus, resolve
+from tf_mtree.tasks.split import input_key
+
+
+def words(labels, start=0):
+    return [mt.Tree([f"w{i}"], [-1], label=label) for i, label in enumerate(labels, start)]
+
+
+def corpus_of(train, task="classify", **options):
+    return load_corpus(resolve(Job.of(task, train=train, **options))[0])
+
+
+def inputs(examples):
+    return {example.tokens for example in examples}
+
+
+@pytest.fixture(params=["listed", "streamed"])
+def split(request, tmp_path):
+    def split(examples, task="classify"):
+        if request.param == "listed":
+            return corpus_of(examples, task)
+        mt.write_records(examples, tmp_path / "records")
+        return corpus_of(tmp_path / "records", task, stream=True)
+
+    return split
+
+
+def test_the_hash_is_of_the_input_alone_and_never_changes():
+    tree = mt.Tree(["a", "é"], [1, -1], features=[[0.5], [1]])
+    assert (
+        input_key(tree)
+        == input_key(tree.replace(label=1, id=2, node_labels=[1, 2]))
+        == 8489313654564920598
+    )
+    others = [
+        tree.replace(parents=[-1, 0]),
+        tree.replace(features=[[0.5], [2]]),
+        mt.Pair(tree, tree),
+    ]
+    assert len({input_key(tree), *map(input_key, others)}) == 4
+
+
+def test_equal_inputs_stay_on_one_side_whatever_their_labels(split):
+    rng = random.Random(0)
+    corpus = split([tree for _ in range(3) for tree in words(rng.choices("ab", k=300))])
+    assert len(corpus.dev) == 135 and not inputs(corpus.dev) & inputs(corpus.train)
+    assert not np.isin(corpus.split.dev, corpus.split.train).any()
+
+
+def test_classes_keep_their_shares_and_none_is_taken_whole(split):
+    rare = [f"rare{i // 2}" for i in range(40)] + [f"only{i}" for i in range(20)]
+    corpus = split(words(["a"] * 200 + ["b"] * 100 + ["c"] * 20 + rare))
+    dev = Counter(tree.label for tree in corpus.dev)
+    assert [dev[label] for label in "abc"] == [30, 15, 3]
+    assert {tree.label for tree in corpus.train} == set(corpus.target.labels)
+
+
+def test_scores_keep_their_spread(split):
+    corpus = split(words([0] * 200 + [i**3 for i in range(1, 101)] * 2), "regress")
+    dev = [tree.label for tree in corpus.dev]
+    assert (dev.count(0), sum(score > 50**3 for score in dev), len(dev)) == (30, 15, 60)
+
+
+def test_the_order_of_the_rows_does_not_matter():
+    trees = words("ab" * 50)
+    assert inputs(corpus_of(trees).dev) == inputs(corpus_of(trees[::-1]).dev)
+
+
+def test_copies_are_held_out_only_where_nothing_else_can_be():
+    with pytest.raises(mt.InputError, match=r"only one of its class.*--dev"):
+        corpus_of(words("ab"))
+    assert len(corpus_of(words("aab") * 20).dev) == 20
+    job, _ = resolve(Job.of("classify", train=words("ab") * 20))
+    corpus = load_corpus(job)
+    assert sorted(tree.label for tree in corpus.dev) == list("aaabbb")
+    assert load_corpus(dataclasses.replace(job, split=corpus.split)).dev == corpus.dev
+
+
+def test_a_class_of_nodes_is_never_taken_whole():
+    trees = [
+        mt.Tree(["a", f"w{i}"], [-1, 0], node_labels=["x", f"once{i}" if i % 2 else None])
+        for i in range(40)
+    ]
+    dev = corpus_of([*trees, trees[0].replace(node_labels=[None, None], tokens=["b", "c"])]).dev
+    assert dev and {tree.node_labels for tree in dev} == {("x", None)}
+
+
+def test_groups_and_sets_of_classes_are_kept_too(monkeypatch):
+    monkeypatch.setattr("tf_mtree.tasks.holdout.input_key", lambda example: example.key)
+    census = Census()
+    for i in range(400):
+        key = (i if i != 4 else 3) * 7919 % 1009  # One input joins the first two groups.
+        census.add(SimpleNamespace(key=key, group=i // 4, label=("a", "b")[: 1 + (i < 80)]), False)
+    held = census.draw(Target(["a", "b"]), 0.25)
+    assert all(len(set(group)) == 1 for group in (held[:8], *held.reshape(-1, 4)))
+    assert abs(held[:80].sum() - 20) <= 4 and held.sum() == 100
+
+
+def test_what_earlier_runs_trained_on_stays_out_of_dev_along_a_chain():
+    rows, corpus, trained = words("ab" * 200), None, set()
+    # The second file lacks rows that the first run trained on, and the third has them again.
+    for trees in (rows[:200], rows[100:300], rows):
+        job, _ = resolve(Job.of("classify", train=trees))
+        if corpus:
+            job = dataclasses.replace(
+                job, init_from="run", origin_split=lambda _, c=corpus: c.split
+            )
+        corpus = load_corpus(job)
+        assert corpus.dev and not inputs(corpus.dev) & trained
+        trained |= inputs(corpus.train)
+
+
+def test_labels_in_another_case_or_spacing_are_one_class():
+    corpus = corpus_of(
+        words(["POS", "pos", "pos", " pos", "not  so", "Not so ", "not  so", 1, "1 "])
+    )
+    assert [str(label) for label in corpus.target.labels] == ["1", "not so", "pos"]
+    assert corpus.target.number("Pos\u00a0", "") == 2
+
+
+def test_labels_on_nodes_keep_their_case_and_so_do_a_stored_runs():
+    trees = [
+        tree.replace(node_labels=[tree.label], label=None) for tree in words(["US", "us", "us "])
+    ]
+    assert corpus_of(trees).target.labels == ["US", "us"]
+    both = corpus_of(words(["POS", "pos", "pos"]), merge_labels=False).target
+    assert [both.number(label, "") for label in both.labels] == [0, 1]
