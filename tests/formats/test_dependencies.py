@@ -85,10 +85,10 @@ def test_a_file_to_predict_gives_the_same_inputs(column, cell):
     assert blank == [gold.replace(node_labels=[None] * 3)]
 
 
-def test_a_label_column_that_is_no_tag(caplog):
+def test_a_label_column_that_is_no_tag():
     assert mt.loads("# mood = 4\n" + written(CONLLU), label_column="mood")[0].label == 4
-    assert mt.loads(written(CONLLU), label_column="upso") == [TREE]
-    assert "no column 'upso', only lemma, upos" in caplog.text
+    with pytest.raises(mt.InputError, match=r"no 'upso' here.*lemma, misc, upos"):
+        mt.loads(written(CONLLU), label_column="upso")
     with pytest.raises(mt.InputError, match="made of HEAD"):
         mt.loads(written(CONLLU), label_column="head")
 

@@ -147,7 +147,7 @@ def test_a_folder_of_classes(tmp_path, caplog):
     errors = []
     assert list(mt.read(tmp_path, on_invalid=errors.append)) == [
         A.replace(label=1, id="1/a.mrg"),
-        B.replace(label=1, id="1/a.mrg#2"),
+        B.replace(id="1/a.mrg#2"),
         mt.from_ast(ast.parse("x = 'é'"), label="code", id="code/a.py"),
         mt.from_xml(ElementTree.fromstring("<p>é</p>"), label="code", id="code/deep/b.xml"),
         mt.from_json({"size": 1}, label="other", id="other/a.json"),
@@ -166,12 +166,11 @@ def test_splits_are_no_classes(tmp_path):
 
 
 @pytest.mark.parametrize("content", [pickle.dumps([1.5] * 9), b"\x89PNG\r\n\x1a\n\0\0", b"\0" * 9])
-def test_a_binary_file_is_called_that(tmp_path, content):
+def test_a_binary_file_is_refused(tmp_path, content):
     (tmp_path / "file").write_bytes(content)
     for read in (mt.read, mt.read_vectors):
-        with pytest.raises(mt.InputError, match="a binary file") as error:
+        with pytest.raises(mt.InputError, match=r"file:1: this is not (utf-8 text|a word)"):
             list(read(tmp_path / "file"))
-        assert "cp1252" not in str(error.value)
 
 
 @pytest.mark.slow

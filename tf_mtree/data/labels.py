@@ -101,6 +101,8 @@ class Target:
         if not self.per_node:
             if example.label is None:
                 raise InputError("there is no label. Give every example one.", place)
+            if isinstance(example.label, tuple):
+                raise InputError("the label is a list. Give one class or score.", place)
             return [self.number(example.label, place)], [1.0]
         if not isinstance(example, Tree) or example.node_labels is None:
             raise InputError("there are no node_labels. Give a single tree that has them.", place)

@@ -1,150 +1,160 @@
-"""Tells a file's format from its name, its first bytes or its first lines."""
+"""Tells a file's format from its name, or else from most of its first lines."""
 
 import re
 from collections.abc import Sequence
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Options
 from tf_mtree.formats.language.amr import LOOKS_LIKE_AMR
-from tf_mtree.formats.language.cleaning import MARKUP, is_comment
-from tf_mtree.formats.language.dialects import best_dialect, columns_of
+from tf_mtree.formats.language.brackets import is_one_tree
+from tf_mtree.formats.language.cleaning import LISP_FILES, MARKUP, cleaned, is_comment
+from tf_mtree.formats.language.dialects import is_conll
 from tf_mtree.formats.language.logic import LOOKS_LIKE_LOGIC
-from tf_mtree.formats.language.lookalikes import refuse_commas
+from tf_mtree.formats.options import Options
 from tf_mtree.formats.source import Line, suffix_of
-from tf_mtree.formats.tables.header import find_header
+from tf_mtree.formats.tables.header import Header, find_header, has_label
+from tf_mtree.formats.tables.rows import cells_of
+from tf_mtree.trees.foreign import other_notation
 
+_SUFFIXES = {
+    "conllu": ".conllu .conllup .conllx .conll",
+    "brackets": " ".join([".mrg .ptb .dis", *LISP_FILES]),
+    "amr": ".amr .penman",
+    "jsonl": ".json .jsonl .ndjson",
+    "table": ".csv .tsv",
+    "parquet": ".parquet",
+    "python": ".py .pyi .pyw",
+    "xml": ".xml .html .htm .xhtml",
+}
+_BY_SUFFIX = {suffix: name for name, listed in _SUFFIXES.items() for suffix in listed.split()}
 _SEEN = 100_000  # Characters of a line.
-_FIRST_ID = re.compile(r"1|1-\d+|0\.1")
-_PLUS = re.compile(r"\s*#\s*global\.columns\s*=")
-_BRACKETED = re.compile(r"\s*\((?:\s|[^\s()]*+\s*+(?:\(|$)|\S++\s++[^\s()]++\)\s*+(?:\(|$))")
-_TREEBANK = re.compile(rb"(?:^|<S\b[^<>]*>)[ \t]*\(\s*(?:\(|[A-Z][-\w]*\s*\()", re.MULTILINE)
-_JSON = re.compile(r'\s*(?:\{\s*(?:"|$)|\[\s*(?:[\[{"]|\]?\s*$|-?\d[\d.]*\s*,))')
+_WRITTEN = re.compile(rb'\{"(?:id|tokens|a)": .*"(?:tokens|parents)": \[|\{"tokens": \[')
+_TREEBANK = re.compile(rb"(?i:<(?:S|seg|segment)\b[^<>]*>)\s*\(\s*\(?[A-Z][-\w]*\s*\(")
+_NESTED = re.compile(r"\s*\((?:[^\s()]*\s*\(|[^\s()]+\s*/|\d\s)")
+_OPENS_JSON = re.compile(
+    r'\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[{"]|\]?\s*$|-?[\d.]+\s*[,\]]\s*(?!\w+ )))'
+)
+_IN_JSON = re.compile(r'\s*(?:["\]}]|[-\w.+]+,?\s*$)')
 
 
-def document_format(name: str, start: bytes) -> str | None:
-    """The format of a file that is not read as lines of text, or that only its name tells."""
-    suffix = suffix_of(name)
+def named_format(name: str, start: bytes) -> str | None:
+    """The format that a file's name gives, or the signature that it starts with."""
     if start.startswith(b"PAR1\x15"):
         return "parquet"
-    if start.startswith(b'{"'):
-        return None
-    if suffix in (".py", ".pyi", ".pyw"):
-        return "python"
-    is_xml = suffix == ".xml" or start.removeprefix(b"\xef\xbb\xbf").startswith(b"<?xml")
-    return "xml" if is_xml and not _TREEBANK.search(start) else None
-
-
-def is_content(line: str) -> bool:
-    """Whether a line is neither blank nor a comment."""
-    if line.startswith("#"):
-        return bool(LOOKS_LIKE_LOGIC.match(line))
-    return line.lstrip()[:1] not in ("", "#") and not is_comment(line)
+    if _WRITTEN.match(start):  # `write` takes any name.
+        return "jsonl"
+    declared = "xml" if start.removeprefix(b"\xef\xbb\xbf").startswith(b"<?xml") else None
+    format = _BY_SUFFIX.get(suffix_of(name), declared)
+    return "brackets" if format == "xml" and _TREEBANK.search(start) else format
 
 
 def _most(flags: Sequence[object]) -> bool:
     return 2 * sum(map(bool, flags)) > len(flags)
 
 
-def _is_conllu(line: str) -> bool:
-    """Also where the heads are missing, so that the error can say so."""
-    columns = columns_of(line)
-    spaced = len(columns) == 10 and columns[6].isdigit()
-    return (
-        len(columns) >= 8
-        and columns[0].strip().split("-")[0][:1].isdigit()
-        and (spaced or ("\t" in line and bool(_FIRST_ID.fullmatch(columns[0].strip()))))
+def _is_content(line: str) -> bool:
+    """Whether a line is neither blank nor a comment, as `#tag` and logic's `#` are not."""
+    if line.lstrip().startswith("#"):
+        return bool(LOOKS_LIKE_LOGIC.match(line) or re.match(r"#\w[^=]*$", line))
+    return bool(line.strip()) and not is_comment(line)
+
+
+def _bracket_format(head: Sequence[Line], options: Options) -> str | None:
+    """`(+ 4 7)` is a tree among trees, and `( sigh )` is a sentence among sentences."""
+    texts = [line for _, line in head]
+    trees: list[list[str]] = []  # Each with its lines.
+    depth = sentences = words = 0
+    for _, line in cleaned(head, options.name, texts, any(map(MARKUP.match, texts[:1]))):
+        if not _is_content(line):
+            continue
+        if (
+            depth > 0
+            and (line[0].isspace() or line[0] == ")" or line.rstrip()[-1] == ")")
+            and line[0] != "("
+        ):
+            trees[-1].append(line)
+        elif line.lstrip(" \t\xa0[").startswith("("):
+            trees.append([line])
+            depth = 0
+        else:
+            is_word = len(line.split()) == 1 and line[0] != "#"
+            depth, words, sentences = 0, words + is_word, sentences + (not is_word)
+            continue
+        depth += line.count("(") - line.count(")")
+    joined = [" ".join(lines).strip() for lines in trees]
+    sure = [bool(_NESTED.match(text) or other_notation(text)) for text in joined]
+    # What was sentences in training stays so, unless it is clearly more than an aside.
+    likely = [
+        is_sure or (not options.earlier.raw_text and is_one_tree(text, several=True))
+        for is_sure, text in zip(sure, joined, strict=True)
+    ]
+    votes = sum(len(lines) for lines, vote in zip(trees, likely, strict=True) if vote)
+    starts = texts and next(filter(_is_content, texts), "").lstrip().startswith("( ")
+    against = (
+        sentences
+        + likely.count(False)
+        + (0 if starts or (any(sure) and 3 * votes >= words) else words)
     )
-
-
-def _is_dialect(lines: list[str], first: str) -> bool:
-    dialect, share = best_dialect(lines)
-    if share <= 0.5 or not dialect.fits(cells := columns_of(first)):
-        return False
-    if "id" in dialect.places:
-        return cells[0].strip() == "1"
-    # "I have 2 dogs" fits too; a sentence has a root, unless it is longer than the sample.
-    heads = [row[dialect.places["head"]] for row in map(columns_of, lines) if dialect.fits(row)]
-    return "0" in heads or (share == 1 and len(heads) >= 30 and "\t" in first)
-
-
-def _is_flat_brackets(content: list[str]) -> bool:
-    """`(+ 4 7)` is a tree among trees, and `(See above)` is a sentence among sentences."""
-
-    def opens(line: str) -> bool:
-        is_open = line.count("(") > line.count(")")
-        return line.lstrip().startswith("(") and (is_open or bool(re.search(r"\)\s*(;|$)", line)))
-
-    lines = [line for line in content if not MARKUP.match(line)]
-    if not lines or not opens(lines[0]):
-        return False
-    return _most([opens(line) or line[0].isspace() or line[0] == ")" for line in lines])
+    if votes + any(sure) / 2 <= against:
+        return None
+    return "amr" if _most([LOOKS_LIKE_AMR.match(text) for text in joined]) else "brackets"
 
 
 def _is_xml(content: list[str]) -> bool:
     """One element over all the lines, which `<s> A sentence </s>` on each of them is not."""
-    if content[0].lstrip().startswith(("<?xml", "<!DOCTYPE")):
-        return True
-    if not (root := re.match(r"\s*<([^\W\d][\w:.-]*)[\s>/]", content[0])):
+    root = re.match(r"\s*<(!DOCTYPE|!doctype|\?xml|[^\W\d][\w:.-]*)[\s>/]", content[0])
+    if not root or (len(content) > 1 and f"</{root[1]}>" in content[0]):
         return False
-    if any(f"</{root[1]}>" in line for line in content[:1] if len(content) > 1):
-        return False
-    ends = (
-        content[-1]
-        .rstrip()
-        .endswith(f"</{root[1]}>" if len(content) > 1 else (f"</{root[1]}>", "/>"))
-    )
-    return ends or (len(content) > 1 and _most([MARKUP.match(line) for line in content]))
+    ends = content[-1].rstrip().endswith((f"</{root[1]}>", "/>"))
+    return ends or root[1][0] in "!?" or (len(content) > 1 and _most([*map(MARKUP.match, content)]))
 
 
-def detect_format(head: Sequence[Line], options: Options) -> str:
-    """The name of the format; `"text"` if it is none of the tree formats."""
-    lines = [line[:_SEEN] for _, line in head]
-    content = list(filter(is_content, lines))
-    if not content:
-        return "brackets"  # Yields nothing.
-    first = content[0]
-    if any(map(_PLUS.match, lines)) or _is_dialect(lines, first):
+def _is_table(header: Header, lines: list[str], options: Options) -> bool:
+    """Whether most lines are rows under this header. A sentence may have the word `text` too."""
+    below = [line for line in lines[header.start :] if line.strip()]
+    rows = [cells_of(line, header.delimiter) for line in below]
+    if len(header.names) == 1:
+        is_first = not "".join(lines[: header.at]).strip() and suffix_of(options.name) != ".txt"
+        return is_first or _most([line.startswith(("(", '"', "{", "<")) for line in below])
+    is_prose = " " in lines[header.start - 1] and header.delimiter != "\t"
+    if is_prose and not has_label(header.names, options) and "(" not in "".join(below[:1])[:2]:
+        return False
+    # A quoted cell may span lines.
+    fits = [len(row) >= len(header.names) or not row for row in rows]
+    return not rows or _most(fits) or (fits[0] and has_label(header.names, options))
+
+
+def detect_format(head: Sequence[Line], options: Options, is_table: bool) -> str:
+    """The format's name. Other formats with columns may be in a file whose name `is_table`."""
+    head = [(number, line[:_SEEN]) for number, line in head]
+    lines = [line for _, line in head]
+    if not (content := list(filter(_is_content, lines))):
+        return "text"
+    if is_conll(lines):
         return "conllu"
-    if _JSON.match(first):
-        return "jsonl"
     if _most([LOOKS_LIKE_LOGIC.match(line) for line in content]):
         return "logic"  # Before tables, since its variables `a` and `b` look like a header.
-    header = find_header(head, options)
-    is_logic = options.variables is not None or (LOOKS_LIKE_LOGIC.match(first) and "\t" in first)
-    if header and header.at is None:
-        return "logic" if is_logic else "table"
-    if LOOKS_LIKE_AMR.match(" ".join(content[:2])):
-        return "amr"
-    if first.lstrip("[ ").startswith("("):
-        try:
-            refuse_commas("".join("\n".join(content).partition(";")[:2]))
-        except InputError as error:
-            raise InputError(error.cause, f"{options.name}:{head[lines.index(first)][0]}") from None
-    if _BRACKETED.match(first) or (options.variables is None and _is_flat_brackets(content)):
-        return "brackets"
-    if _is_conllu(first):
-        return "conllu"
-    named_table = suffix_of(options.name) in (".csv", ".tsv")
-    if header:
-        above_trees = "".join(lines[header.start : header.start + 1]).startswith(("(", '"('))
-        if len(header.names) > 1 or named_table or above_trees or lines[header.start - 1] == first:
-            return "table"
-    if is_logic:
-        return "logic"
-    # The first line may be a lone word, a title or markup, or may itself be what is broken.
-    for name, test in (
-        ("amr", LOOKS_LIKE_AMR.match),
-        ("brackets", _BRACKETED.match),
-        ("brackets", re.compile(r"\s*(?:<\w[^<>]*>\s*)+\(\s*[^\s()]*\s*\(").match),
-        ("conllu", _is_conllu),
-        ("jsonl", re.compile(r'\s*\{"').match),
-    ):
-        if any(test(line) for line in content):
-            return name
-    if suffix_of(options.name) in (".json", ".jsonl"):
+    opens = [bool(_OPENS_JSON.match(line)) for line in content]
+    inside = [o or (opens[0] and _IN_JSON.match(t)) for o, t in zip(opens, content, strict=True)]
+    if not is_table and _most(inside):
         return "jsonl"
-    if best_dialect(lines)[1] > 0.5 and "\t" in first:
-        return "conllu"
+    header = find_header(head, options)
+    if header and header.at is None:
+        return "logic" if options.is_logic else "table"
+    if header and (is_table or options.columns or _is_table(header, lines, options)):
+        return "table"
+    if options.is_logic and _most([re.search("[\t,;]", line) for line in content]):
+        return "logic"
+    if format := _bracket_format(head, options):
+        return format
+    if is_table or options.columns:
+        return "table"
     if _is_xml(content):
         return "xml"
-    return "table" if named_table or options.columns or "\t" in first.strip() else "text"
+    if options.format or options.earlier.format == "text":
+        return "text"
+    causes = [other_notation(line.strip()) for line in content]
+    whole = other_notation("\n".join(content).strip(), whole_file=True)
+    if cause := whole or (_most(causes) and next(filter(None, causes))):
+        place = f"{options.name}:{head[lines.index(content[0])][0]}"
+        raise InputError(f"{cause} If it is plain sentences, give --format text.", place)
+    return "table" if _most(["\t" in line.strip() for line in content]) else "text"

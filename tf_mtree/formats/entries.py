@@ -9,21 +9,6 @@ from tf_mtree.errors import InputError
 from tf_mtree.trees.tree import MAX_NODES, Example, Label, Pair, Tree
 
 _NUMBER = re.compile(r"-?\d{1,15}([.,]\d{1,15})?", re.ASCII)
-_COMMENT = re.compile(r"#\s*([\w.]+)\s*=(.*)")
-_AMR_COMMENT = re.compile(r"::(label|id)[ \t]((?:(?!\s::).)*)")
-
-
-@dataclass(frozen=True)
-class Options:
-    """What a reader may need besides its lines; see `read`."""
-
-    name: str
-    columns: Sequence[str] = ()
-    label_column: str | None = None
-    prefer_scores: bool = False
-    variables: Sequence[str] | None = None  # Of logic formulas.
-    encoding: str | None = None
-    any_json: bool = False  # Whether an object without known keys is a tree, even a flat one.
 
 
 @dataclass(frozen=True)
@@ -31,7 +16,7 @@ class Unparsed:
     """An example of which at least one side is still raw text."""
 
     sides: tuple[str | Tree, ...]
-    label: Label | None
+    label: Any
     id: str | int | None
     source: str
 
@@ -50,9 +35,9 @@ def attempt(place: str, build: Callable[..., Entry], *arguments: Any) -> Entry:
 
 def changed(entry: Entry, **changes: Any) -> Entry:
     """An entry with another label or id."""
-    if isinstance(entry, Unparsed):
-        return replace(entry, **changes)
-    return entry if isinstance(entry, InputError) else entry.replace(**changes)
+    if isinstance(entry, InputError) or all(getattr(entry, k) is v for k, v in changes.items()):
+        return entry
+    return replace(entry, **changes) if isinstance(entry, Unparsed) else entry.replace(**changes)
 
 
 def too_many_nodes(place: str = "") -> InputError:
@@ -90,16 +75,3 @@ def label_from_text(text: str) -> Label | None:
         if str(number) == pointed and not maybe_thousands:
             return number
     return text or None
-
-
-def note_comment(line: str, notes: dict[str, str]) -> None:
-    """Records `# label = pos` and `# ::label pos`, and ids and other keys alike."""
-    if match := _COMMENT.match(line):
-        notes[match[1].lower().removeprefix("sent_")] = match[2].strip()
-    else:
-        notes.update((key, value.strip()) for key, value in _AMR_COMMENT.findall(line))
-
-
-def noted(notes: dict[str, str]) -> dict[str, Any]:
-    """The `label` and `id` arguments that comments gave."""
-    return {"label": label_from_text(notes.get("label", "")), "id": notes.get("id")}

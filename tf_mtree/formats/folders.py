@@ -1,74 +1,158 @@
-"""A folder with a subfolder for each class, or with files that have no class."""
+"""A folder with a subfolder for each class, with files that have no class, or with splits."""
 
+import itertools
 import logging
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Entry, changed, label_from_text
+from tf_mtree.formats.entries import Entry, changed
+from tf_mtree.formats.labels import label_of
 from tf_mtree.formats.language.parallel import is_parallel
+from tf_mtree.formats.options import Options, plain
+from tf_mtree.formats.source import PathLike, suffix_of
 
 log = logging.getLogger(__name__)
 
-_CLUTTER = {"__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"}
-_OTHER_SPLITS = {"dev", "test", "val", "valid", "validation"}
+_CLUTTER = re.compile(
+    r"\..*|__pycache__|__MACOSX|Thumbs\.db|desktop\.ini|_SUCCESS|_(common_)?metadata"
+)
+_SPLIT = re.compile(
+    r"(?i)(?<![a-z])(?:(?P<train>train(?:ing)?)|(?P<test>test(?:ing)?)"
+    r"|(?P<dev>dev(?:elopment)?|e?val(?:id|idation)?|trial))(?![a-z])"
+)
+_SHARD = re.compile(r"(?<=\*)(?:[-_.]?\d+)+(?:-of-\d+(?:-[0-9a-f]{16})?)?")
+_SAMPLE = 100
 
 
 def _listed(folder: Path) -> list[Path]:
     try:
-        names = sorted(path.name for path in folder.iterdir())
+        return sorted(path for path in folder.iterdir() if not _CLUTTER.fullmatch(path.name))
     except OSError as error:
         raise InputError(f"{error.strerror}. Check the path.", str(folder)) from None
-    return [folder / name for name in names if name[0] != "." and name not in _CLUTTER]
 
 
-def _members(top: Path) -> Iterator[Path]:
-    """The files at any depth. A set of parallel files counts as one."""
-    pending, seen = [top], set()
+def _splits_among(inside: list[Path]) -> dict[str, list[Path]] | None:
+    files = [path for path in inside if not path.is_dir() and suffix_of(path.name) != ".py"]
+    files = [path for path in files if ".toks" in path.suffixes] or files
+    for named in (
+        {p: _SPLIT.fullmatch(p.name.removeprefix("split=")) for p in inside if p.is_dir()},
+        {path: _SPLIT.search(path.name) for path in files},
+    ):
+        splits: dict[str, list[Path]] = {}
+        for path, match in named.items():
+            if match:
+                splits.setdefault(str(match.lastgroup), []).append(path)
+        # `a_train-0.csv` and `a_test-1.csv` are twins, with the pattern `a_*.csv`.
+        patterns = [
+            {_SHARD.sub("", _SPLIT.sub("*", p.name, 1)) for p in s} for s in splits.values()
+        ]
+        if "train" not in splits or (len(splits) == 1 and "-of-" not in splits["train"][0].name):
+            continue
+        if set.intersection(*patterns) or 2 * sum(map(len, splits.values())) >= len(named):
+            if mixed := [s for s, p in zip(splits.values(), patterns, strict=True) if len(p) > 1]:
+                cause = (
+                    f"several files may be one split: {', '.join(p.name for p in mixed[0][:4])}."
+                )
+                raise InputError(f"{cause} Name the files to read.", str(inside[0].parent))
+            return splits
+    return None
+
+
+def splits_of(folder: PathLike) -> dict[str, list[Path]] | None:
+    """The files or subfolders of `"train"`, and of `"dev"` and `"test"` if the folder has them."""
+    inside = _listed(Path(folder)) if Path(folder).is_dir() else []
+    below = [path for path in inside if path.is_dir()]
+    below = [path for path in below if len(below) == 1 or path.name == "data"]
+    return _splits_among(inside) or (_splits_among(_listed(below[0])) if below else None)
+
+
+def _members(top: Path, warn: Callable[[str], object]) -> Iterator[Path]:
+    """The files at any depth, each once. A set of parallel files counts as one."""
+    pending, seen, home = [top], set(), top.resolve()
     while pending:
         path = pending.pop()
+        real = path.resolve() if path.exists() else path
+        if path != top and path.is_symlink() and path.is_dir():
+            hidden = real.is_relative_to(home) and "/." in f"/{real.relative_to(home).as_posix()}"
+            if (
+                real in seen
+                or home.is_relative_to(real)
+                or (real.is_relative_to(home) and not hidden)
+            ):
+                warn(f"{path}: Warning: left out this link, which would give files twice.")
+                continue
         if not path.is_dir():
             yield path
-        elif (real := path.resolve()) not in seen:  # A link may lead back up.
-            seen.add(real)
-            inside = _listed(path)
-            tokens = [member for member in inside if ".toks" in member.suffixes]
-            if not is_parallel(path):
-                pending += reversed(inside)
-            elif len(tokens) > 1 and [t.name.split(".")[0] for t in tokens] != ["a", "b"]:
-                yield from tokens
-            else:
-                yield path
+            continue
+        seen.add(real)
+        inside = _listed(path)
+        if len(_splits_among(inside) or ()) > 1:
+            cause = "the folder holds splits, not classes. Name one of its files or subfolders."
+            raise InputError(cause, str(path))
+        tokens = [member for member in inside if ".toks" in member.suffixes]
+        if path == top or not is_parallel(path):
+            pending += reversed(inside)
+        elif len(tokens) > 1 and [t.name.split(".")[0] for t in tokens] != ["a", "b"]:
+            yield from tokens
+        else:
+            yield path
 
 
-def _from_file(
-    path: Path, top: Path, read_file: Callable[[Path], Iterator[Entry]]
-) -> Iterator[Entry]:
+def _from_file(name: str, entries: Iterator[Entry]) -> Iterator[Entry]:
     """A file's examples, with ids that lead back to it. A bad file spoils no other."""
-    name = path.relative_to(top).as_posix()
     try:
-        for count, entry in enumerate(read_file(path), 1):
+        for count, entry in enumerate(entries, 1):
             has_id = isinstance(entry, InputError) or entry.id is not None
             yield entry if has_id else changed(entry, id=name if count == 1 else f"{name}#{count}")
     except InputError as error:
         yield error
 
 
-def read_folder(top: Path, read_file: Callable[[Path], Iterator[Entry]]) -> Iterator[Entry]:
+def read_folder(
+    top: Path, options: Options, read_file: Callable[[Path, Options], Iterator[Entry]]
+) -> Iterator[Entry]:
     """Yields the examples in the order of their files' names."""
-    inside = _listed(top)
-    classes = [path for path in inside if path.is_dir()]
-    names = {path.name.lower() for path in classes}
-    if not inside:
+    warn, earlier = log.debug if options.quiet else log.warning, options.earlier
+    members = list(_members(top, warn))
+    if len(splits := splits_of(top) or {}) == 1:
+        members = splits["train"]
+    if not members:
         raise InputError("the folder is empty. Give it a subfolder of files per class.", str(top))
-    if "train" in names and names & _OTHER_SPLITS:
-        raise InputError("the subfolders are splits, not classes. Name one of them.", str(top))
-    if classes and (loose := [path for path in inside if path not in classes]):
-        log.warning(
-            f"{top}: Warning: left out {len(loose):,} of the files, such as {loose[0].name}, "
-            "which lie in no class's subfolder."
+    loose = {path for path in members if path.parent == top and not path.is_dir()}
+    if 0 < len(loose) < len(members):
+        members = [path for path in members if path not in loose]
+        warn(
+            f"{top}: Warning: left out {len(loose):,} of the files, such as {min(loose).name}, "
+            "which lie in no subfolder."
         )
-    for folder in classes or [top]:
-        for path in _members(folder):
-            for entry in _from_file(path, top, read_file):
-                yield changed(entry, label=label_from_text(folder.name)) if classes else entry
+    named = options.label_column or (None if earlier.any_label else earlier.label_column)
+    sources: dict[str, Path] = {}  # A file with labels of its own, and one with its folder's.
+    for path in members:
+        parts = path.relative_to(top).parts
+        # Parquet keeps the column that it is partitioned by in folders' names: `year=2020`.
+        columns = {plain(k): unquote(v) for k, _, v in (p.partition("=") for p in parts[:-1]) if v}
+        given = columns.get(plain(named or "label"))
+        own = replace(options, any_json=True, found={})
+        own = replace(own, label_column=None) if given else own
+        entries = _from_file("/".join(parts), read_file(path, own))
+        first = list(itertools.islice(entries, _SAMPLE))
+        options.found.update(own.found | ({"label_column": named} if given else {}))
+        labels = {str(label) for e in first if (label := getattr(e, "label", None)) is not None}
+        if not (given or named or columns or splits or path in loose):
+            if own.found.get("label_column") and labels - {parts[0]}:
+                sources["own"] = path
+            elif not labels:
+                given = None if own.found.get("label_column") else parts[0]
+                if given and not all(isinstance(entry, InputError) for entry in first):
+                    sources["folder"] = path
+        if len(sources) == 2:
+            cause = (
+                f"it has no labels, where {sources['own']} has its own. Label all files or none."
+            )
+            raise InputError(cause, str(sources["folder"]))
+        for entry in itertools.chain(first, entries):
+            yield changed(entry, label=label_of(given, own)) if given else entry

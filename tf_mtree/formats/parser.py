@@ -1,6 +1,7 @@
 """`Parser`: raw text to trees, through the chosen library and a cache."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import re
@@ -58,6 +59,7 @@ class Parser:
         self.model_dir = None if model_dir is None else str(Path(model_dir).resolve())
         self.cache, self.name = cache, name
         self.used = False
+        self.required_version: str | None = None  # Of the model, as a run recorded it.
         self._library: StanzaParser | SpacyParser | WordSplitter
         if name == STANZA:
             self._library = StanzaParser(language, structure, self.model_dir, pretokenized)
@@ -73,6 +75,18 @@ class Parser:
         names += [] if self.name == STANZA else ["name"]  # A record without one means stanza.
         return {name: getattr(self, name) for name in names}
 
+    @functools.cached_property
+    def model_version(self) -> str | None:
+        """The model's version, or a digest of its files; `None` if there is no model."""
+        model = self._library.model()
+        if not isinstance(model, list):
+            return model
+        digest = hashlib.sha256()
+        for path in sorted(model):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:12] if model else None
+
     def parse(self, sentences: Sequence[str]) -> list[Tree]:
         """Returns one tree for each sentence."""
         trees = []
@@ -84,6 +98,12 @@ class Parser:
 
     def try_parse(self, sentences: Sequence[str]) -> list[Tree | InputError]:
         """`parse`, with an error in place of each tree that cannot be made."""
+        if self.required_version and self.model_version not in (None, self.required_version):
+            raise InputError(
+                f"the model was trained on parses of {self.name} {self.required_version}, and "
+                f"{self.model_version} is installed. Install that version, or train again; or "
+                "give trees, which `mtree parse` makes with this one."
+            )
         self.used = True
         split = _GIVEN_WORD.findall if self.pretokenized else str.split
         texts = [" ".join(split(sentence)) for sentence in sentences]

@@ -1,51 +1,40 @@
 """`read` and `loads`: any supported file or text as a stream of trees or pairs."""
 
-import dataclasses
-import functools
+import codecs
 import io
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.detection import detect_format, document_format, is_content
+from tf_mtree.formats import source
+from tf_mtree.formats.detection import detect_format, named_format
 from tf_mtree.formats.documents.jsonl import read_json
-from tf_mtree.formats.documents.whole import python_tree, xml_tree
-from tf_mtree.formats.entries import (
-    Entry,
-    Options,
-    Unparsed,
-    assemble,
-    attempt,
-    changed,
-    label_from_text,
-)
+from tf_mtree.formats.documents.python import python_tree
+from tf_mtree.formats.documents.xml import xml_tree
+from tf_mtree.formats.entries import Entry, Unparsed, assemble, attempt, changed
 from tf_mtree.formats.folders import read_folder
+from tf_mtree.formats.labels import label_of, without_missing
 from tf_mtree.formats.language.amr import read_amr
 from tf_mtree.formats.language.brackets import read_brackets
 from tf_mtree.formats.language.conllu import read_conllu
 from tf_mtree.formats.language.logic import read_logic
 from tf_mtree.formats.language.lookalikes import warn_of_lost_words
 from tf_mtree.formats.language.parallel import is_parallel, read_parallel
+from tf_mtree.formats.options import Options
 from tf_mtree.formats.parser import Parser
-from tf_mtree.formats.source import (
-    MAX_LINE,
-    PEEK,
-    Line,
-    PathLike,
-    display_name,
-    opened,
-    read_lines,
-    text_lines,
-    whole_text,
-)
+from tf_mtree.formats.source import Line, PathLike, display_name
 from tf_mtree.formats.tables.parquet import read_parquet
 from tf_mtree.formats.tables.table import read_table
 from tf_mtree.trees.tree import Example
 
-_SAMPLE_LINES = 30
+Paths = PathLike | Sequence[PathLike]
+
 _PARSER_BATCH = 256
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def _read_text(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
@@ -59,30 +48,25 @@ _READERS: dict[str, Callable[[Iterable[Line], Options], Iterator[Entry]]] = {
     "brackets": read_brackets,
     "amr": read_amr,
     "jsonl": read_json,
-    "nested": functools.partial(read_json, all_nested=True),
+    "nested": read_json,
     "table": read_table,
     "logic": read_logic,
     "text": _read_text,
 }
 _DOCUMENTS = {"python": python_tree, "xml": xml_tree}
-_ALIASES = {
-    "json": "jsonl",
-    "conllx": "conllu",
-    "conll": "conllu",
-    "ptb": "brackets",
-    "csv": "table",
-    "tsv": "table",
-}
+_ALIASES = {"json": "jsonl", "conllx": "conllu", "conll": "conllu", "ptb": "brackets"}
+_ALIASES |= {"csv": "table", "tsv": "table"}
 FORMATS = (*_READERS, *_DOCUMENTS, "parquet", "layout", *_ALIASES)
 
 
 def read(
-    path: PathLike,
+    path: Paths,
     format: str | None = None,
     *,
     labels: PathLike | None = None,
     columns: Sequence[str] = (),
     label_column: str | None = None,
+    label_separator: str | None = None,
     prefer_scores: bool = False,
     constituency: bool = False,
     variables: Sequence[str] | None = None,
@@ -94,12 +78,13 @@ def read(
 
     Args:
         path: A file, plain or gzipped; a folder of parallel files, or with a subfolder for each
-            class; or `-` for standard input.
+            class; `-` for standard input; or a list of these, which are read in turn.
         format: `conllu`, `brackets`, `amr`, `jsonl`, `nested`, `table`, `parquet`, `python`,
-            `xml`, `logic`, `text` or `layout`. By default it is found from the content.
+            `xml`, `logic`, `text` or `layout`. By default the name or the content tells.
         labels: A file with one label a line, for the examples in order.
         columns: The table column or JSON key with the tree or sentence; two for pairs.
         label_column: The one with the label. A CoNLL column, such as `upos`, gives `node_labels`.
+        label_separator: Splits each label into a set of classes.
         prefer_scores: Take a `score` column as the label even if there is a class column.
         constituency: In the parallel layout, read the constituency parents.
         variables: Read unlabelled lines as pairs of logic formulas over these variables.
@@ -110,24 +95,17 @@ def read(
     Raises:
         InputError: At the first invalid example, with its `FILE:LINE`.
     """
-    name, format = display_name(path), _known(format)
-    options = Options(name, _named(columns), label_column, prefer_scores, variables, encoding)
-
-    def read_file(file: PathLike, **changes: Any) -> Iterator[Entry]:
-        if format == "layout" or (format is None and is_parallel(Path(file))):
-            yield from read_parallel(Path(file), constituency, encoding)
-            return
-        with opened(file) as stream:
-            own = dataclasses.replace(options, name=display_name(file), **changes)
-            yield from _stream_entries(stream, format, own)
-
-    if Path(path).is_dir() and not (format in (None, "layout") and is_parallel(Path(path))):
-        entries = read_folder(Path(path), functools.partial(read_file, any_json=True))
-    else:
-        entries = read_file(path)
-    if labels is not None:
-        entries = _with_labels(entries, labels, name, encoding)
-    yield from _examples(entries, parser, on_invalid)
+    options = options_of(
+        format,
+        columns,
+        label_column=label_column,
+        label_separator=label_separator,
+        prefer_scores=prefer_scores,
+        constituency=constituency,
+        variables=variables,
+        encoding=encoding,
+    )
+    yield from examples_of(entries_of(path, options, labels), parser, on_invalid)
 
 
 def loads(
@@ -136,6 +114,7 @@ def loads(
     *,
     columns: Sequence[str] = (),
     label_column: str | None = None,
+    label_separator: str | None = None,
     parser: Parser | None = None,
     on_invalid: Callable[[InputError], object] | None = None,
 ) -> list[Example]:
@@ -146,31 +125,50 @@ def loads(
     """
     if not isinstance(text, str):
         raise InputError(f"loads takes text, not {type(text).__name__}. For a file, use `read`.")
-    if (format := _known(format)) in ("layout", "parquet"):
+    if format in ("layout", "parquet"):
         raise InputError(f"the format {format} is no text. Give `read` its path.")
     stream = io.BufferedReader(io.BytesIO(text.encode("utf-8", "surrogatepass")))
-    options = Options("<string>", _named(columns), label_column, encoding="utf-8")
-    return list(_examples(_stream_entries(stream, format, options), parser, on_invalid))
+    labelling: dict[str, Any] = {"label_column": label_column, "label_separator": label_separator}
+    options = options_of(format, columns, encoding="utf-8", **labelling)
+    return list(examples_of(_stream_entries(stream, options), parser, on_invalid))
 
 
-def _known(format: str | None) -> str | None:
+def options_of(format: str | None = None, columns: Sequence[str] = (), **flags: Any) -> Options:
+    """Checks the flags."""
     if format is not None and format not in FORMATS:
         raise InputError(f"the format {format!r} is unknown. Use one of {', '.join(FORMATS)}.")
-    return format and _ALIASES.get(format, format)
-
-
-def _named(columns: Sequence[str]) -> list[str]:
     columns = [columns] if isinstance(columns, str) else list(columns)
     if len(columns) > 2:
         raise InputError(f"{len(columns)} columns were named. Name one, or two for pairs.")
-    return columns
+    return Options("<string>", columns, format=format and _ALIASES.get(format, format), **flags)
 
 
-def _examples(
+def entries_of(path: Paths, options: Options, labels: PathLike | None = None) -> Iterator[Entry]:
+    """What the readers make of some files or folders, before any text is parsed."""
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    earlier = options.earlier
+    if earlier.format and not earlier.looks_like and not options.format:  # It is not settled yet.
+        options = replace(options, format=options_of(earlier.format).format)
+    lines = (
+        []
+        if labels is None
+        else list(source.read_lines(labels, options.encoding or earlier.encoding))
+    )
+    options = replace(options, given_labels=frozenset(line.strip() for _, line in lines))
+    entries: Iterator[Entry] = (e for each in paths for e in _path_entries(each, options))
+    if labels is not None:
+        entries = without_missing(_with_labels(entries, lines, display_name(labels), options))
+    for entry in entries:
+        options.found["raw_text"] = isinstance(entry, Unparsed)
+        yield entry
+
+
+def examples_of(
     entries: Iterator[Entry],
     parser: Parser | None,
     on_invalid: Callable[[InputError], object] | None,
 ) -> Iterator[Example]:
+    """Parses the entries' raw text, and raises or reports their errors."""
     for entry in _parsed(warn_of_lost_words(entries), parser):
         if not isinstance(entry, InputError):
             yield entry
@@ -180,48 +178,69 @@ def _examples(
             on_invalid(entry)
 
 
-def _detected(lines: Iterator[Line], options: Options) -> tuple[str, Iterator[Line]]:
-    head, content = list[Line](), 0
-    for line in lines:
-        head.append(line)
-        if (content := content + is_content(line[1])) == _SAMPLE_LINES:
-            break
-    return detect_format(head, options), itertools.chain(head, lines)
-
-
-def _stream_entries(stream: Any, format: str | None, options: Options) -> Iterator[Entry]:
-    name = options.name
-    format = format or document_format(name, stream.peek(PEEK)[:PEEK])
-    if format == "parquet":
-        yield from read_parquet(stream, options)
-    elif format in _DOCUMENTS and options.encoding is None:
-        # As bytes, since both formats name their own encoding.
-        yield attempt(f"{name}:1", _DOCUMENTS[format], stream.read(MAX_LINE + 1), name)
+def _path_entries(path: PathLike, options: Options) -> Iterator[Entry]:
+    file, format = Path(path), options.format
+    if (format == "layout" and not file.is_dir()) or (
+        format in (None, "layout") and is_parallel(file)
+    ):
+        _refuse_label_column("layout", options, str(path))
+        options.found.update(format="layout", looks_like="layout")
+        encoding = options.encoding or options.earlier.encoding
+        yield from without_missing(read_parallel(file, options.constituency, encoding))
+    elif file.is_dir():
+        yield from read_folder(file, options, _path_entries)
     else:
-        lines: Iterator[Line] = text_lines(stream, name, options.encoding)
-        if format is None:
-            format, lines = _detected(lines, options)
-        if format in _DOCUMENTS:
-            yield attempt(f"{name}:1", _DOCUMENTS[format], whole_text(lines, name), name)
-        else:
-            yield from _READERS[format](lines, options)
+        with source.opened(path) as stream:
+            yield from _stream_entries(stream, replace(options, name=display_name(path)))
+
+
+def _refuse_label_column(format: str, options: Options, place: str) -> None:
+    if format in ("layout", "logic") and options.label_column not in (None, "label"):
+        raise InputError(f"the format {format} names no columns. Leave out --label-column.", place)
+
+
+def _stream_entries(stream: Any, options: Options) -> Iterator[Entry]:
+    name, earlier, start = options.name, options.earlier, stream.peek(source.PEEK)[: source.PEEK]
+    looks_like, encoding = named_format(name, start), options.encoding
+    knows_encoding = looks_like in ("jsonl", *_DOCUMENTS) and looks_like != earlier.looks_like
+    if not encoding and not knows_encoding and not start.startswith(_MARKS):
+        encoding = earlier.encoding
+    lines: Iterator[Line] = source.text_lines(stream, name, encoding)
+    is_unread = options.format in ("parquet", *_DOCUMENTS) or looks_like not in (None, "table")
+    if not is_unread:
+        head, lines = source.peeked(lines)
+        looks_like = detect_format(head, options, is_table=looks_like == "table")
+    looks_like = looks_like or "text"
+    format = options.format or (looks_like == earlier.looks_like and earlier.format) or looks_like
+    options.found.update(format=format, looks_like=looks_like)
+    _refuse_label_column(format, options, name)
+    if format == "parquet":
+        yield from without_missing(read_parquet(stream, options))
+    elif format in _DOCUMENTS:
+        as_bytes = is_unread and not encoding  # Both formats name their own encoding.
+        content = stream.read(source.MAX_LINE + 1) if as_bytes else source.whole_text(lines, name)
+        tree = attempt(f"{name}:1", _DOCUMENTS[format], content, name)
+        yield changed(tree, source=f"{name}:1")
+    else:
+        entries = _READERS[format](lines, options)
+        yield from entries if format in ("jsonl", "nested") else without_missing(entries)
 
 
 def _with_labels(
-    entries: Iterator[Entry], path: PathLike, name: str, encoding: str | None
+    entries: Iterator[Entry], lines: list[Line], name: str, options: Options
 ) -> Iterator[Entry]:
-    lines = (line for line in read_lines(path, encoding) if line[1].strip())
+    # With a separator, a blank line is the empty set.
+    labels = iter(line for line in lines if options.label_separator or line[1].strip())
     advice = "Give one label for each example, with no header."
     number = 0
-    for entry, line in itertools.zip_longest(entries, lines):
-        if line is None:
-            cause = f"the labels end here, but {name} has more examples. {advice}"
-            raise InputError(cause, f"{display_name(path)}:{number + 1}")
-        number, label = line[0], label_from_text(line[1])
-        if entry is None:
-            cause = f"{name} has no example for this label. {advice}"
-            raise InputError(cause, f"{display_name(path)}:{number}")
-        yield changed(entry, label=label)
+    for entry in entries:
+        number, text = next(labels, (number + 1, None))
+        if text is None:
+            cause = f"the labels end here, but there are more examples. {advice}"
+            raise InputError(cause, f"{name}:{number}")
+        yield changed(entry, label=label_of(text, options))
+    if extra := next((number for number, text in labels if text.strip()), None):
+        raise InputError(f"there is no example for this label. {advice}", f"{name}:{extra}")
 
 
 def _parsed(entries: Iterator[Entry], parser: Parser | None) -> Iterator[Example | InputError]:

@@ -4,12 +4,13 @@ import codecs
 import contextlib
 import gzip
 import io
+import itertools
 import os
 import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ PathLike = str | os.PathLike[str]
 Line = tuple[int, str]
 
 UNDECODED = re.compile("[\udc80-\udcff]")
-CONTROL = re.compile("[\0-\x08\x0e-\x19]")
+_HEAD_LINES, _HEAD_CHARACTERS = 100, 2**21
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError)
 
 
@@ -78,8 +79,7 @@ def text_lines(
     stream: Any, name: str, encoding: str | None = None, strict: bool = True
 ) -> Generator[Line, None, None]:
     """Yields `(number, line)` without line ends. Unless `strict`, bad bytes become `UNDECODED`."""
-    start, number, line = stream.peek(PEEK)[:PEEK], 0, ""
-    utf16 = start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    number, utf16 = 0, stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     encoding = encoding or ("utf-16" if utf16 else "utf-8")
     try:
         text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
@@ -88,17 +88,17 @@ def text_lines(
     try:
         while line := text.readline(MAX_LINE + 1):
             number += 1
-            if "\0" in line or (strict and not line.isascii() and UNDECODED.search(line)):
-                raise UnicodeError
+            if strict and not line.isascii() and UNDECODED.search(line):
+                line.encode(encoding, "surrogateescape").decode(encoding)  # For its error.
+            if "\0" in line:
+                raise UnicodeError("it holds a zero byte")
             if len(line) > MAX_LINE:
                 cause = f"the line has over {MAX_LINE:,} characters, the limit. Split it."
                 raise InputError(cause, f"{name}:{number}")
             # Files that were joined end to end have a byte order mark in the middle too.
             yield number, line.removeprefix("\ufeff").removesuffix("\n")
-    except UnicodeError:
-        wide = encoding.lower().startswith(("utf-16", "utf-32"))
-        binary = "\0" in line or (not wide and bool(CONTROL.search(start.decode("latin-1"))))
-        raise not_text(encoding, binary, f"{name}:{max(number, 1)}") from None
+    except UnicodeError as error:
+        raise not_text(encoding, error, f"{name}:{max(number, 1)}") from None
     except _DAMAGE as error:
         raise _damaged(error, f"{name}:{number + 1}") from None
     finally:
@@ -106,19 +106,27 @@ def text_lines(
             text.detach()  # Or it would close standard input.
 
 
-def not_text(encoding: str, binary: bool, place: str) -> InputError:
+def not_text(encoding: str, error: UnicodeError, place: str) -> InputError:
     """The error for bytes that do not decode."""
-    if binary:
-        return InputError(
-            f"this is not {encoding} text but a binary file, with control bytes in it. Export "
-            "it as text. (UTF-16 without a byte order mark needs --encoding utf-16-le.)",
-            place,
-        )
-    return InputError(
-        f"this is not {encoding} text. Save it as UTF-8, or name its encoding with --encoding, "
-        "such as cp1252.",
-        place,
-    )
+    cause = f"this is not {encoding} text ({error}). If it is text, name its encoding with"
+    return InputError(f"{cause} --encoding, such as cp1252 or utf-16-le.", place)
+
+
+def can_reread(path: PathLike | Sequence[PathLike]) -> bool:
+    """Whether reading leaves the content in place, as it does not in a pipe."""
+    paths = [path] if isinstance(path, str | os.PathLike) else path
+    return not any(str(p) == "-" or Path(p).is_fifo() or Path(p).is_char_device() for p in paths)
+
+
+def peeked(lines: Iterable[Line]) -> tuple[list[Line], Iterator[Line]]:
+    """The first lines, of which comments and blank ones do not count; and all the lines."""
+    lines, head, count, size = iter(lines), list[Line](), 0, 0
+    for line in lines:
+        head.append(line)
+        count, size = count + (line[1].lstrip()[:1] not in ("", "#")), size + len(line[1]) + 1
+        if count == _HEAD_LINES or (size > _HEAD_CHARACTERS and count != 1):
+            break
+    return head, itertools.chain(head, lines)
 
 
 def read_lines(path: PathLike, encoding: str | None = None) -> Generator[Line, None, None]:

@@ -13,7 +13,6 @@ import numpy as np
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import (
-    CONTROL,
     PEEK,
     UNDECODED,
     PathLike,
@@ -29,6 +28,7 @@ _BLOCK = 2**20
 _HEADER = re.compile(r" ?(\d{1,12}) (\d{1,6})")
 _BINARY_HEADER = re.compile(rb"(\d{1,12}) (\d{1,6}) *\r?\n")
 _TEXT_ROW = re.compile(rb"\s*[^\n]*?(?:[ \t]+[-+.\deE]+){2}")
+_CONTROL = re.compile("[\0-\x08\x0e-\x19]")
 _PADDING = re.compile("  +")
 _SENSE = re.compile(r"(?<=.)-\d\d+$")
 
@@ -86,8 +86,6 @@ def _text_rows(stream: Any, name: str, encoding: str | None) -> tuple[int, int, 
     header = _HEADER.fullmatch(first)
     size = int(header[2]) if header else _size(first)
     if not size:
-        if CONTROL.search(first) or UNDECODED.search(first):
-            raise not_text(encoding or "utf-8", True, f"{name}:{number}")
         cause = "this is not a word followed by numbers. Give GloVe, word2vec or .vec vectors."
         raise InputError(cause, f"{name}:{number}")
 
@@ -127,7 +125,7 @@ def _rows(stream: Any, name: str, encoding: str | None) -> tuple[int, int, Itera
         rest = start[header.end() :]
         text = rest.decode("utf-8", "surrogateescape")
         numbers = text.partition(" ")[2][: 4 * int(header[2])]
-        if not _TEXT_ROW.match(rest) and (CONTROL.search(text) or UNDECODED.search(numbers)):
+        if not _TEXT_ROW.match(rest) and (_CONTROL.search(text) or UNDECODED.search(numbers)):
             count, size = int(header[1]), int(header[2])
             return count, size, _binary_rows(stream, count, size, encoding or "utf-8")
     return _text_rows(stream, name, encoding)
@@ -137,8 +135,8 @@ def _require_cut(word: str, encoding: str | None, place: str) -> None:
     """word2vec cuts long words at a byte; a bad byte anywhere else is the wrong encoding."""
     try:
         codecs.getincrementaldecoder("utf-8")().decode(word.encode("utf-8", "surrogateescape"))
-    except UnicodeError:
-        raise not_text(encoding or "utf-8", False, place) from None
+    except UnicodeError as error:
+        raise not_text(encoding or "utf-8", error, place) from None
 
 
 def read_vectors(

@@ -164,7 +164,7 @@ class Description:
 
 def _labelled_at_root(tree: Example) -> Example:
     """The model answers at the root, so the root has to learn the tree's label."""
-    if not isinstance(tree, Tree) or tree.label is None:
+    if not isinstance(tree, Tree) or tree.label is None or isinstance(tree.label, tuple):
         return tree
     labels = list(tree.node_labels or [None] * len(tree))
     if labels[tree.root] == tree.label:

@@ -9,7 +9,7 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import PathLike, display_name
-from tf_mtree.formats.tables.table import INFERENCE_LABELS
+from tf_mtree.formats.tables.columns import INFERENCE_LABELS
 from tf_mtree.trees.tree import Example, Pair
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Options, Unparsed
+from tf_mtree.formats.entries import Unparsed
+from tf_mtree.formats.options import Options
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
 from tf_mtree.formats.tables.table import read_table

@@ -22,7 +22,7 @@ _POLARITY |= {3: "positive", 4: "positive"}
 
 
 def _relabelled(tree: Example, change: Callable[[Label | None], Label | None]) -> Tree:
-    assert isinstance(tree, Tree)
+    assert isinstance(tree, Tree) and not isinstance(tree.label, tuple)
     nodes = tree.node_labels and [change(label) for label in tree.node_labels]
     return tree.replace(label=change(tree.label), node_labels=nodes)
 
@@ -42,6 +42,7 @@ def _parsed(parser: Parser, trees: list[Example], missing: Path) -> list[Example
         parse = found[" ".join(tree.words)]
         known = dict(zip(_phrases(tree), tree.node_labels or (), strict=False))
         labels = [known.get(phrase) for phrase in _phrases(parse)]
+        assert not isinstance(tree.label, tuple)
         labels[parse.root] = tree.label
         parsed.append(parse.replace(label=tree.label, node_labels=labels, source=tree.source))
     return parsed

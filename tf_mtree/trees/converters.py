@@ -1,5 +1,6 @@
 """Other libraries' trees as `Tree`s. No converter imports its library, and none recurses."""
 
+import bisect
 import json
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from tf_mtree.errors import InputError
 from tf_mtree.trees import python_syntax
 from tf_mtree.trees.foreign import conversion_advice, require
 from tf_mtree.trees.nested import Branch, Flat, flatten, renumbered
-from tf_mtree.trees.structure import NodeError, ordered_children
+from tf_mtree.trees.structure import MAX_NODES, NodeError, ordered_children
 from tf_mtree.trees.tree import Label, Tree
 
 Id = str | int | None
@@ -32,8 +33,9 @@ def _tree(flat: Flat, **details: Any) -> Tree:
         raise InputError(f"{name!r} is its own ancestor (a cycle). Remove an edge.") from None
 
 
-def _numbered(items: Iterable[Any]) -> list[Branch]:
-    return [(str(position), item) for position, item in enumerate(items)]
+def _numbered(items: Iterable[Any]) -> Iterator[Branch]:
+    # Not a list, so that the limit on nodes stops a huge one before it is copied.
+    return ((str(position), item) for position, item in enumerate(items))
 
 
 def from_ast(node: Any, *, label: Label | None = None, id: Id = None) -> Tree:
@@ -55,7 +57,7 @@ def _json_node(value: Any) -> _Described:
     if isinstance(value, str):
         return (value, "string"), ()
     if isinstance(value, Mapping):
-        return ("{}", "object"), [(str(key), item) for key, item in value.items()]
+        return ("{}", "object"), ((str(key), item) for key, item in value.items())
     if isinstance(value, list | tuple):
         return ("[]", "array"), _numbered(value)
     if isinstance(value, int | float | None):
@@ -87,7 +89,7 @@ def _xml_node(element: Any) -> _Described:
         return element, ()
 
     def words(relation: str, text: str | None) -> list[Branch]:
-        return [(relation, (word, "text")) for word in (text or "").split()]
+        return [(relation, (word, "text")) for word in (text or "").split(maxsplit=MAX_NODES)]
 
     # The tag of a comment or a processing instruction is the function that makes one.
     name = f"#{element.tag.__name__}" if callable(element.tag) else str(element.tag)
@@ -115,11 +117,17 @@ def from_xml(element: Any, *, label: Label | None = None, id: Id = None) -> Tree
     return _tree(flatten(root, _xml_node, _element_identity), label=label, id=id)
 
 
+def _is_missing(node: Any) -> bool:
+    """Whether the parser made a node up, to get past an error. It stands for no text."""
+    return node.is_missing or (node.start_byte == node.end_byte and node.has_error)
+
+
 def from_tree_sitter(node: Any, *, label: Label | None = None, id: Id = None) -> Tree:
     """Converts a tree-sitter `Tree` or `Node`, which was parsed from UTF-8.
 
     Leaves have their text as the token, and other nodes their type. Field names are the
-    relations, and an edge without one is `"child"`.
+    relations, and an edge without one is `"child"`. MISSING nodes are left out, and so is the text
+    outside a `Tree`'s `included_ranges`.
     """
     require(node, "from_tree_sitter", "a tree-sitter Tree or Node")
     root = getattr(node, "root_node", node)
@@ -127,8 +135,15 @@ def from_tree_sitter(node: Any, *, label: Label | None = None, id: Id = None) ->
     if source is None:
         raise InputError("the tree has no text, as after `edit`. Parse the source again.")
 
+    # A node has no way to its tree, so only a whole tree tells which text was left out.
+    ranges = [(r.start_byte, r.end_byte) for r in getattr(node, "included_ranges", ())]
+    ends = [end for _, end in ranges]
+
     def text(start: int, end: int) -> str:
-        return source[start - offset : end - offset].decode(errors="backslashreplace")
+        inside = ranges[bisect.bisect_right(ends, start) : bisect.bisect_left(ends, end) + 1]
+        spans = [(max(start, a), min(end, b)) for a, b in inside] if ranges else [(start, end)]
+        joined = b"".join(source[a - offset : b - offset] for a, b in spans if a < b)
+        return joined.decode(errors="backslashreplace")
 
     def between(start: int, end: int) -> list[Branch]:
         # A grammar may give no node to some text, such as that round an escape in a string.
@@ -141,7 +156,8 @@ def from_tree_sitter(node: Any, *, label: Label | None = None, id: Id = None) ->
         while more:
             child = cursor.node
             yield from between(done, child.start_byte)
-            yield cursor.field_name or "child", child
+            if not _is_missing(child):
+                yield cursor.field_name or "child", child
             done, more = child.end_byte, cursor.goto_next_sibling()
         yield from between(done, parent.end_byte)
 

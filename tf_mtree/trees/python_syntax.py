@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from typing import Any
 
 from tf_mtree.trees.nested import Branch
@@ -26,6 +27,30 @@ _IN_TURN = {
     ast.MatchMapping: ("keys", "patterns"),
     ast.MatchClass: ("kwd_attrs", "kwd_patterns"),
 }
+
+# A comment, a string, or a part of the source that makes about one node: a word, an operator, an
+# opening bracket, or the end of a statement.
+_PART = re.compile(
+    r"""(?P<comment>\#.*)
+    | (?P<formatted>[rR]?[fF][rR]?)?(?P<quote>\'{3}|"{3}|['"])
+      (?:[^\\'"]++|\\[\s\S]|(?!(?P=quote))['"])*+(?P=quote)?
+    | \d[\w.]*+ | \w++ | [(\[{;] | \*\*|//|<<|>>|[=!]=|\.{3} | [^\s\w)\]},:=\\]
+    | (?<=[^\s,:(\[{])[ \t]*+(?=[\r\n\#])""",
+    re.VERBOSE,
+)
+
+
+def has_more_nodes(source: bytes | str, limit: int) -> bool:
+    """Estimates from the text, since Python's parser takes half a kilobyte for each node."""
+    pending = [source.decode("latin-1") if isinstance(source, bytes) else source]
+    count = 0
+    while pending and len(source) > limit // 2:
+        for part in _PART.finditer(pending.pop()):
+            if (count := count + (not part["comment"])) > limit:
+                return True
+            if part["formatted"]:
+                pending.append(" ".join(re.findall(r"\{[^}]*+", part[0])))
+    return False
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -22,6 +22,7 @@ from tf_mtree.trees.structure import (
 )
 
 Label = str | int | float
+Labelling = Label | tuple[Label, ...]  # An example's label may be a set of classes.
 
 
 @dataclass(frozen=True, slots=True, init=False, eq=False, repr=False)
@@ -37,7 +38,7 @@ class Tree:
         parents: Each node's parent, counted from 0; -1 at the root.
         relations: The name of the edge from each node to its parent. By default it is the
             node's place among its siblings: `"0"`, `"1"` and so on.
-        label: A class name or a score for the whole tree.
+        label: A class name, a score or a list of classes, for the whole tree.
         id: Passed through to predictions.
         tags: A category per node, such as a phrase type.
         node_labels: A label per node, `None` where there is none.
@@ -53,7 +54,7 @@ class Tree:
     tokens: tuple[str, ...]
     parents: tuple[int, ...]
     relations: tuple[str, ...]
-    label: Label | None
+    label: Labelling | None
     id: str | int | None
     tags: tuple[str, ...] | None
     node_labels: tuple[Label | None, ...] | None
@@ -69,7 +70,7 @@ class Tree:
         parents: Sequence[int] = (),
         relations: Sequence[str] | None = None,
         *,
-        label: Label | None = None,
+        label: Label | Collection[Label] | None = None,
         id: str | int | None = None,
         tags: Sequence[str] | None = None,
         node_labels: Sequence[Label | None] | None = None,
@@ -90,7 +91,7 @@ class Tree:
         put(self, "tokens", ("",) * size if tokens is None else _strings("tokens", tokens, size))
         put(self, "parents", parents)
         put(self, "relations", _strings("relations", relations, size))
-        put(self, "label", _label(label))
+        put(self, "label", _labelling(label))
         put(self, "id", _id(id))
         put(self, "tags", None if tags is None else _strings("tags", tags, size))
         put(self, "node_labels", _node_labels(node_labels, size))
@@ -220,7 +221,7 @@ class Pair:
 
     a: Tree
     b: Tree
-    label: Label | None = None
+    label: Labelling | None = None
     id: str | int | None = None
     source: str = ""
 
@@ -229,7 +230,7 @@ class Pair:
             if not isinstance(side, Tree):
                 advice = conversion_advice(side) or " Wrap each in Tree(...)."
                 raise InputError(f"both sides of a pair must be trees.{advice}")
-        object.__setattr__(self, "label", _label(self.label))
+        object.__setattr__(self, "label", _labelling(self.label))
         object.__setattr__(self, "id", _id(self.id))
 
     def replace(self, **changes: Any) -> "Pair":
@@ -320,6 +321,16 @@ def _label(value: Any) -> Label | None:
     if isinstance(value, float) and not math.isfinite(value):
         raise InputError(f"the label is {value}. Give a finite number, or leave the label out.")
     return value
+
+
+def _labelling(value: Any) -> Labelling | None:
+    if not isinstance(value, list | tuple | set | frozenset):
+        return _label(value)
+    labels = [label for label in map(_label, value) if label is not None]
+    if len(labels) < len(value):
+        raise InputError("a list of labels holds an empty one. Remove it.")
+    # A set's order would differ from one process to the next.
+    return tuple(dict.fromkeys(labels if isinstance(value, Sequence) else sorted(labels, key=str)))
 
 
 def _id(value: Any) -> Any:

@@ -7,8 +7,10 @@ from typing import Any
 import penman
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Entry, Options, attempt, label_from_text, noted, too_many_nodes
+from tf_mtree.formats.entries import Entry, attempt, label_from_text, too_many_nodes
+from tf_mtree.formats.labels import with_notes
 from tf_mtree.formats.language.nesting import Chunk, chunks
+from tf_mtree.formats.options import Options
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import MAX_NODES, Tree
 
@@ -114,7 +116,7 @@ def _chunk_tree(chunk: Chunk, name: str) -> Tree:
         raise InputError(
             f"this is not PENMAN notation ({error.message}). Mend it.", place
         ) from None
-    return _from_nodes(top, source=f"{name}:{chunk.line}" if name else "", **noted(chunk.notes))
+    return _from_nodes(top, source=f"{name}:{chunk.line}" if name else "")
 
 
 def amr_tree(text: str) -> Tree:
@@ -134,4 +136,5 @@ def read_amr(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
         if isinstance(chunk, InputError):
             yield chunk
         else:
-            yield attempt(f"{name}:{chunk.line}", _chunk_tree, chunk, name)
+            tree = attempt(place := f"{name}:{chunk.line}", _chunk_tree, chunk, name)
+            yield attempt(place, with_notes, tree, chunk.notes, options)

@@ -1,19 +1,19 @@
 """Bracketed trees: Penn Treebank, SST, S-expressions, and brackets without labels."""
 
-import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Entry, Options, attempt, noted, too_many_nodes
-from tf_mtree.formats.language.cleaning import cleaned, is_comment, unescaped
-from tf_mtree.formats.language.lookalikes import refuse_commas
+from tf_mtree.formats.entries import Entry, attempt, too_many_nodes
+from tf_mtree.formats.labels import with_notes
+from tf_mtree.formats.language.cleaning import cleaned, is_comment, unannotated, unescaped
 from tf_mtree.formats.language.nesting import Chunk, chunks
-from tf_mtree.formats.source import Line
+from tf_mtree.formats.options import Options
+from tf_mtree.formats.source import Line, peeked
+from tf_mtree.trees.foreign import other_notation
 from tf_mtree.trees.tree import MAX_NODES, Tree
 
-_HEAD_LINES = 100
+_SEEN = 100_000  # Characters.
 # Any space may stand round a word, but only ASCII's ends one: SST has no-break spaces in words.
 _WORD = r"[^()\s]++(?:[^\S \t\n\r\f\v]++[^()\s]++)*+"
 _UNLABELLED = re.compile(rf"[()]|{_WORD}")
@@ -88,7 +88,10 @@ class _Nodes:
         if above:
             raise InputError("a bracket is never closed. Add the missing `)`.")
         if len(children) > 1:
-            raise InputError("this is not one tree. Put a bracket round all of it.")
+            raise InputError(
+                "this is not one bracketed tree, such as (S (N dogs) (V bark)). Give one a cell; "
+                "build a tree in any other notation with `Tree.from_nested`."
+            )
         # Beside `(VB go)`, an `(NP)` that no label stands over has lost its word.
         if has_bare_word and doubtful in words and not self.word_names[words.index(doubtful)]:
             raise _empty(doubtful)
@@ -102,9 +105,24 @@ class _Nodes:
         return parents
 
 
-def bracket_tree(text: str, source: str = "", label: Any = None, id: Any = None) -> Tree:
+def is_one_tree(text: str, several: bool = False) -> bool:
+    """Whether one bracket holds all of a text, as in no sentence like `(a) this or (b)`."""
+    if not text.startswith("(") or not text.endswith((")", ");")):
+        return False
+    text, depth = unescaped(unannotated(text)).removesuffix(";"), 0
+    for mark in _BRACKETS.finditer(text, 0, _SEEN):
+        depth += 1 if mark[0] == "(" else -1
+        rest = text[mark.end() : mark.end() + 9].lstrip() if depth <= 0 else ""
+        if rest and not (several and rest[0] == "("):
+            return False
+    return depth == 0 or len(text) > _SEEN
+
+
+def bracket_tree(text: str, source: str = "") -> Tree:
     """Builds one tree. Its words come first, in order, then its inner nodes."""
-    refuse_commas(text)
+    text = unannotated(text)
+    if cause := other_notation(text):
+        raise InputError(cause)
     text = unescaped(text)
     if text.count("(") > MAX_NODES:
         raise too_many_nodes()
@@ -120,28 +138,28 @@ def bracket_tree(text: str, source: str = "", label: Any = None, id: Any = None)
         nodes.parents(),
         tags=tags if any(tags) else None,
         node_labels=list(map(numbers.get, names)) if numbers else None,
-        label=numbers.get(names[-1]) if label is None and names else label,
-        id=id,
+        label=numbers.get(names[-1]) if names else None,
         source=source,
     )
 
 
 def read_brackets(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields trees that stand one to a line, several to a line, or over several lines."""
-    lines = iter(lines)
-    head = list(itertools.islice(lines, _HEAD_LINES))
+    head, lines = peeked(lines)
     texts = [line for _, line in head if not is_comment(line) and not line.startswith("#")]
+    if texts and (cause := other_notation("\n".join(texts).strip(), whole_file=True)):
+        raise InputError(cause, f"{options.name}:{next(n for n, line in head if line.strip())}")
     has_labels = any(map(_HAS_LABELS.search, texts))
     labelled = False
 
-    def build(chunk: Chunk, place: str) -> Tree:
+    def build(chunk: Chunk, place: str) -> Entry:
         if labelled and not chunk.depth:
             raise InputError(f"{chunk.text[:20]!r} stands outside any tree. Remove it.")
         if labelled and "(" not in chunk.text[1:] and _number(chunk.text[1:-1]) is not None:
             raise _empty(chunk.text[1:-1])
-        return bracket_tree(chunk.text, place, **noted(chunk.notes))
+        return with_notes(bracket_tree(chunk.text, place), chunk.notes, options)
 
-    lines = cleaned(itertools.chain(head, lines), options.name, texts, has_labels)
+    lines = cleaned(lines, options.name, texts, has_labels)
     for chunk in chunks(lines, options.name, _BRACKETS):
         if isinstance(chunk, InputError):
             yield chunk

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from tf_mtree.formats.source import Line, suffix_of
 
-_LISP_FILES = {".sexp", ".sexpr", ".sx", ".lisp", ".lsp", ".cl", ".el", ".scm", ".rkt", ".clj"}
+LISP_FILES = {".sexp", ".sexpr", ".sx", ".lisp", ".lsp", ".cl", ".el", ".scm", ".rkt", ".clj"}
 _MOST_HELD = 10_000
 
 _ESCAPE = re.compile(r"\\[\\()]")
@@ -14,6 +14,13 @@ _ESCAPED = {"\\(": "-LRB-", "\\)": "-RRB-", "\\\\": "\\\\"}
 _CODE = re.compile(r'(?:[^;"\\(]|\(;(?= ;\))|\(|\\.?|"(?:[^"\\]|\\.)*+"|"|;(?=\s*\)))*+')
 MARKUP = re.compile(r"\s*<[/!?]?[A-Za-z-].*>\s*$")
 _SURELY_MARKUP = re.compile(r"\s*<(?:[/!?]|\w+\s+\w+=)")
+# tree-sitter prints where each node lies, and what a faulty source lacks.
+_PRINTED = re.compile(
+    r" \[\d+, \d+\] - \[\d+, \d+\]|(?<=\(UNEXPECTED) '\\?.'"
+    r'| (?:\w+: )?\(MISSING (?:"(?:[^"\\]|\\.)+"|\w+(?= \[))[^()]*\)'
+)
+_FIELD = re.compile(r"(?<=\s)[a-z_]+: (?=\(\w)")
+_BARE_WORD = re.compile(r"[\s)][^\s()]")
 _TAGS_BEFORE = re.compile(r"\s*(?:<[A-Za-z][^<>()]*>\s*)+(?=\()")
 _TAGS_AFTER = re.compile(r"(?<=\))\s*(?:</\w+>\s*)+$")
 
@@ -31,6 +38,16 @@ def unescaped(text: str) -> str:
     return spelled if "\\" in text and not _balance(spelled := _spelled_out(text)) else text
 
 
+def unannotated(text: str) -> str:
+    """A tree as tree-sitter prints it, without its ranges and field names; any other as it is."""
+    if "] - [" in text or "(MISSING " in text or "(UNEXPECTED " in text:
+        text = _PRINTED.sub("", text)
+    if ": (" in text or "(MISSING " in text:
+        bare = re.sub(r"\s+\(MISSING \w+\)", "", _FIELD.sub("", text))
+        return text if _BARE_WORD.search(bare) else bare
+    return text
+
+
 def is_comment(line: str) -> bool:
     """Whether a line between trees is a Lisp comment."""
     return line.lstrip().startswith((";;", "; "))
@@ -41,6 +58,8 @@ def _without_asides(lines: Iterable[Line], lisp: bool, markup: bool) -> Iterator
     for number, line in lines:
         if line.startswith("("):
             depth = 0
+        if "(MISSING " in line or "(UNEXPECTED " in line:  # These may quote a bracket.
+            line = _PRINTED.sub("", line)
         if ";" in line:
             lisp = lisp or (depth <= 0 and is_comment(line))
             if lisp and (code := _CODE.match(line)):
@@ -83,4 +102,4 @@ def _without_escapes(lines: Iterable[Line]) -> Iterator[Line]:
 def cleaned(lines: Iterable[Line], name: str, head: list[str], labelled: bool) -> Iterator[Line]:
     """The lines to cut into trees. Without labels, `<unk>` alone on a line may be a tree."""
     markup = labelled or any(map(_SURELY_MARKUP.match, head))
-    return _without_escapes(_without_asides(lines, suffix_of(name) in _LISP_FILES, markup))
+    return _without_escapes(_without_asides(lines, suffix_of(name) in LISP_FILES, markup))

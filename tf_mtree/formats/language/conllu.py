@@ -1,12 +1,10 @@
 """Dependency trees with a word on each line: CoNLL-U and its relatives."""
 
-import itertools
-import logging
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Entry, Options, attempt, join_roots, note_comment, noted
+from tf_mtree.formats.entries import Entry, attempt, join_roots
+from tf_mtree.formats.labels import note_comment, with_notes
 from tf_mtree.formats.language.dialects import (
     CONLLU,
     NOT_A_WORD,
@@ -14,15 +12,14 @@ from tf_mtree.formats.language.dialects import (
     best_dialect,
     columns_of,
     declared,
+    is_conll,
     is_index,
 )
-from tf_mtree.formats.source import Line
+from tf_mtree.formats.options import Options
+from tf_mtree.formats.source import Line, peeked
 from tf_mtree.trees.structure import NodeError
 from tf_mtree.trees.tree import MAX_NODES, Tree
 
-log = logging.getLogger(__name__)
-
-_HEAD_LINES = 100
 _COLUMNS = "global.columns"
 
 
@@ -99,40 +96,50 @@ def sentence_tree(
     tokens, parents = dialect.values(words, "form"), [int(head) - 1 for head in heads]
     relations, tags = given("deprel"), given(dialect.tag)
     tags = None if set(tags or "_") == {"_"} else tags
-    details: dict[str, Any] = noted(notes)
     labels: list[str | None] | None = None
     if predicted:
         # To have no features is something to predict.
         blanks = ("",) if predicted in ("feats", "misc") else ("", "_")
         values = map(str.strip, dialect.values(words, predicted))
-        labels, details["label"] = [None if v in blanks else v for v in values], None
+        labels = [None if value in blanks else value for value in values]
     if parents:
         join_roots(parents, (tokens, ""), (relations, "root"), (tags, ""), (labels, None))
     try:
-        source = f"{name}:{rows[0][0]}"
-        return Tree(
-            tokens, parents, relations, tags=tags, node_labels=labels, source=source, **details
-        )
+        source, id = f"{name}:{rows[0][0]}", notes.get("sent_id", notes.get("id"))
+        return Tree(tokens, parents, relations, tags=tags, node_labels=labels, source=source, id=id)
     except NodeError as error:
         raise InputError(error.counted_from(1), f"{name}:{numbers[error.node]}") from None
 
 
 def read_conllu(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields each sentence's basic dependency tree."""
-    name, lines, wanted = options.name, iter(lines), options.label_column
-    head = list(itertools.islice(lines, _HEAD_LINES))
+    name, wanted = options.name, options.label_column or options.earlier.label_column
+    if options.earlier.columns and not options.label_column:
+        wanted = None  # A table's `pos` or `tag` is not this file's.
+    head, lines = peeked(lines)
     dialect, _ = best_dialect([line for _, line in head])
-    for count, (rows, notes) in enumerate(blocks(itertools.chain(head, lines), name, dialect)):
+    for rows, notes in blocks(lines, name, dialect):
         place = f"{name}:{rows[0][0]}"
         dialect = declared(notes[_COLUMNS]) if _COLUMNS in notes else dialect
         predicted = dialect.column(wanted) if wanted else None
         if predicted in ("id", "form", "head"):
             cause = f"the tree is made of {predicted.upper()}. Give --label-column another column."
             raise InputError(cause, place)
-        if wanted and not predicted:
-            if wanted.lower() in notes:
-                notes["label"] = notes[wanted.lower()]
-            elif not count and "label" not in notes and wanted != "label":
-                others = ", ".join(n for n in dialect.places if n not in ("id", "form", "head"))
-                log.warning(f"{place}: Warning: there is no column {wanted!r}, only {others}.")
-        yield attempt(place, sentence_tree, rows, notes, name, dialect, predicted)
+        tree = attempt(place, sentence_tree, rows, notes, name, dialect, predicted)
+        if predicted:
+            options.found["hidden"] = {dialect.tag: "tags", "deprel": "relations"}.get(predicted)
+        elif options.label_column:  # So that the error for a misspelt name lists these too.
+            notes = (
+                dict.fromkeys(sorted(dialect.places.keys() - {"id", "form", "head"}), "") | notes
+            )
+        yield tree if predicted else attempt(place, with_notes, tree, notes, options)
+
+
+def conllu_tree(text: str, options: Options) -> Tree | None:
+    """The tree of a text that is one sentence's lines; `None` for any other text."""
+    if "\t" not in text or not is_conll(lines := text.splitlines()):
+        return None
+    tree, *others = read_conllu(enumerate(lines, 1), options)
+    if others or not isinstance(tree, Tree):
+        raise InputError(getattr(tree, "cause", "these are several sentences. Give one at a time."))
+    return tree

@@ -94,3 +94,19 @@ def best_dialect(lines: Sequence[str]) -> tuple[Dialect, float]:
     rows = [cells for cells in rows if not NOT_A_WORD.fullmatch(cells[0].strip())]
     counts = [sum(map(dialect.fits, rows)) for dialect in DIALECTS]
     return DIALECTS[counts.index(max(counts))], max(counts) / max(len(rows), 1)
+
+
+def is_conll(lines: Sequence[str]) -> bool:
+    """Whether most of these are words' lines, be it without heads, so that an error can say so."""
+    if any(re.match(r"\s*#\s*global\.columns\s*=", line) for line in lines):
+        return True
+    dialect, share = best_dialect(lines)
+    rows = [columns_of(line) for line in lines if line.strip() and line.lstrip()[0] != "#"]
+    if share <= 0.5:
+        blank = [row for row in rows if len(row) == 10 and is_index(row[0]) and row[6] == "_"]
+        return 2 * len(blank) > len(rows)
+    # "I have 2 dogs" fits too; a sentence has a root, unless it is longer than the sample.
+    heads = dialect.values(fitting := list(filter(dialect.fits, rows)), "head")
+    if "id" in dialect.places:
+        return fitting[0][0].strip() == "1" and ("0" in heads or len(rows[0]) > 7 or share == 1)
+    return "0" in heads or (share == 1 and len(heads) >= 30 and "\t" in "".join(lines))

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Entry, Options, attempt
+from tf_mtree.formats.entries import Entry, attempt
 from tf_mtree.formats.language.formulas import CONNECTIVES, RELATIONS, parse_formula
+from tf_mtree.formats.options import Options
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import Pair, Tree
 

@@ -1,8 +1,7 @@
-"""Notations that look like bracketed trees, and would lose words if they were read as such."""
+"""Brackets without labels that are written so that their first words are taken for labels."""
 
 import itertools
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -13,28 +12,6 @@ from tf_mtree.trees.tree import Pair, Tree, trees_of
 log = logging.getLogger(__name__)
 
 _SAMPLE = 20
-_SEEN = 100_000  # Characters; enough to tell a notation.
-_JOINING_COMMA = re.compile(r"""[^\s(,],\s*[^\s),]|['")],\)""")
-_QUOTED_ITEM = re.compile(r"""(?<=[(\[,])\s*(?:'[^']*'|"[^"]*")(?=\s*[,:)\]])""")
-_NO_COMMA_BETWEEN = re.compile(r"[^\s(\[,]\s+[^\s)\],;]|[^\s(\[,]\(")
-
-
-def refuse_commas(text: str) -> None:
-    """Refuses a tree whose siblings all stand between commas."""
-    if "," not in text or not _JOINING_COMMA.search(text, 0, _SEEN):
-        return
-    start = text if len(text) <= _SEEN else text[: text.rfind("(", 0, _SEEN)] or text[:_SEEN]
-    bare, quoted = _QUOTED_ITEM.subn("x", start.strip())
-    if "(" not in bare or _NO_COMMA_BETWEEN.search(bare):
-        return
-    if bare.endswith(";") or re.search(r":\d", bare):
-        notation = "Newick"
-    else:
-        notation = "a Python tuple" if quoted else "Newick or a Python tuple"
-    raise InputError(
-        f"this is {notation}, which is not read. Write it as ( ( a b ) c ), with spaces and no "
-        "commas; or build it with `Tree.from_nested`."
-    )
 
 
 def _has_words_for_tags(tree: Tree) -> bool:

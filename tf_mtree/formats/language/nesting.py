@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import note_comment, too_many_nodes
-from tf_mtree.formats.language.lookalikes import refuse_commas
+from tf_mtree.formats.entries import too_many_nodes
+from tf_mtree.formats.labels import note_comment
 from tf_mtree.formats.source import MAX_LINE, Line
+from tf_mtree.trees.foreign import other_notation
 from tf_mtree.trees.tree import MAX_NODES
 
 
@@ -29,11 +30,8 @@ def _unclosed(depth: int, place: str) -> InputError:
 
 
 def _outside(stray: str, before: Chunk | None, place: str) -> InputError:
-    try:
-        refuse_commas(before.text + stray[-1] if before else "")
-    except InputError as error:
-        return InputError(error.cause, place)
-    cause = f"{stray[:20]!r} stands outside the tree. Remove it, or check the brackets."
+    cause = other_notation(before.text + stray if before else stray)
+    cause = cause or f"{stray[:20]!r} stands outside the tree. Remove it, or check the brackets."
     return InputError(cause, place)
 
 

@@ -39,6 +39,13 @@ class SpacyParser:
         except importlib.metadata.PackageNotFoundError:  # `_pipeline` reports it.
             return []
 
+    def model(self) -> str | list[Path] | None:
+        """A package's version, or a folder's weights; `None` if the name is no spaCy model's."""
+        if (folder := Path(self._model)).is_absolute():
+            return list(folder.glob("*/model"))
+        packages = importlib.metadata.entry_points(group="spacy_models", name=self._model)
+        return next((package.dist.version for package in packages if package.dist), None)
+
     def trees(self, texts: list[str]) -> list[Tree | None]:
         """One tree for each text, however many sentences it has."""
         pipeline = self._pipeline
@@ -58,7 +65,13 @@ class SpacyParser:
                 f"`pip install '.[spacy]'`, and then `python -m spacy download {self._model}`."
             ) from None
         try:
-            return spacy.load(self._model, exclude=["ner", "lemmatizer"])
+            # spaCy would import any installed package, and the name may come from a stored run.
+            if self.model() is None:
+                raise OSError
+            is_folder = Path(self._model).is_absolute()
+            return spacy.load(
+                Path(self._model) if is_folder else self._model, exclude=["ner", "lemmatizer"]
+            )
         except (OSError, ValueError, ImportError, AttributeError, TypeError) as error:
             raise InputError(
                 f"this is raw text, and spaCy cannot load {self._model!r} "

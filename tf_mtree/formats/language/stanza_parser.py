@@ -53,9 +53,12 @@ class StanzaParser:
         """Changes with stanza or a model file."""
         files = (self._folder / self._code).glob("*/*.pt")
         stamps = sorted((str(file), file.stat().st_mtime_ns) for file in files)
-        # A cache may hold phrase trees of revision 1, whose words were split at spaces.
-        revision = [2] if self._structure == "constituency" else []
-        return [importlib.metadata.version("stanza"), stamps, *revision]
+        return [importlib.metadata.version("stanza"), stamps, self._structure]
+
+    def model(self) -> list[Path]:
+        """The files that decide the parses."""
+        folder, names = self._folder / self._code, _PROCESSORS[self._structure].split(",")
+        return [file for name in names for file in folder.glob(f"{name}/*.pt")]
 
     def trees(self, texts: list[str]) -> list[Tree | None]:
         """The tree of each text, or `None` where stanza finds no sentence."""

@@ -44,6 +44,9 @@ class WordSplitter:
     def version(self) -> None:
         """None, since splitting is quicker than a cache."""
 
+    def model(self) -> None:
+        """None, since there is none."""
+
     def trees(self, texts: list[str]) -> list[Tree | None]:
         """One chain for each text."""
         split = (text.split(" ") if self._pretokenized else split_words(text) for text in texts)

@@ -1,112 +1,137 @@
 """Finds the trees, sentences and label among a table's columns or a JSON object's keys."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Options
-from tf_mtree.formats.language.amr import LOOKS_LIKE_AMR, amr_tree
-from tf_mtree.formats.language.brackets import bracket_tree
-from tf_mtree.trees.tree import Tree
+from tf_mtree.formats.entries import Entry, assemble, changed
+from tf_mtree.formats.labels import label_of
+from tf_mtree.formats.options import Options, plain
+from tf_mtree.formats.tables.cells import TREE_NAME, cell_input, holds_trees
 
-# In order of preference. Names are compared without case, spaces or punctuation.
-_TREE_PAIRS = [
-    [f"{name}{a}", f"{name}{b}"] for name in ("tree", "parse", "amr") for a, b in ("ab", "12")
-]
-_TEXTS = [
-    ["a", "b"],
-    ["sentencea", "sentenceb"],
-    ["sentence1", "sentence2"],
-    ["texta", "textb"],
-    ["text1", "text2"],
-    ["premise", "hypothesis"],
-    ["question1", "question2"],
-]
+INFERENCE_LABELS = {"entailment", "neutral", "contradiction"}
+
+
+def _pairs(*names: str) -> list[list[str]]:
+    return [[name + a, name + b] for name in names for a, b in ("ab", "12")]
+
+
+# In order of preference.
+_TEXTS = [*_pairs("sentence", "text"), ["premise", "hypothesis"], ["question1", "question2"]]
 _PARSES = ("binaryparse", "parse", "tree", "amr")
 _INPUTS = [
-    ["sentence1binaryparse", "sentence2binaryparse"],
-    ["sentence1parse", "sentence2parse"],
-    *_TREE_PAIRS,
-    *([a + kind, b + kind] for kind in _PARSES for a, b in _TEXTS),
+    *_pairs("tree", "parse", "amr"),
+    *([a + kind, b + kind] for kind in _PARSES for a, b in [["a", "b"], *_TEXTS]),
     *_TEXTS,
     *([name] for name in ("tree", "parse", "amr", "binaryparse", "parsetree")),
     *([name + kind] for kind in (*_PARSES, "") for name in ("text", "sentence")),
+    ["a", "b"],
 ]
-_INPUT_NAMES = {name for names in _INPUTS for name in names}
+_INPUTS.sort(key=lambda names: not names[0].startswith("sentence1") or names[0] == "sentence1")
 _CLASSES = ["label", "goldlabel", "class", "target", "sentiment"]
-_CLASSES += ["entailmentjudgment", "entailmentlabel"]
+_CLASSES += ["entailmentjudgment", "entailmentlabel", "labels"]
 _SCORES = ["score", "relatednessscore", "rating"]
-_IDS = ["id", "pairid", "idx"]
-# What a tree may have, and a sentence in brackets such as "(See above)" has not.
-_NO_ASIDE = re.compile(r"^\((?: |[^\w\s]+ )|.\(|/", re.DOTALL)
+LABEL_NAMES = _CLASSES + _SCORES
 
 
-def plain(name: str) -> str:
-    """A column's name as it is compared."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+def usual_inputs(header: Sequence[str]) -> list[str]:
+    """The columns that their names alone make the input."""
+    names = {plain(name): name for name in header}
+    found = (choice for choice in _INPUTS if choice[0] in names and choice[-1] in names)
+    return [names[name] for name in next(found, [])]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Columns:
     """Positions in a header."""
 
+    header: Sequence[str]
+    options: Options
     inputs: list[int]
     label: int | None
     id: int | None
+    _trees: list[bool] = field(default_factory=list)
+    _dash_is_none: bool = False
 
     @classmethod
     def find(cls, header: Sequence[str], options: Options) -> "Columns | None":
         """Returns `None` if the header names no input."""
-        names = [plain(name) for name in header]
+        names, earlier = [plain(name) for name in header], options.earlier
 
-        def position(name: str) -> int:
-            if names.count(name) > 1:
-                raise InputError(f"two columns are called {name!r}. Rename one.")
-            return names.index(name)
-
-        def first(candidates: Sequence[str]) -> int | None:
-            return next((position(name) for name in candidates if name in names), None)
-
-        if not options.columns and _INPUT_NAMES.isdisjoint(names):
+        def first(candidates: Sequence[str | None], exact: bool = False) -> int | None:
+            for name in filter(None, candidates):
+                if exact and header.count(name) == 1:
+                    return header.index(name)
+                if names.count(plain(name)) > 1:
+                    raise InputError(f"two columns are called {name!r}. Rename one.")
+                if plain(name) in names:
+                    return names.index(plain(name))
             return None
-        choices = [[plain(name) for name in options.columns]] if options.columns else _INPUTS
-        inputs = next((choice for choice in choices if set(choice) <= set(names)), None)
-        if inputs is None:
+
+        wanted = options.columns or earlier.columns
+        inputs = [first([name], exact=True) for name in wanted]
+        if not options.columns and (not wanted or None in inputs):
+            usual = usual_inputs(header)
+            if usual and wanted and not earlier.any_columns and not TREE_NAME.search(usual[0]):
+                raise InputError(
+                    f"the model was trained on {' and '.join(map(repr, wanted))}, which is not "
+                    f"here. Add it, or give --column {usual[0]} to read that instead."
+                )
+            inputs = [first([name]) for name in usual]
+        if not inputs or None in inputs:
             return None
-        if options.label_column is None:
-            label = first(_SCORES + _CLASSES if options.prefer_scores else _CLASSES + _SCORES)
-        elif (label := first([plain(options.label_column)])) is None:
+        label = first([options.label_column or earlier.label_column], exact=True)
+        if options.label_column and (label is None or label in inputs):
             raise InputError(
-                f"there is no column {options.label_column!r}. "
+                f"there is no column {options.label_column!r} beside the input. "
                 f"Give --label-column one of {', '.join(header)}."
             )
-        return cls([position(name) for name in inputs], label, first(_IDS))
+        if label is None and (earlier.any_label or not earlier.label_column):
+            usual = _SCORES + _CLASSES if options.prefer_scores else LABEL_NAMES
+            label = first([name for name in usual if name not in map(plain, wanted)])
+        places = [place for place in inputs if place is not None]
+        return cls(header, options, places, label, first(["id", "pairid", "idx"]))
 
+    def settle(self, sample: list[list[Any]]) -> None:
+        """Learns from the first rows what the cells hold, and notes it among the findings."""
+        options, earlier = self.options, self.options.earlier
 
-def is_bracketed(cell: str) -> bool:
-    """Whether a cell is written as a tree, be it only in Newick."""
-    return cell.startswith("(") and cell.endswith((")", ");"))
+        def cells(column: int | None) -> list[Any]:
+            return [row[column] for row in sample if column is not None and column < len(row)]
 
+        names = tuple(self.header[i] for i in self.inputs)
+        self._trees = [holds_trees(self.header[i], cells(i)) for i in self.inputs]
+        if earlier.raw_text and [*map(plain, names)] == [*map(plain, earlier.columns)]:
+            self._trees = [False] * len(names) if len(names) == 1 else self._trees
+        label = None if self.label is None else self.header[self.label]
+        seen = {str(cell).strip().lower() for cell in cells(self.label)}
+        # SNLI's mark for no agreement; elsewhere it is a class, as beside `+`.
+        is_gold = plain(label or "") == "goldlabel" and "+" not in seen
+        self._dash_is_none = is_gold or bool(seen & INFERENCE_LABELS)
+        rest = [name for name in self.header if name not in (*names, label)]
+        options.found.update(
+            columns=names,
+            label_column=label,
+            any_columns=not options.columns and (all(self._trees) or not usual_inputs(rest)),
+            any_label=not options.label_column and {*LABEL_NAMES}.isdisjoint(map(plain, rest)),
+        )
 
-def holds_trees(name: str, sample: Sequence[Any]) -> bool:
-    """Whether a column is written as trees, going by its name and its first cells."""
-    if re.search("tree|parse|amr", plain(name)):
-        return True
-    cells = [cell.strip() for cell in sample if isinstance(cell, str)]
-    bracketed = [cell for cell in cells if is_bracketed(cell)]
-    clear = any(map(_NO_ASIDE.search, bracketed)) or (
-        len(bracketed) == len(cells) > plain(name).startswith(("text", "sentence"))
-    )
-    return clear and 2 * len(bracketed) >= sum(" " in cell for cell in cells)
-
-
-def cell_input(cell: str, is_tree: bool, name: str) -> str | Tree:
-    """A cell as a tree, or as a sentence for the parser."""
-    cell = cell.strip()
-    if not cell:
-        raise InputError(f"{name!r} is empty. Fill it in, or remove the row.")
-    if not is_tree:
-        return cell
-    return amr_tree(cell) if LOOKS_LIKE_AMR.match(cell) else bracket_tree(cell)
+    def example(self, row: list[Any], place: str, typed: bool = False, raw: bool = False) -> Entry:
+        """A row's example. `typed` values are no mere text, and a `raw` label stays as it is."""
+        options, sides = self.options, []
+        for column, is_tree in zip(self.inputs, self._trees, strict=True):
+            try:
+                sides.append(cell_input(row[column], is_tree, options))
+            except InputError as error:
+                side = f"in {self.header[column]!r}, " if len(self.inputs) > 1 else ""
+                raise InputError(side + error.cause) from None
+        label, id = (None if i is None else row[i] for i in (self.label, self.id))
+        label = label if raw else label_of(label, options, typed)
+        label = None if self._dash_is_none and label == "-" else label
+        entry = assemble(sides, label, id if typed or id is None else id.strip() or None, place)
+        # A tree's own label is not the one that was asked for.
+        named = options.label_column or (
+            options.earlier.label_column and not options.earlier.any_label
+        )
+        return changed(entry, label=None) if named and label is None else entry

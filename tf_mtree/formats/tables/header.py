@@ -1,23 +1,20 @@
 """Finds a table's header among its first lines, or makes one up for columns of trees."""
 
-import contextlib
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Options
-from tf_mtree.formats.language.cleaning import unescaped
+from tf_mtree.formats.language.brackets import is_one_tree
+from tf_mtree.formats.options import Options, plain
 from tf_mtree.formats.source import Line
-from tf_mtree.formats.tables.columns import Columns, is_bracketed, plain
-from tf_mtree.formats.tables.rows import cells_of, read_rows
+from tf_mtree.formats.tables.columns import LABEL_NAMES, usual_inputs
+from tf_mtree.formats.tables.rows import cells_of
 
-HEADER_LINES = 30
-
-_TITLE_LINES = 3
+_HEADER_LINES, _TITLE_LINES = 30, 3
 _DELIMITERS = "\t,;|"
 _LONGEST_HEADER = 1_000_000
-_DATE_OR_NUMBER = re.compile(r"\s*\d[\d./ -]*")
+_DATE_OR_NUMBER = re.compile(r"\s*[-+]?\d[\d.,/ -]*")
 
 
 class Header(NamedTuple):
@@ -33,97 +30,79 @@ def _filled(cells: Sequence[str]) -> list[str]:
     return [cell for cell in map(str.strip, cells) if cell]
 
 
-def _names_an_input(cells: list[str], options: Options) -> bool:
-    if any(is_bracketed(cell) and " " in cell for cell in _filled(cells)):
+def _names_an_input(names: list[str], options: Options) -> bool:
+    wanted = {*map(plain, options.columns or options.earlier.columns)}
+    if any(name[0] == "(" and (" " in name or name[-1] != ")") for name in names):
         return False
-    try:
-        return Columns.find(cells, Options("", options.columns)) is not None
-    except InputError:
-        return True  # If it is the header, its fault is reported at its line.
+    is_usual = not options.columns and bool(usual_inputs(names))
+    return is_usual or (bool(wanted) and wanted <= {*map(plain, names)})
 
 
-def _candidates(head: Sequence[Line], options: Options) -> Iterator[Header]:
-    for at, (_, line) in enumerate(head[:HEADER_LINES]):
-        for delimiter in _DELIMITERS if len(line) < _LONGEST_HEADER else ():
-            cells = cells_of(line, delimiter)
-            # A lone column's commas are part of its sentences.
-            if (delimiter == "\t" or len(cells) > 1) and _names_an_input(cells, options):
-                yield Header(at, at + 1, delimiter, cells)
+def has_label(names: Sequence[str], options: Options) -> bool:
+    """Whether these names have one for the label, as a row hardly would."""
+    known = [*LABEL_NAMES, plain(options.label_column or options.earlier.label_column or "label")]
+    return any(plain(name) in known for name in names)
 
 
-def _merit(header: Header, head: Sequence[Line], options: Options) -> tuple[bool, ...]:
-    """What tells a header from a title that holds a column's name, weightiest first."""
-    below, names, rows = head[header.start :], _filled(header.names), list[list[str]]()
-    has_label = False
-    with contextlib.suppress(InputError):
-        columns = Columns.find(header.names, options)
-        has_label = columns is not None and columns.label is not None
-    with contextlib.suppress(InputError):  # The first lines may end inside a cell.
-        for _, cells in read_rows(below, header.delimiter, len(header.names), options.name):
-            rows += [cells] if _filled(cells) else []
-    fitting = sum(len(names) <= len(cells) <= len(header.names) for cells in rows)
-    dated = any(map(_DATE_OR_NUMBER.fullmatch, names))
-    next_line = plain(below[0][1][:1000]) if below else "row"
-    return (
-        has_label and not dated and (fitting > 0 or len(rows) < 2),
-        2 * fitting >= len(rows),
-        len(names) > 1,
-        not dated,
-        bool(rows) and any(map(is_bracketed, _filled(rows[0]))),
-        next_line != plain("".join(names)),
-        bool(next_line),
-        names[-1][-1] not in _DELIMITERS,
-    )
-
-
-def _is_tree(cell: str) -> bool:
-    return is_bracketed(cell) and (text := unescaped(cell)).count("(") == text.count(")")
-
-
-def _first_rows(head: Sequence[Line], delimiter: str, options: Options) -> dict[int, list[str]]:
-    """The cells of each line, by its place, from the first that is no title or comment."""
-    rows: dict[int, list[str]] = {}
-    for at, (_, line) in enumerate(head):
-        cells = cells_of(line, delimiter) if 0 < line.count(delimiter) < _LONGEST_HEADER else [line]
-        if not (filled := _filled(cells)) and "(" not in line:
+def _candidates(rows: list[list[str]], options: Options) -> Iterator[tuple[list[bool], int]]:
+    """The rows that may be the header, after what tells each from a title, weightiest first."""
+    for at, names in enumerate(rows[:_HEADER_LINES]):
+        if not _names_an_input(names, options):
             continue
-        if not rows:
-            # With tabs, a label beside an empty cell is a faulty row.
-            padded = delimiter != "\t" or len(cells) == 1 or _names_an_input(cells, options)
-            is_title = at < _TITLE_LINES and len(filled) == 1 and padded and "(" not in line
-            if is_title or line.startswith("# "):
-                continue
-            if len(filled) < 2:
-                break
-        rows[at] = [cell.strip() for cell in cells]
-    return rows
+        below = list(filter(None, rows[at + 1 :]))
+        over_trees = bool(below) and any(map(is_one_tree, below[0]))
+        dated, labelled = any(map(_DATE_OR_NUMBER.fullmatch, names)), has_label(names, options)
+        sure = labelled or over_trees
+        # Lines as wide as the table are its rows, and no title. So this is a row too.
+        above = [len(row) == len(names) and not row[0].startswith("# ") for row in rows[:at]]
+        touching = sum(itertools.takewhile(bool, reversed(above)))
+        if touching > sure or sum(above) > (_TITLE_LINES if sure else 1):
+            continue
+        if dated and not sure and (any(rows[:at]) or not options.columns):
+            continue
+        fits = 2 * sum(len(row) == len(names) for row in below) >= len(below)
+        is_last = not below or not _names_an_input(below[0], options)
+        yield [labelled and not dated and is_last, is_last, len(names) > 1, fits, not dated], at
 
 
-def _made_up(head: Sequence[Line], delimiter: str, options: Options) -> Header | None:
+def _made_up(rows: list[list[str]], delimiter: str) -> Header | None:
     """Names for one or two columns of trees, and at most one other, which holds the labels."""
-    rows = _first_rows(head, delimiter, options)
-    first = next(iter(rows.values()), [])
+    filled = [at for at, row in enumerate(rows) if _filled(row) and not row[0].startswith("# ")]
+    start = next((at for at in filled[: _TITLE_LINES + 1] if "(" in "".join(rows[at])), None)
+    if start is None or any(len(_filled(rows[at])) > 1 for at in filled if at < start):
+        return None
+    first, body = rows[start], [rows[at] for at in filled if at >= start]
     # A line of brackets may have a tab or a comma inside a tree.
-    if not any(map(_is_tree, first)) or any("(" in c and not _is_tree(c) for c in first):
+    if len(_filled(first)) < 2 or any("(" in cell and not is_one_tree(cell) for cell in first):
         return None
     width = max(place for place, cell in enumerate(first) if cell) + 1
-    full = [cells[:width] for cells in rows.values() if len(cells) >= width]
+    full = [cells[:width] for cells in body if len(cells) >= width]
     columns = list(zip(*full, strict=True))
     trees = [
-        any(_is_tree(cell) and not cell[1:-1].isalpha() for cell in cells) for cells in columns
+        2 * sum(is_one_tree(cell) or " " not in cell for cell in cells) > len(cells)
+        and any(is_one_tree(cell) and not cell[1:-1].isalpha() for cell in cells)
+        for cells in columns
     ]
     labels = [cells for cells, is_tree in zip(columns, trees, strict=True) if not is_tree]
-    if 2 * len(full) < len(rows) or sum(trees) not in (1, 2) or len(labels) > 1:
+    if 2 * len(full) < len(body) or sum(trees) not in (1, 2) or len(labels) > 1:
         return None
     if labels and 2 * sum(len(cell.split()) > 2 for cell in labels[0]) > len(full):
         return None  # Sentences are no labels.
     inputs = iter(["tree"] if sum(trees) == 1 else ["tree_a", "tree_b"])
-    return Header(None, min(rows), delimiter, [next(inputs) if tree else "label" for tree in trees])
+    return Header(None, start, delimiter, [next(inputs) if tree else "label" for tree in trees])
 
 
 def find_header(head: Sequence[Line], options: Options) -> Header | None:
     """The line that is most like a header; or else made-up names, if the cells say enough."""
-    found = max(_candidates(head, options), key=lambda h: _merit(h, head, options), default=None)
+    lines = [line if line.count(",") < _LONGEST_HEADER else "" for _, line in head]
+    tables = {d: [[c.strip() for c in cells_of(line, d)] for line in lines] for d in _DELIMITERS}
+    candidates = [
+        (merit, -at, Header(at, at + 1, delimiter, rows[at]))
+        for delimiter, rows in tables.items()
+        for merit, at in _candidates([_filled(row) for row in rows], options)
+        if delimiter == "\t" or len(rows[at]) > 1  # A lone column's commas are in its sentences.
+    ]
+    found = max(candidates, key=lambda candidate: candidate[:2])[2] if candidates else None
     if options.columns or (found and len(_filled(found.names)) > 1):
         return found
-    return next(filter(None, (_made_up(head, mark, options) for mark in _DELIMITERS)), found)
+    return next(filter(None, (_made_up(rows, mark) for mark, rows in tables.items())), found)

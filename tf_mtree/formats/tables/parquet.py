@@ -1,28 +1,68 @@
 """Parquet tables."""
 
+import decimal
 import io
+import json
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.documents.objects import KEYS, input_columns, object_example
-from tf_mtree.formats.entries import Entry, Options, attempt
+from tf_mtree.formats.documents.objects import KEYS
+from tf_mtree.formats.documents.records import Records
+from tf_mtree.formats.entries import Entry, attempt
+from tf_mtree.formats.options import Options, plain
+from tf_mtree.formats.tables.columns import LABEL_NAMES, usual_inputs
 
 _BATCH_ROWS = 256
+_NOT_IN_JSON = re.compile("decimal|binary|uuid|date|time|duration")
 
 
 def _needed(names: list[str], options: Options) -> list[str]:
     """Only these are read, since a table may hold images beside its trees."""
+    named = [*options.columns, *options.earlier.columns, *usual_inputs(names)]
+    wanted = [*named, options.label_column or options.earlier.label_column or "label"]
+    if "parents" not in names and {*map(plain, named)}.isdisjoint(map(plain, names)):
+        return names  # So that the error lists them.
+    known = {*map(plain, [*wanted, *KEYS, *LABEL_NAMES, "pairid", "idx", "a", "b"])}
+    return [name for name in names if plain(name) in known]
+
+
+def _as_json(value: Any, is_id: bool) -> Any:
+    if isinstance(value, list | tuple):
+        return [_as_json(item, is_id) for item in value]
+    if isinstance(value, dict):
+        return {key: _as_json(item, is_id) for key, item in value.items()}
+    if isinstance(value, decimal.Decimal):
+        return int(value) if value == int(value) else float(value)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeError:
+            return value.hex() if is_id else value  # Refused where it is used.
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _class_names(schema: Any) -> dict[str, list[str]]:
+    """The columns in which Hugging Face numbers its classes, alone or in lists."""
     try:
-        columns = input_columns(names, options)
-    except InputError as error:
-        raise InputError(error.cause, options.name) from None
-    if columns is None:
-        return [name for name in names if name in (*KEYS, options.label_column)]
-    return [
-        name for i, name in enumerate(names) if i in (*columns.inputs, columns.label, columns.id)
-    ]
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        kinds = {
+            name: kind[0] if isinstance(kind, list) else kind for name, kind in features.items()
+        }
+        kinds = {name: kind.get("feature", kind) for name, kind in kinds.items()}
+        return {name: k["names"] for name, k in kinds.items() if k.get("_type") == "ClassLabel"}
+    except (TypeError, LookupError, ValueError, AttributeError):
+        return {}
+
+
+def _named(number: Any, names: list[str], as_score: bool) -> Any:
+    if isinstance(number, list):
+        return [_named(item, names, as_score) for item in number]
+    if not isinstance(number, int) or as_score or number >= len(names):
+        return None if number == -1 else number
+    return None if number < 0 else names[number]
 
 
 def read_parquet(stream: Any, options: Options) -> Iterator[Entry]:
@@ -32,19 +72,27 @@ def read_parquet(stream: Any, options: Options) -> Iterator[Entry]:
 
     # The index is at the file's end, and pipes and archives cannot go there and back.
     is_file = isinstance(stream, io.BufferedReader) and stream.seekable()
-    number = 0
+    number, records = 0, None
     try:
         table = pyarrow.parquet.ParquetFile(stream if is_file else io.BytesIO(stream.read()))
-        needed = _needed(table.schema_arrow.names, options)
+        schema = table.schema_arrow
+        needed, classes = _needed(schema.names, options), _class_names(schema)
+        odd = {field.name for field in schema if _NOT_IN_JSON.search(str(field.type))}
         for batch in table.iter_batches(_BATCH_ROWS, columns=needed, use_threads=False):
-            for row in batch.to_pylist():
+            rows = batch.to_pylist()
+            for row in rows:
+                for key, value in row.items():
+                    if key in classes:
+                        row[key] = _named(value, classes[key], options.prefer_scores)
+                    elif key in odd:
+                        row[key] = _as_json(value, plain(key) in ("id", "pairid", "idx"))
+                    elif isinstance(value, float) and math.isnan(value):
+                        row[key] = None
+            records = records or Records(rows, options)
+            for row in rows:
                 number += 1
                 place = f"{options.name}:{number}"
-                # Data frames write a missing number as NaN.
-                row = {
-                    k: None if isinstance(v, float) and math.isnan(v) else v for k, v in row.items()
-                }
-                yield attempt(place, object_example, row, place, options)
+                yield attempt(place, records.example, row, place)
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         cause = f"this is not a whole Parquet file ({str(error).strip()[:100]}). Fetch it again."
         raise InputError(cause, f"{options.name}:{number + 1}") from None

@@ -18,7 +18,7 @@ Row = tuple[int, list[str]]
 def _split_at_tabs(line: str) -> list[str]:
     """Most TSV files do not quote, and may start a cell with the word `"`."""
     if '"' not in line:
-        return line.split("\t")
+        return line.split("\t") if line.strip() else []
     quoted = ((cell, _QUOTED.fullmatch(cell)) for cell in line.split("\t"))
     return [match[1].replace('""', '"') if match else cell for cell, match in quoted]
 

@@ -1,0 +1,179 @@
+"""Values of JSON, Parquet or Python as examples: ready trees, rows of a table, or nested trees."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tf_mtree.errors import InputError
+from tf_mtree.formats.documents.objects import (
+    inner_objects,
+    is_tree_object,
+    tree_from_json,
+    value_tree,
+)
+from tf_mtree.formats.entries import Entry, assemble
+from tf_mtree.formats.labels import label_of
+from tf_mtree.formats.options import Options, plain
+from tf_mtree.formats.tables.cells import holds_trees, lone_input
+from tf_mtree.formats.tables.columns import Columns, usual_inputs
+from tf_mtree.trees.converters import from_json
+from tf_mtree.trees.indexed import is_indexed
+from tf_mtree.trees.tree import Example
+
+_CHILDREN = ("children", "replies")
+
+
+def is_ready(value: Any) -> bool:
+    """Whether this is a tree or a pair as `write` gives it."""
+    return is_tree_object(value) or (
+        isinstance(value, dict) and all(is_tree_object(value.get(side)) for side in "ab")
+    )
+
+
+def _inner(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    return [item for value in fields.values() for item in inner_objects(value)]
+
+
+def _has_children(fields: dict[str, Any], key: str) -> bool:
+    """Whether an object with a text under `key` is a node, such as a post with its replies."""
+    if isinstance(fields[key], dict | list) or holds_trees(key, [fields[key]]):
+        return False
+    return any(
+        (name in _CHILDREN and (name == "children" or not value or isinstance(value[0], dict)))
+        or any(
+            key in item and (name in item or name == "comments") for item in inner_objects(value)
+        )
+        for name, value in fields.items()
+        if isinstance(value, list)
+    )
+
+
+def _is_nested(value: Any, any_json: bool) -> bool:
+    """Whether a value is itself a tree, and not a row that holds one."""
+    if not isinstance(value, dict) or is_ready(value):
+        return isinstance(value, list)
+    if inputs := usual_inputs(list(value)):
+        return _has_children(value, inputs[0])
+    values, inner = list(value.values()), _inner(value)
+    if any(map(is_tree_object, inner)) or ("tokens" in value and not inner):
+        return False  # A tree under a key that --column has to name, or one without `parents`.
+    if any_json or any(isinstance(value.get(key), list | dict) for key in _CHILDREN):
+        return True
+    near = [*values, *(item.get(key) for item in inner for key in ("tree", "text", "sentence"))]
+    if any(isinstance(item, str) and item.count(" ") > 2 for item in near):
+        return any(key in item for key in value for item in inner_objects(value[key]))
+    listed = (item for items in values if isinstance(items, list) for item in items)
+    return bool(inner) or any(isinstance(item, list) for item in listed)
+
+
+class Records:
+    """The first values decide for all, so that a lone leaf is a tree among trees."""
+
+    def __init__(self, sample: list[Any], options: Options) -> None:
+        self._wrapped = bool(sample) and all(map(self._wraps_examples, sample))
+        sample = [item for value in sample for item in self.unwrapped(value)]
+        self._rows = [value for value in sample if isinstance(value, dict)]
+        self._columns: dict[tuple[str, ...], Columns] = {}
+        named = options.columns or options.earlier.columns
+        self._named = bool(options.columns) or any(
+            named and {*map(plain, named)} <= {*map(plain, row)} for row in self._rows
+        )
+        was_nested = options.earlier.format == "nested" and not (options.format or options.columns)
+        self._nested = options.format == "nested" or (was_nested and not any(map(is_ready, sample)))
+        if not self._nested and not self._named and (not named or options.earlier.any_columns):
+            self._nested = any(_is_nested(value, options.any_json) for value in sample[:1]) or any(
+                _is_nested(row, False) for row in self._rows if usual_inputs(list(row))
+            )
+        if self._nested:
+            options.found["format"] = "nested"
+            own = {str(row.get("label")) for row in self._rows}
+            if own and own <= options.given_labels and not options.label_column:
+                options = replace(options, label_column="label")  # The answer is no input.
+        self._options = options
+
+    @staticmethod
+    def _wraps_examples(value: Any) -> bool:
+        if not isinstance(value, list) or inner_objects(value) != value or is_indexed(value):
+            return False
+        return len(value) == 1 or all(
+            is_ready(v) or ("label" in v and usual_inputs([*v])) for v in value
+        )
+
+    def unwrapped(self, value: Any) -> list[Any]:
+        """The examples in a value, which may be an array round each, as PostgreSQL writes plans."""
+        return value if self._wrapped and value and self._wraps_examples(value) else [value]
+
+    def example(self, value: Any, place: str) -> Entry:
+        """The example in one of a file's values."""
+        if self._nested:
+            return self._nested_example(value, place)
+        if isinstance(value, str):
+            return assemble([lone_input(value, self._options)], None, None, place)
+        if not isinstance(value, dict):
+            raise InputError(f"expected an object, not a {type(value).__name__}. Write one a line.")
+        return self._row_example(value, place)
+
+    def item(self, item: Any, place: str) -> Entry:
+        """The example in what a program hands over."""
+        if isinstance(item, Example):
+            return item
+        if isinstance(item, tuple) and len(item) != 2:
+            raise InputError(f"the tuple has {len(item)} items. Give two, for a pair.")
+        if isinstance(item, str) and self._nested:
+            item = lone_input(item, self._options, as_value=True)
+        if isinstance(item, Mapping) or (isinstance(item, list) and self._nested):
+            records = Records(
+                [item := dict(item) if isinstance(item, Mapping) else item], self._options
+            )
+            return records.example(records.unwrapped(item)[0], place)
+        sides = item if isinstance(item, tuple) else [item]
+        return assemble([lone_input(side, self._options) for side in sides], None, None, place)
+
+    def _nested_example(self, value: Any, place: str) -> Entry:
+        """A `label` or `id` at the top is no input, unless the objects inside have one too."""
+        label = id = None
+        if isinstance(value, dict):
+            options, inner, value = self._options, _inner(value), dict(value)
+            shared = {key for key in ("label", "id") if any(key in item for item in inner)}
+            named = options.label_column or options.earlier.label_column
+            key = options.label_key([k for k in value if named or k not in shared], False)
+            own = {k: value.pop(k) for k in {key, *({"label", "id"} - shared)} & value.keys()
+                   if not inner_objects(value[k]) and (named or k not in shared)}  # fmt: skip
+            label, id = label_of(own.get(key), options, typed=True), own.get("id")
+        tree = from_json(value) if is_tree_object(value) else value_tree(value)
+        return assemble([tree], label, id, place)
+
+    def _row_example(self, fields: dict[str, Any], place: str) -> Entry:
+        options, earlier, keys = self._options, self._options.earlier, tuple(fields)
+        ready = not self._named and is_ready(fields)
+        is_other_kind = bool(earlier.columns) or earlier.format not in ("jsonl", "parquet")
+        if not self._named and "a" not in keys * ready and (ready or self._lacks_parents(keys)):
+            label = fields.get(options.label_key(keys, is_other_kind) or "")
+            label = label if fields.get("keep_spaces") else label_of(label, options, typed=True)
+            return tree_from_json(fields, source=place, label=label)
+        if keys not in self._columns:
+            if ready:
+                earlier = replace(earlier, any_label=earlier.any_label or is_other_kind)
+                options = replace(options, columns=("a", "b"), earlier=earlier)
+            if not (columns := Columns.find(keys, options)):
+                wanted = " and ".join(options.columns or earlier.columns) or "tree"
+                raise InputError(
+                    f"the keys {', '.join(keys[:8])} hold no {wanted}. Give `tokens` and "
+                    "`parents`, or `a` and `b`, or `text`; or name a key with --column; or give "
+                    "--format nested to read all of it."
+                )
+            self._columns[keys] = columns
+            columns.settle([[row.get(key) for key in keys] for row in self._rows])
+            if ready:
+                options.found.update(columns=(), any_columns=False)
+        columns = self._columns[keys]
+        if not self._named and _has_children(fields, keys[columns.inputs[0]]):
+            raise InputError(
+                "this object has children, and the first ones had none. Give --format nested to "
+                "read each as a tree, or --column to read one key alone."
+            )
+        return columns.example(list(fields.values()), place, True, bool(fields.get("keep_spaces")))
+
+    @staticmethod
+    def _lacks_parents(keys: tuple[str, ...]) -> bool:
+        return not {"tokens", "features", "parents"}.isdisjoint(keys) and not usual_inputs(keys)

@@ -1,0 +1,67 @@
+"""What a reader is told, and what it finds out."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tf_mtree.errors import InputError
+
+
+def plain(name: str) -> str:
+    """A column's name as it is compared: without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold()) or name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """How a training file was read, which holds for other files as far as it can."""
+
+    format: str | None = None
+    # What its name and content said. A file of which they say the same is of the same kind.
+    looks_like: str | None = None
+    columns: tuple[str, ...] = ()
+    label_column: str | None = None
+    # Whether nobody chose these, and they had no rival. Another usual name may then stand in.
+    any_columns: bool = False
+    any_label: bool = False
+    raw_text: bool = False  # Whether the inputs were sentences.
+    hidden: str | None = None  # "tags" or "relations", if they were the labels.
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a reader may need besides its lines. Most are the flags of `read`."""
+
+    name: str
+    columns: Sequence[str] = ()
+    label_column: str | None = None
+    prefer_scores: bool = False
+    variables: Sequence[str] | None = None  # Of logic formulas.
+    encoding: str | None = None
+    format: str | None = None
+    constituency: bool = False
+    label_separator: str | None = None
+    any_json: bool = False  # Whether an object without known keys is a tree, even a flat one.
+    given_labels: frozenset[str] = frozenset()  # Those of --labels.
+    quiet: bool = False  # The file will be read again, and any warning given then.
+    earlier: Findings = field(default_factory=Findings)  # The flags win over these.
+    found: dict[str, Any] = field(default_factory=dict)  # Readers put their `Findings` here.
+
+    @property
+    def is_logic(self) -> bool:
+        """Whether the inputs are known to be formulas."""
+        return self.variables is not None or self.earlier.format == "logic"
+
+    def label_key(self, keys: Iterable[str], is_other_kind: bool) -> str | None:
+        """The key with the label, where that is `label` unless another was named."""
+        wanted, keys = self.label_column or self.earlier.label_column or "label", list(keys)
+        if key := wanted if wanted in keys else {plain(k): k for k in keys}.get(plain(wanted)):
+            self.found.update(label_column=key, any_label=key == "label")
+        elif plain(wanted) == "label":
+            return "label"
+        elif self.label_column:
+            others = f"give --label-column one of {', '.join(keys[:12])}"
+            raise InputError(f"there is no {wanted!r} here. Add it{f', or {others}' * bool(keys)}.")
+        return key or ("label" if is_other_kind or self.earlier.any_label else None)

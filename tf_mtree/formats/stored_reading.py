@@ -1,0 +1,130 @@
+"""`Reading`: all that turns a user's file into trees, as a run and its export store it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tf_mtree.errors import InputError
+from tf_mtree.formats.documents.records import Records
+from tf_mtree.formats.entries import attempt
+from tf_mtree.formats.options import Findings, Options
+from tf_mtree.formats.parser import Parser
+from tf_mtree.formats.reading import Paths, entries_of, examples_of, options_of
+from tf_mtree.formats.source import PathLike, can_reread
+from tf_mtree.trees import transforms
+from tf_mtree.trees.tree import Example, Tree
+
+_TRANSFORMS = ("binarize", "chain", "collapse_unary", "drop_extra_edges", "tags_as_relations")
+_HIDDEN = {"deprel": "relations", "upos": "tags"}
+
+
+def _each_tree(example: Example, change: Callable[[Tree], Tree]) -> Example:
+    if isinstance(example, Tree):
+        return change(example)
+    return example.replace(a=change(example.a), b=change(example.b))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Findings):
+    """Made of the flags of `read`, and then `settled` on the training file.
+
+    >>> reading = Reading(columns=("title",), parser={"name": "words"})
+    >>> [tree.words for tree in reading.examples(["So good", {"title": "Dull", "text": "No"}])]
+    [['So', 'good'], ['Dull']]
+    """
+
+    prefer_scores: bool = False
+    constituency: bool = False
+    variables: tuple[str, ...] | None = None
+    label_separator: str | None = None
+    parser: Mapping[str, Any] | None = None  # What `Parser.get_config` gives.
+    parser_version: str | None = None  # Of its model. With any other, raw text is refused.
+    transforms: tuple[str, ...] = ()  # Names of functions in `tf_mtree.transforms`.
+
+    def __post_init__(self) -> None:
+        for name in ("columns", "variables", "transforms"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        if unknown := [name for name in self.transforms if name not in _TRANSFORMS]:
+            raise InputError(f"there is no transform {unknown[0]!r}. Use one of {_TRANSFORMS}.")
+
+    def to_json(self) -> dict[str, Any]:
+        """What `from_json` takes back."""
+        values = dataclasses.asdict(self)
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+
+    @classmethod
+    def from_json(cls, config: Mapping[str, Any]) -> "Reading":
+        """Refuses an option that it does not know, since the trees might differ without it."""
+        if unknown := sorted(config.keys() - {field.name for field in dataclasses.fields(cls)}):
+            raise InputError(f"the reading has the option {unknown[0]!r}. Upgrade tf-mtree.")
+        return cls(**config)
+
+    @functools.cached_property
+    def text_parser(self) -> Parser | None:
+        """The parser for raw text, which loads on first use."""
+        if self.parser is None:
+            return None
+        parser = Parser(**self.parser)
+        parser.required_version = self.parser_version
+        return parser
+
+    def with_parser(self, parser: Parser) -> "Reading":
+        """With this parser and, if it has parsed anything, its model's version."""
+        version = parser.model_version if parser.used else None
+        return replace(self, parser=parser.get_config(), parser_version=version)
+
+    def settled(self, path: Paths, *, labels: PathLike | None = None) -> "Reading":
+        """With the format and columns that the training file has. A pipe is left unread."""
+        if not can_reread(path):
+            return self
+        flags = {name: getattr(self, name) for name in ("format", "columns", "label_column")}
+        options = self._options(flags | {"encoding": self.encoding})
+        options = replace(options, earlier=Findings(), quiet=True)
+        for entry in entries_of(path, options, labels if labels and can_reread(labels) else None):
+            if not isinstance(entry, InputError):
+                break
+        reading = replace(self, **options.found)
+        if reading.raw_text and self.text_parser and not self.parser_version:
+            return replace(reading, parser_version=self.text_parser.model_version)
+        return reading
+
+    def read(
+        self,
+        path: Paths,
+        *,
+        labels: PathLike | None = None,
+        on_invalid: Callable[[InputError], object] | None = None,
+        **flags: Any,
+    ) -> Iterator[Example]:
+        """`tf_mtree.read`, whose keywords win over this reading unless they are `None`."""
+        parser = flags.pop("parser", None) or self.text_parser
+        entries = entries_of(path, self._options(flags), labels)
+        return map(self._as_input, examples_of(entries, parser, on_invalid))
+
+    def examples(self, items: Iterable[Any], *, parser: Parser | None = None) -> list[Example]:
+        """Takes trees, pairs, strings, tuples of two, and dicts like the training file's rows."""
+        records = Records([], self._options({}))
+        given = [items] if isinstance(items, str | Mapping | Example) else items
+        placed = ((item, f"example {position}") for position, item in enumerate(given))
+        entries = (attempt(place, records.item, item, place) for item, place in placed)
+        return list(map(self._as_input, examples_of(entries, parser or self.text_parser, None)))
+
+    def transformed(self, example: Example) -> Example:
+        """The example after each of `transforms` in turn."""
+        for name in self.transforms:
+            example = _each_tree(example, getattr(transforms, name))
+        return example
+
+    def _options(self, flags: dict[str, Any]) -> Options:
+        names = ("prefer_scores", "constituency", "variables", "label_separator")
+        given = {name: value for name, value in flags.items() if value is not None}
+        return options_of(earlier=self, **{name: getattr(self, name) for name in names} | given)
+
+    def _as_input(self, example: Example) -> Example:
+        """What the model is to predict is no input, wherever the tree came from."""
+        unsettled = _HIDDEN.get(str(self.label_column).lower()) if not self.looks_like else None
+        blank: dict[str, Any] = {name: None for name in [self.hidden or unsettled] if name}
+        return _each_tree(example, lambda tree: tree.replace(**blank)) if blank else example
