@@ -279,3 +279,21 @@ def test_from_nested_takes_tags_and_the_parents_names_for_edges():
         build(("-", ["xy"]))
     with pytest.raises(mt.InputError, match="Give one of them"):
         build(x, relation=str)
+
+
+def test_tree_sitter_makes_no_token_of_a_missing_node():
+    parsed = sitter("def f(:\n    pass\n")
+    assert "MISSING" in str(parsed.root_node)
+    tree = mt.from_tree_sitter(parsed)
+    assert all(tree.tokens) and ")" not in tree.tags
+
+
+def test_tree_sitter_leaves_out_the_excluded_text():
+    source = b"a = [1, <?hidden?> 2]\n<p>\nb = 'x<i>y'\n"
+    spans = [(0, 8), (18, 22), (26, 32), (35, len(source))]
+    ranges = [tree_sitter.Range((0, start), (0, end), start, end) for start, end in spans]
+    language = tree_sitter.Language(tree_sitter_python.language())
+    parsed = tree_sitter.Parser(language, included_ranges=ranges).parse(source)
+    tree = mt.from_tree_sitter(parsed)
+    leaves = [token for token, level in zip(tree.tokens, tree.levels, strict=True) if not level]
+    assert "".join(leaves) == "a=[1,2]b='xy'"

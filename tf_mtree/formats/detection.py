@@ -1,5 +1,6 @@
 """Tells a file's format from its name, or else from most of its first lines."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -61,42 +62,33 @@ def _is_content(line: str) -> bool:
 def _bracket_format(head: Sequence[Line], options: Options) -> str | None:
     """`(+ 4 7)` is a tree among trees, and `( sigh )` is a sentence among sentences."""
     texts = [line for _, line in head]
-    trees: list[list[str]] = []  # Each with its lines.
-    depth = sentences = words = 0
-    for _, line in cleaned(head, options.name, texts, any(map(MARKUP.match, texts[:1]))):
-        if not _is_content(line):
-            continue
-        if (
-            depth > 0
-            and (line[0].isspace() or line[0] == ")" or line.rstrip()[-1] == ")")
-            and line[0] != "("
-        ):
-            trees[-1].append(line)
-        elif line.lstrip(" \t\xa0[").startswith("("):
-            trees.append([line])
+    trees: list[str] = []  # What starts with a bracket, with the lines that continue it.
+    others: list[str] = []
+    depth = 0
+    for _, line in cleaned(head, options.name, texts, bool(MARKUP.match(texts[0]))):
+        goes_on = line[:1].isspace() or line.rstrip().endswith(")")
+        if depth > 0 and goes_on and line[0] != "(":
+            trees[-1] += f"\n{line}"
+        elif line.lstrip().lstrip("[").startswith("("):
+            trees.append(line.lstrip())
             depth = 0
         else:
-            is_word = len(line.split()) == 1 and line[0] != "#"
-            depth, words, sentences = 0, words + is_word, sentences + (not is_word)
+            others += [line] if line.strip() else []
             continue
         depth += line.count("(") - line.count(")")
-    joined = [" ".join(lines).strip() for lines in trees]
-    sure = [bool(_NESTED.match(text) or other_notation(text)) for text in joined]
+    sure = [tree for tree in trees if _NESTED.match(tree) or other_notation(tree)]
     # What was sentences in training stays so, unless it is clearly more than an aside.
-    likely = [
-        is_sure or (not options.earlier.raw_text and is_one_tree(text, several=True))
-        for is_sure, text in zip(sure, joined, strict=True)
-    ]
-    votes = sum(len(lines) for lines, vote in zip(trees, likely, strict=True) if vote)
-    starts = texts and next(filter(_is_content, texts), "").lstrip().startswith("( ")
-    against = (
-        sentences
-        + likely.count(False)
-        + (0 if starts or (any(sure) and 3 * votes >= words) else words)
-    )
-    if votes + any(sure) / 2 <= against:
+    flat = [tree for tree in trees if tree not in sure and not options.earlier.raw_text]
+    likely = sure + [tree for tree in flat if is_one_tree(tree.rstrip(), several=True)]
+    votes = sum(tree.count("\n") + 1 for tree in likely)
+    # Among clear trees, a lone word is a tree too, and a `#` starts a comment.
+    is_clear = bool(sure) or texts[0].startswith("( ")
+    words = sum(len(line.split()) == 1 for line in others if _is_content(line))
+    against = sum(_is_content(line) or not (is_clear or "=" in line) for line in others)
+    against += len(trees) - len(likely) - (words if is_clear and words <= 2 * votes else 0)
+    if votes + bool(sure) / 2 <= against:
         return None
-    return "amr" if _most([LOOKS_LIKE_AMR.match(text) for text in joined]) else "brackets"
+    return "amr" if _most([LOOKS_LIKE_AMR.match(tree) for tree in trees]) else "brackets"
 
 
 def _is_xml(content: list[str]) -> bool:
@@ -119,8 +111,10 @@ def _is_table(header: Header, lines: list[str], options: Options) -> bool:
     if is_prose and not has_label(header.names, options) and "(" not in "".join(below[:1])[:2]:
         return False
     # A quoted cell may span lines.
-    fits = [len(row) >= len(header.names) or not row for row in rows]
-    return not rows or _most(fits) or (fits[0] and has_label(header.names, options))
+    is_quoted = any(line.count('"') % 2 for line in below) and has_label(header.names, options)
+    fits = [len(row) >= len(header.names) or is_quoted for row in rows]
+    titles = itertools.takewhile(str.strip, reversed(lines[: header.at]))
+    return _most([True, *fits, *(False for _ in titles)]) and (_most(fits) or len(lines) == 1)
 
 
 def detect_format(head: Sequence[Line], options: Options, is_table: bool) -> str:

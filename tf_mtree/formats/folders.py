@@ -76,13 +76,13 @@ def _members(top: Path, warn: Callable[[str], object]) -> Iterator[Path]:
     while pending:
         path = pending.pop()
         real = path.resolve() if path.exists() else path
-        if path != top and path.is_symlink() and path.is_dir():
-            hidden = real.is_relative_to(home) and "/." in f"/{real.relative_to(home).as_posix()}"
-            if (
-                real in seen
-                or home.is_relative_to(real)
-                or (real.is_relative_to(home) and not hidden)
-            ):
+        if path != top and path.is_symlink():
+            # What is left out in its own place, as a hidden or a loose file is, may be linked.
+            place = real.relative_to(home).parts if real.is_relative_to(home) else (".",)
+            is_listed = (real.is_dir() or len(place) > 1) and not any(
+                map(_CLUTTER.fullmatch, place)
+            )
+            if is_listed or real in seen or home.is_relative_to(real):
                 warn(f"{path}: Warning: left out this link, which would give files twice.")
                 continue
         if not path.is_dir():

@@ -29,12 +29,12 @@ _IN_TURN = {
 }
 
 # A comment, a string, or a part of the source that makes about one node: a word, an operator, an
-# opening bracket, or the end of a statement.
+# opening bracket, a slice, or the end of a statement.
 _PART = re.compile(
     r"""(?P<comment>\#.*)
     | (?P<formatted>[rR]?[fF][rR]?)?(?P<quote>\'{3}|"{3}|['"])
       (?:[^\\'"]++|\\[\s\S]|(?!(?P=quote))['"])*+(?P=quote)?
-    | \d[\w.]*+ | \w++ | [(\[{;] | \*\*|//|<<|>>|[=!]=|\.{3} | [^\s\w)\]},:=\\]
+    | \d[\w.]*+ | \w++ | [(\[{;] | [,:]\s*+: | \*\*|//|<<|>>|[=!]=|\.{3} | [^\s\w)\]},:=\\]
     | (?<=[^\s,:(\[{])[ \t]*+(?=[\r\n\#])""",
     re.VERBOSE,
 )

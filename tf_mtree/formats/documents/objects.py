@@ -43,10 +43,10 @@ def decoded(text: str, name: str = "", line: int = 1) -> Any:
     if len(text) > 2 * MAX_NODES:
         bare = re.sub(STRING, "", text)
         lists = bare.count("[") + bare.count("{")
-        values = max(lists, bare.count(","))
-        if max(lists, bare.count(":")) > MOST_LISTS or (
-            values > MAX_NODES and '"parents"' not in text
-        ):
+        # A tree's own form has several values for each node, and numbers take little memory.
+        heavy = max(lists, bare.count(":"), text.count('"') // 4)
+        is_large = max(lists, bare.count(",")) > MAX_NODES
+        if is_large and (heavy > MOST_LISTS or '"parents"' not in text):
             raise too_many_nodes()
     try:
         value = json.loads(text)
