@@ -113,9 +113,21 @@ def test_a_row_is_never_the_header(read, row, before):
 
 def test_a_lone_column_loses_no_row(read):
     errors = []
-    trees = read({"a.csv": 'text\n#1\n""\n\ntext\n"a, b"\n'}, on_invalid=errors.append)
-    assert texts(trees) == ["#1", "text", "a, b"]
+    trees = read({"a.csv": 'text\n#1\n""\n\ntext\n"a,\nb"\nc\td\n'}, on_invalid=errors.append)
+    assert texts(trees) == ["#1", "text", "a, b", "c d"]
     assert [error.place[-7:] for error in errors] == ["a.csv:3"]
+
+
+def test_a_spreadsheet_s_marks_are_no_text(read):
+    for text in ("sep=,\ntext\nso good", 'text,\n"so good",'):
+        assert texts(read({"a.csv": text})) == ["so good"]
+
+
+def test_each_plan_may_be_in_an_array_of_its_own():
+    plans = [[{"Plan": {"n": n}, "label": n}] for n in (1, 2)]
+    trees = [mt.from_json({"Plan": {"n": n}}, label=n) for n in (1, 2)]
+    for text in (json.dumps(plans), "\n".join(json.dumps(plan, indent=1) for plan in plans)):
+        assert mt.loads(text) == trees
 
 
 def test_the_name_wins_over_the_content(read):

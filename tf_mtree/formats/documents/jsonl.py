@@ -20,8 +20,8 @@ _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _SPACE = re.compile(r"\s*")
 _SCALAR = re.compile(rf'{STRING}|[^\s,\[\]{{}}"]++')
 _TO_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{STRING})*+(?:([\[{{])|[\]}}]|\Z)')
-# An array of examples starts with an object or with a sentence; any other array is a tree.
-_EXAMPLES = re.compile(r'\s*\[\s*(?:[{\]]|"[^" ]* )')
+# An array of examples starts with an object, wrapped or not, or a sentence. Others are trees.
+_EXAMPLES = re.compile(r'\s*\[\s*(?:[{\]]|\[\s*\{|"[^" ]* )')
 _INDICES = re.compile(r'\s*\[\s*\{[^{}]*"children":\s*\[\s*\d')
 
 

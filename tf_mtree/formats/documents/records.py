@@ -20,7 +20,7 @@ from tf_mtree.trees.converters import from_json
 from tf_mtree.trees.indexed import is_indexed
 from tf_mtree.trees.tree import Example
 
-_CHILDREN = ("children", "replies")
+_TREE_KEYS = {"tokens", "features", "parents"}
 
 
 def is_ready(value: Any) -> bool:
@@ -36,16 +36,21 @@ def _inner(fields: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _has_children(fields: dict[str, Any], key: str) -> bool:
     """Whether an object with a text under `key` is a node, such as a post with its replies."""
-    if isinstance(fields[key], dict | list) or holds_trees(key, [fields[key]]):
+    for name, value in fields.items():
+        if not isinstance(value, list):
+            continue
+        below = inner_objects(value)
+        is_named = name == "children" or (name == "replies" and below == value)
+        if is_named or any(key in item and name in (*item, "comments") for item in below):
+            return not isinstance(fields[key], dict | list) and not holds_trees(key, [fields[key]])
+    return False
+
+
+def _wraps_examples(value: Any) -> bool:
+    if not isinstance(value, list) or not value or inner_objects(value) != value:
         return False
-    return any(
-        (name in _CHILDREN and (name == "children" or not value or isinstance(value[0], dict)))
-        or any(
-            key in item and (name in item or name == "comments") for item in inner_objects(value)
-        )
-        for name, value in fields.items()
-        if isinstance(value, list)
-    )
+    are_rows = all(is_ready(row) or ("label" in row and usual_inputs([*row])) for row in value)
+    return (len(value) == 1 or are_rows) and not is_indexed(value)
 
 
 def _is_nested(value: Any, any_json: bool) -> bool:
@@ -57,7 +62,7 @@ def _is_nested(value: Any, any_json: bool) -> bool:
     values, inner = list(value.values()), _inner(value)
     if any(map(is_tree_object, inner)) or ("tokens" in value and not inner):
         return False  # A tree under a key that --column has to name, or one without `parents`.
-    if any_json or any(isinstance(value.get(key), list | dict) for key in _CHILDREN):
+    if any_json or any(isinstance(value.get(key), list | dict) for key in ("children", "replies")):
         return True
     near = [*values, *(item.get(key) for item in inner for key in ("tree", "text", "sentence"))]
     if any(isinstance(item, str) and item.count(" ") > 2 for item in near):
@@ -70,7 +75,7 @@ class Records:
     """The first values decide for all, so that a lone leaf is a tree among trees."""
 
     def __init__(self, sample: list[Any], options: Options) -> None:
-        self._wrapped = bool(sample) and all(map(self._wraps_examples, sample))
+        self._wrapped = bool(sample) and all(map(_wraps_examples, sample))
         sample = [item for value in sample for item in self.unwrapped(value)]
         self._rows = [value for value in sample if isinstance(value, dict)]
         self._columns: dict[tuple[str, ...], Columns] = {}
@@ -91,17 +96,9 @@ class Records:
                 options = replace(options, label_column="label")  # The answer is no input.
         self._options = options
 
-    @staticmethod
-    def _wraps_examples(value: Any) -> bool:
-        if not isinstance(value, list) or inner_objects(value) != value or is_indexed(value):
-            return False
-        return len(value) == 1 or all(
-            is_ready(v) or ("label" in v and usual_inputs([*v])) for v in value
-        )
-
     def unwrapped(self, value: Any) -> list[Any]:
         """The examples in a value, which may be an array round each, as PostgreSQL writes plans."""
-        return value if self._wrapped and value and self._wraps_examples(value) else [value]
+        return value if self._wrapped and _wraps_examples(value) else [value]
 
     def example(self, value: Any, place: str) -> Entry:
         """The example in one of a file's values."""
@@ -122,9 +119,8 @@ class Records:
         if isinstance(item, str) and self._nested:
             item = lone_input(item, self._options, as_value=True)
         if isinstance(item, Mapping) or (isinstance(item, list) and self._nested):
-            records = Records(
-                [item := dict(item) if isinstance(item, Mapping) else item], self._options
-            )
+            item = dict(item) if isinstance(item, Mapping) else item
+            records = Records([item], self._options)
             return records.example(records.unwrapped(item)[0], place)
         sides = item if isinstance(item, tuple) else [item]
         return assemble([lone_input(side, self._options) for side in sides], None, None, place)
@@ -137,8 +133,9 @@ class Records:
             shared = {key for key in ("label", "id") if any(key in item for item in inner)}
             named = options.label_column or options.earlier.label_column
             key = options.label_key([k for k in value if named or k not in shared], False)
-            own = {k: value.pop(k) for k in {key, *({"label", "id"} - shared)} & value.keys()
-                   if not inner_objects(value[k]) and (named or k not in shared)}  # fmt: skip
+            # The file's own `label` may give the answer away, even if another key is named.
+            taken = {"label", "id"} - shared | ({key} if named else set())
+            own = {k: value.pop(k) for k in taken & value.keys() if not inner_objects(value[k])}
             label, id = label_of(own.get(key), options, typed=True), own.get("id")
         tree = from_json(value) if is_tree_object(value) else value_tree(value)
         return assemble([tree], label, id, place)
@@ -147,7 +144,8 @@ class Records:
         options, earlier, keys = self._options, self._options.earlier, tuple(fields)
         ready = not self._named and is_ready(fields)
         is_other_kind = bool(earlier.columns) or earlier.format not in ("jsonl", "parquet")
-        if not self._named and "a" not in keys * ready and (ready or self._lacks_parents(keys)):
+        is_single = is_tree_object(fields) or (_TREE_KEYS & {*keys} and not usual_inputs(keys))
+        if is_single and not self._named:
             label = fields.get(options.label_key(keys, is_other_kind) or "")
             label = label if fields.get("keep_spaces") else label_of(label, options, typed=True)
             return tree_from_json(fields, source=place, label=label)
@@ -173,7 +171,3 @@ class Records:
                 "read each as a tree, or --column to read one key alone."
             )
         return columns.example(list(fields.values()), place, True, bool(fields.get("keep_spaces")))
-
-    @staticmethod
-    def _lacks_parents(keys: tuple[str, ...]) -> bool:
-        return not {"tokens", "features", "parents"}.isdisjoint(keys) and not usual_inputs(keys)

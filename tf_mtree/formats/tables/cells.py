@@ -47,8 +47,8 @@ def holds_trees(name: str, sample: Sequence[Any]) -> bool:
 
 def cell_input(cell: Any, is_tree: bool, options: Options) -> str | Tree:
     """A cell as a tree, or as a sentence for the parser."""
-    if isinstance(cell, str):
-        if not (cell := cell.strip()):
+    if isinstance(cell, str | None):
+        if not (cell := (cell or "").strip()):
             raise InputError("the input is empty. Fill it in, or remove the row.")
         if options.is_logic:
             return parse_formula(cell, options.variables)

@@ -11,6 +11,7 @@ from tf_mtree.formats.source import Line
 from tf_mtree.formats.tables.columns import LABEL_NAMES, usual_inputs
 from tf_mtree.formats.tables.rows import cells_of
 
+ASIDES = ("# ", "sep=")  # How lines start that are neither rows nor titles.
 _HEADER_LINES, _TITLE_LINES = 30, 3
 _DELIMITERS = "\t,;|"
 _LONGEST_HEADER = 1_000_000
@@ -54,7 +55,7 @@ def _candidates(rows: list[list[str]], options: Options) -> Iterator[tuple[list[
         dated, labelled = any(map(_DATE_OR_NUMBER.fullmatch, names)), has_label(names, options)
         sure = labelled or over_trees
         # Lines as wide as the table are its rows, and no title. So this is a row too.
-        above = [len(row) == len(names) and not row[0].startswith("# ") for row in rows[:at]]
+        above = [len(row) == len(names) and not row[0].startswith(ASIDES) for row in rows[:at]]
         touching = sum(itertools.takewhile(bool, reversed(above)))
         if touching > sure or sum(above) > (_TITLE_LINES if sure else 1):
             continue
@@ -97,12 +98,12 @@ def find_header(head: Sequence[Line], options: Options) -> Header | None:
     lines = [line if line.count(",") < _LONGEST_HEADER else "" for _, line in head]
     tables = {d: [[c.strip() for c in cells_of(line, d)] for line in lines] for d in _DELIMITERS}
     candidates = [
-        (merit, -at, Header(at, at + 1, delimiter, rows[at]))
+        ([*merit, -at, len(rows[at])], Header(at, at + 1, delimiter, rows[at]))
         for delimiter, rows in tables.items()
         for merit, at in _candidates([_filled(row) for row in rows], options)
         if delimiter == "\t" or len(rows[at]) > 1  # A lone column's commas are in its sentences.
     ]
-    found = max(candidates, key=lambda candidate: candidate[:2])[2] if candidates else None
+    found = max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
     if options.columns or (found and len(_filled(found.names)) > 1):
         return found
     return next(filter(None, (_made_up(rows, mark) for mark, rows in tables.items())), found)

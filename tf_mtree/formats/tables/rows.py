@@ -66,7 +66,7 @@ def _tab_rows(lines: Iterator[Line], width: int, is_csv: bool) -> Iterator[Row]:
                 cells = joined
             else:
                 ahead.extendleft(reversed(taken))
-        yield number, cells
+        yield number, ["\t".join(cells)] if is_csv and width == 1 and cells else cells
 
 
 def read_rows(lines: Iterable[Line], delimiter: str, width: int, name: str) -> Iterator[Row]:

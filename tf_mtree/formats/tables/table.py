@@ -11,7 +11,7 @@ from tf_mtree.formats.entries import Entry, attempt
 from tf_mtree.formats.options import Findings, Options, plain
 from tf_mtree.formats.source import Line, peeked
 from tf_mtree.formats.tables.columns import Columns
-from tf_mtree.formats.tables.header import Header, find_header
+from tf_mtree.formats.tables.header import ASIDES, Header, find_header
 from tf_mtree.formats.tables.rows import read_rows
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def _header(head: list[Line], options: Options) -> tuple[Header, Columns]:
             f"{options.name}:{number}",
         )
     top = head[header.start if header.at is None else header.at][0]
-    if number < top and not options.quiet and not line.startswith(("sep=", "# ")):
+    if number < top and not options.quiet and not line.startswith(ASIDES):
         log.warning(f"{options.name}:{top}: The table starts here, under the title {line[:40]!r}.")
     while not header.names[-1].strip():
         header.names.pop()
