@@ -221,6 +221,12 @@ def test_hugging_face_s_classes_and_parquet_s_types(tmp_path):
     assert (found["label"][0].id, found["label"][0].words) == (str(id), ["é"])
 
 
+def test_a_parquet_row_is_no_nested_tree(tmp_path):
+    pyarrow.parquet.write_table(pyarrow.table({"plan": [{"n": 1}], "ms": [2]}), tmp_path / "a")
+    with pytest.raises(mt.InputError, match="--column"):
+        list(mt.read(tmp_path / "a"))
+
+
 def test_sets_of_classes(read, tmp_path):
     expected = [("a", 2), (), ("b",)]
     (tmp_path / "labels").write_text("a|2|a\n\nb\n\n")
@@ -273,7 +279,7 @@ def test_a_link_gives_no_file_twice(read, tmp_path, target):
 def test_splits_are_never_pooled(read, tmp_path, names):
     splits = {s: n.split() for s, n in zip(("train", "dev", "test"), names, strict=True) if n}
     with pytest.raises(mt.InputError, match="splits, not classes"):
-        read({name: "text\na" for name in ["README.md", *" ".join(names).split()]})
+        read(dict.fromkeys(["README.md", *" ".join(names).split()], "text\na"))
     assert splits_of(tmp_path) == {s: [tmp_path / n for n in ns] for s, ns in splits.items()}
 
 

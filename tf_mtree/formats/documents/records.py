@@ -74,7 +74,7 @@ def _is_nested(value: Any, any_json: bool) -> bool:
 class Records:
     """The first values decide for all, so that a lone leaf is a tree among trees."""
 
-    def __init__(self, sample: list[Any], options: Options) -> None:
+    def __init__(self, sample: list[Any], options: Options, only_rows: bool = False) -> None:
         self._wrapped = bool(sample) and all(map(_wraps_examples, sample))
         sample = [item for value in sample for item in self.unwrapped(value)]
         self._rows = [value for value in sample if isinstance(value, dict)]
@@ -89,6 +89,7 @@ class Records:
             self._nested = any(_is_nested(value, options.any_json) for value in sample[:1]) or any(
                 _is_nested(row, False) for row in self._rows if usual_inputs(list(row))
             )
+        self._nested &= not only_rows
         if self._nested:
             options.found["format"] = "nested"
             own = {str(row.get("label")) for row in self._rows}

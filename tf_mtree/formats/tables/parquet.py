@@ -88,7 +88,7 @@ def read_parquet(stream: Any, options: Options) -> Iterator[Entry]:
                         row[key] = _as_json(value, plain(key) in ("id", "pairid", "idx"))
                     elif isinstance(value, float) and math.isnan(value):
                         row[key] = None
-            records = records or Records(rows, options)
+            records = records or Records(rows, options, only_rows=True)
             for row in rows:
                 number += 1
                 place = f"{options.name}:{number}"
