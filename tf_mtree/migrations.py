@@ -34,6 +34,8 @@ _OPTIONS = {
     "stream": False,
     "holdout": "random",
     "merge_labels": False,
+    "find_splits": False,
+    "label_separator": None,
 }
 # An export's `batching.config` with this text is not the user's own, and may be replaced.
 OUTDATED_BATCHING = """\
@@ -57,15 +59,47 @@ def _current(stored: Mapping[str, Any], what: str, place: str) -> dict[str, Any]
     return {**stored, "format_version": FORMAT_VERSION}
 
 
+def _reading(about: Mapping[str, Any]) -> dict[str, Any]:
+    """How version 1 read input for a model, as far as its description tells."""
+    structure = about.get("structure")
+    reading = {
+        "parser": about.get("parser") or ({"name": "words"} if structure == "sequence" else None),
+        "prefer_scores": "target" in about and about["target"]["labels"] is None,
+        "constituency": structure == "constituency",
+    }
+    return reading | (
+        {"format": "logic", "looks_like": "logic"} if about.get("task") == "logic" else {}
+    )
+
+
+def _run_reading(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's flags tell more. Its format is left out, since it never held for other files."""
+    reading, structure = _reading(config), config["structure"]
+    if config["task"] in ("classify", "regress"):
+        reading |= {name: config[name] for name in ("columns", "label_column", "encoding")}
+    if config["task"] == "logic" or (structure == "amr" and not config["parser"]):
+        return reading | {"parser": None}
+    parser = {
+        "language": config["language"],
+        "structure": "constituency" if structure == "constituency" else "dependency",
+        "model_dir": config["parser_dir"],
+        "pretokenized": config["pretokenized"],
+    }
+    parser |= {"name": "words"} if structure == "sequence" and not config["parser_dir"] else {}
+    return reading | {"parser": config["parser"] or parser}
+
+
 def upgrade_description(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]:
     """What a `.keras` file says of its task. A run's config and an export's notes hold one too."""
     about = _current(stored, "model", place)
-    return about | {"settings": _SETTINGS | about["settings"]}
+    reading = about.get("reading") or _reading(about)
+    return about | {"settings": _SETTINGS | about["settings"], "reading": reading}
 
 
 def upgrade(config: Mapping[str, Any], place: str = "") -> dict[str, Any]:
     """A run's `config.json`."""
-    return upgrade_description(_OPTIONS | _current(config, "run", place))
+    config = _OPTIONS | _current(config, "run", place)
+    return upgrade_description(config | {"reading": config.get("reading") or _run_reading(config)})
 
 
 def upgrade_search(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]:
@@ -77,4 +111,7 @@ def upgrade_search(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]
 def upgrade_export(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]:
     """An export's `tf_mtree.json`."""
     notes = {"max_nodes": None} | _current(stored, "export", place)
+    if "reading" not in notes:
+        reading = _reading({**(notes["run"] or {}), "parser": notes["parser"]})
+        notes["reading"] = reading | {"raw_text": bool(reading["parser"])}
     return notes | {"run": notes["run"] and upgrade_description(notes["run"], place)}

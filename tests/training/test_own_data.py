@@ -148,7 +148,7 @@ def test_a_tagger_never_reads_the_column_that_it_predicts(tmp_path, mtree):
         likeliest = [max(shares, key=shares.get) for shares in line["node_probabilities"]]
         assert line["node_labels"] == likeliest == [tags[word] for word in tree.tokens]
     wrong = conllu(tmp_path / "wrong.conllu", trees, lambda _: "DET")
-    assert mtree("predict", run, wrong, "--probabilities") == printed
+    assert mtree("predict", run, wrong, "--probabilities") == printed.replace(data.name, wrong.name)
     assert "is DET, predicted" in mtree("evaluate", run, wrong, "--errors=1")
 
 

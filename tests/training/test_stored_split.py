@@ -50,6 +50,7 @@ def test_a_file_that_repeats_training_inputs_is_also_scored_without_them(run, tr
         run.evaluate([*run.examples("dev"), *TREES[60:]])["loss"]
     )
     assert "without the 51 that repeat training inputs (49)" in mtree("evaluate", run.folder, file)
+    assert "need a FILE" in mtree("evaluate", run.folder, "--column=text", fails=True)
     assert run.evaluate(run.examples("train"))["unseen"] is None
 
 

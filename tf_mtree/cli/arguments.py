@@ -38,6 +38,7 @@ def _reading(command: Any, labels: bool = True) -> None:
         help="the column with the tree or text; give it twice for pairs",
     )
     add("--label-column", metavar="NAME", help="the column with the label")
+    add("--label-separator", metavar="TEXT", help="splits each label into a set of classes")
     if labels:
         add("--labels", metavar="FILE", help="a file with one label a line")
     add("--encoding", help="for a file that is not UTF-8, such as cp1252")

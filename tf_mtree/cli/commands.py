@@ -18,8 +18,10 @@ from tf_mtree.formats.documents.jsonl import json_line
 from tf_mtree.formats.documents.objects import to_json
 from tf_mtree.formats.parser import STANZA
 from tf_mtree.formats.source import display_name
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.runs.run import in_chunks
-from tf_mtree.tasks.files import Skipper, decided, read_file
+from tf_mtree.tasks.description import origin_of
+from tf_mtree.tasks.files import Skipper, read_file
 from tf_mtree.tasks.registry import TASKS
 from tf_mtree.trees.drawing import Picture, as_svg, as_text
 from tf_mtree.trees.tree import Example, Pair, Tree, trees_of
@@ -46,10 +48,12 @@ def _some(examples: Iterator[Example], file: str) -> Iterator[Example]:
 
 
 def evaluate(run: str, file: str | None, as_json: bool, errors: int, **reading: Any) -> None:
+    if file is None and any(reading.values()):
+        raise InputError("the options for reading need a FILE. Give one, or leave them out.")
     loaded = mt.Run(run)
-    examples = None if file is None else _some(decided(loaded.read(file, **reading)), file)
+    examples = None if file is None else _some(loaded.read(file, **reading), file)
     metrics = loaded.evaluate(examples, errors=errors)
-    has_test = loaded.config["test"] or not loaded.config["train"]
+    has_test = len(loaded.split.test) if loaded.split else loaded.job.test or not loaded.job.train
     name = display_name(file) if file else "test" if has_test else "dev"
     print(json.dumps(metrics) if as_json else report.split_report(name, metrics))
 
@@ -62,10 +66,10 @@ def predict(run: str, file: str, probabilities: bool, **reading: Any) -> None:
 
 def embed(run: str, file: str, **reading: Any) -> None:
     loaded = mt.Run(run)
-    for _, chunk in in_chunks(loaded.read(file, **reading)):
-        for example, vector in zip(chunk, loaded.embed(chunk), strict=True):
-            named = {} if example.id is None else {"id": example.id}
-            print(json_line(named | {"embedding": vector.astype(str).astype(float).tolist()}))
+    for start, chunk in in_chunks(loaded.read(file, **reading)):
+        for row, vector in enumerate(loaded.embed(chunk)):
+            embedding = vector.astype(str).astype(float).tolist()
+            print(json_line(origin_of(chunk[row], start + row) | {"embedding": embedding}))
 
 
 def export(run: str, **options: Any) -> None:
@@ -77,7 +81,7 @@ def _read(
     file: str, structure: str | None, skip_invalid: bool, **reading: Any
 ) -> Iterator[Example]:
     constituency = structure == "constituency"
-    return read_file(file, Skipper(skip_invalid), constituency=constituency, **reading)
+    return read_file(Reading(constituency=constituency), file, Skipper(skip_invalid), **reading)
 
 
 def _print_json(examples: Iterable[Example]) -> None:

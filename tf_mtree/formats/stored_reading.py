@@ -102,7 +102,7 @@ class Reading(Findings):
         """`tf_mtree.read`, whose keywords win over this reading unless they are `None`."""
         parser = flags.pop("parser", None) or self.text_parser
         entries = entries_of(path, self._options(flags), labels)
-        return map(self._as_input, examples_of(entries, parser, on_invalid))
+        return map(self.as_input, examples_of(entries, parser, on_invalid))
 
     def examples(self, items: Iterable[Any], *, parser: Parser | None = None) -> list[Example]:
         """Takes trees, pairs, strings, tuples of two, and dicts like the training file's rows."""
@@ -110,7 +110,7 @@ class Reading(Findings):
         given = [items] if isinstance(items, str | Mapping | Example) else items
         placed = ((item, f"example {position}") for position, item in enumerate(given))
         entries = (attempt(place, records.item, item, place) for item, place in placed)
-        return list(map(self._as_input, examples_of(entries, parser or self.text_parser, None)))
+        return list(map(self.as_input, examples_of(entries, parser or self.text_parser, None)))
 
     def transformed(self, example: Example) -> Example:
         """The example after each of `transforms` in turn."""
@@ -123,8 +123,13 @@ class Reading(Findings):
         given = {name: value for name, value in flags.items() if value is not None}
         return options_of(earlier=self, **{name: getattr(self, name) for name in names} | given)
 
-    def _as_input(self, example: Example) -> Example:
-        """What the model is to predict is no input, wherever the tree came from."""
+    @property
+    def hidden_part(self) -> str | None:
+        """The attribute of a tree that held the labels, if one did."""
         unsettled = _HIDDEN.get(str(self.label_column).lower()) if not self.looks_like else None
-        blank: dict[str, Any] = {name: None for name in [self.hidden or unsettled] if name}
+        return self.hidden or unsettled
+
+    def as_input(self, example: Example) -> Example:
+        """What the model is to predict is no input, wherever the tree came from."""
+        blank: dict[str, Any] = {name: None for name in [self.hidden_part] if name}
         return _each_tree(example, lambda tree: tree.replace(**blank)) if blank else example

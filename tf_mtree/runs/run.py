@@ -15,10 +15,11 @@ import numpy as np
 from tf_mtree.errors import InputError
 from tf_mtree.formats.language.formulas import CONNECTIVES
 from tf_mtree.formats.source import PathLike
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
 from tf_mtree.tasks.description import Description
-from tf_mtree.tasks.files import Skipper, read_file
+from tf_mtree.tasks.files import Skipper, decided, read_file, taken
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.metrics import mistakes
 from tf_mtree.tasks.registry import TASKS, load_corpus
@@ -54,7 +55,7 @@ class Run:
             raise InputError(cause, str(self.folder / files.CONFIG)) from None
         path = self.folder / files.SPLIT
         self.split = Split.load(path) if path.exists() else None
-        self.job = dataclasses.replace(job, split=self.split)
+        self.job = dataclasses.replace(job, split=self.split, reading=self.description.reading)
         self._warned = False
 
     @functools.cached_property
@@ -86,23 +87,21 @@ class Run:
         model.compile_for_task()
         return model
 
+    @functools.cached_property
+    def reading(self) -> Reading:
+        """How the training file was read, which holds for all that the run is given."""
+        reading = self.description.reading
+        if not TASKS[self.job.task].reads_formulas:
+            return reading
+        words = self._vectorization.get_vocabulary(include_special_tokens=False)
+        variables = tuple(w for w in words if w.isidentifier() and w not in CONNECTIVES)
+        return dataclasses.replace(reading, variables=variables)
+
     def read(
         self, path: PathLike, *, skip_invalid: bool = False, **options: Any
     ) -> Iterator[Example]:
-        """`tf_mtree.read` with this run's parser, encoding of labels and kind of tree."""
-        job = self.job
-        defaults: dict[str, Any] = {
-            "parser": None if job.structure == "amr" else job.parser(),
-            "prefer_scores": self.labels is None,
-            "constituency": job.structure == "constituency",
-        }
-        if self.description.target.per_node and job.label_column:
-            # So that the column that is predicted is no input here either.
-            options["label_column"] = options.get("label_column") or job.label_column
-        if TASKS[job.task].reads_formulas:
-            words = self._vectorization.get_vocabulary(include_special_tokens=False)
-            defaults["variables"] = [w for w in words if w.isidentifier() and w not in CONNECTIVES]
-        return read_file(path, Skipper(skip_invalid), **defaults | options)
+        """`tf_mtree.read` as the training file was read, unless `options` say otherwise."""
+        return read_file(self.reading, path, Skipper(skip_invalid), **options)
 
     def examples(self, split: str) -> list[Example]:
         """The `"train"`, `"dev"` or `"test"` split of the run's own corpus, read again.
@@ -115,7 +114,7 @@ class Run:
         return self._examples(load_corpus(self.job), split)
 
     def _examples(self, corpus: Corpus, split: str) -> list[Example]:
-        if split != "test" and self._has_drawn_dev and not self._has_same_sides(corpus):
+        if split != "test" and corpus.has_drawn_dev and not self._has_same_sides(corpus):
             raise InputError(
                 "the run does not name the rows that it held out, and the training data may have "
                 "changed since. Give a file to score, which the run was not trained on.",
@@ -131,10 +130,6 @@ class Run:
         if split != "train":
             kept |= ~np.isin(keys, self.split.trained)
         return list(itertools.compress(examples, kept))
-
-    @property
-    def _has_drawn_dev(self) -> bool:
-        return bool(self.job.train and not self.job.dev)
 
     def _has_same_sides(self, corpus: Corpus) -> bool:
         """Whether dev, as it was drawn just now, holds none but the rows that the run held out."""
@@ -162,24 +157,27 @@ class Run:
         return corpus.split if self._has_same_sides(corpus) else None
 
     def predict(
-        self, examples: Iterable[Example], *, probabilities: bool = False
+        self, examples: Iterable[Any] | PathLike, *, probabilities: bool = False
     ) -> Iterator[dict[str, Any]]:
-        """Yields a prediction for each tree or pair, in order.
+        """Yields a prediction for each example, in order.
+
+        `examples` is a path, or holds trees, pairs, strings, tuples of two, or dicts like the
+        training file's rows. So it is for `embed` and `evaluate`.
 
         With `probabilities`, a per-node classifier adds `node_probabilities`.
         """
         about = self.description
-        for start, chunk in in_chunks(examples):
+        for start, chunk in in_chunks(taken(self.reading, examples)):
             packed = self._checked(about.pack(chunk, labelled=False, start=start))
             outputs = about.by_example(packed, self.model.outputs_of(packed), chunk)
-            yield from about.predictions(outputs, chunk, probabilities)
+            yield from about.predictions(outputs, chunk, probabilities, start)
 
-    def embed(self, examples: Iterable[Example]) -> np.ndarray:
+    def embed(self, examples: Iterable[Any] | PathLike) -> np.ndarray:
         """Returns the vector that the head reads for each tree; for pairs, `[pairs, 2, size]`."""
-        return self.model.embed(list(examples))
+        return self.model.embed(list(taken(self.reading, examples)))
 
     def evaluate(
-        self, examples: Iterable[Example] | None = None, *, errors: int = 0
+        self, examples: Iterable[Any] | PathLike | None = None, *, errors: int = 0
     ) -> dict[str, Any]:
         """Scores labelled examples; by default the run's test split, or else its dev split.
 
@@ -190,7 +188,7 @@ class Run:
             corpus = load_corpus(self.job)
             kept = self._examples(corpus, "test" if corpus.test else "dev")
         else:
-            given = list(map(TASKS[self.job.task].relabel, examples))
+            given = list(map(TASKS[self.job.task].relabel, decided(taken(self.reading, examples))))
             kept = [example for example in given if example is not None]
             if len(kept) < len(given):
                 log.info(f"Left out {len(given) - len(kept):,} examples of a dropped class.")

@@ -10,14 +10,15 @@ import numpy as np
 
 from tf_mtree.data.layout import Layout, tag_token, tree_columns
 from tf_mtree.errors import InputError
-from tf_mtree.formats.language.formulas import parse_formula
-from tf_mtree.formats.parser import WORDS, Parser
+from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import PathLike
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.serving import remote, versions
 from tf_mtree.tasks.description import Description
-from tf_mtree.trees.tree import Example, Pair, Tree, place_of, trees_of
+from tf_mtree.tasks.files import taken
+from tf_mtree.trees.tree import Example, Tree, place_of, trees_of
 
-Item = Example | str | tuple[Tree | str, Tree | str]
+Item = Example | str | tuple[Tree | str, Tree | str] | Mapping[str, Any]
 
 
 def _array(values: Any, dtype: str, shape: tuple[int, ...], key: str) -> np.ndarray:
@@ -37,8 +38,8 @@ def _array(values: Any, dtype: str, shape: tuple[int, ...], key: str) -> np.ndar
 class Client:
     """Builds requests for one export; sending them is up to you.
 
-    An item is a `Tree`, a `Pair`, a raw sentence, or a tuple of two trees or sentences. Only
-    `examples` imports TensorFlow.
+    An item is a `Tree`, a `Pair`, a string, a tuple of two trees or strings, or a dict like a row
+    of the training file. It is read as that file was. Only `examples` imports TensorFlow.
 
     Args:
         export: A version's folder, or the folder above it for the latest version.
@@ -49,11 +50,8 @@ class Client:
         at = remote.mirrored(str(export)) if remote.is_remote(export) else None
         with at or contextlib.nullcontext(Path(export)) as folder:
             self._notes = versions.read_notes(versions.latest_version(folder) or folder)
-        recorded = self._notes["parser"]
         self._task = self._notes["run"] and Description.from_json(self._notes["run"])
-        if not recorded and self._task and self._task.structure == "sequence":
-            recorded = {"name": WORDS}
-        self._parser = parser or (recorded and Parser(**recorded))
+        self._reading, self._parser = Reading.from_json(self._notes["reading"]), parser
         self._sides = {prefix: Layout(**layout) for prefix, layout in self._notes["sides"].items()}
 
     def rest_body(
@@ -135,7 +133,7 @@ class Client:
 
     def _columns(self, items: Iterable[Item], sides: dict[str, Layout]) -> list[dict[str, Any]]:
         rows = []
-        for position, example in enumerate(self._parsed(list(items))):
+        for position, example in enumerate(taken(self._reading, items, self._parser)):
             place = place_of(example, position)
             if self._task:
                 example = self._task.shaped(example, place)
@@ -166,18 +164,3 @@ class Client:
             if count > limit:
                 cause = f"the tree has {count:,} {kind}, and the export takes {limit:,}. Split it."
                 raise InputError(cause, place)
-
-    def _parsed(self, items: list[Item]) -> list[Example]:
-        parts = [item if isinstance(item, tuple) else (item,) for item in items]
-        texts = [part for group in parts for part in group if isinstance(part, str)]
-        if self._task and self._task.task == "logic":
-            trees = [parse_formula(text) for text in texts]
-        elif texts and not self._parser:
-            raise InputError("the export records no parser. Give trees, or Client(..., parser).")
-        else:
-            trees = self._parser.parse(texts) if texts else []
-        parsed: dict[Any, Any] = dict(zip(texts, trees, strict=True))
-        groups: list[Any] = [
-            [parsed[p] if isinstance(p, str) else p for p in group] for group in parts
-        ]
-        return [Pair(*group) if len(group) > 1 else group[0] for group in groups]

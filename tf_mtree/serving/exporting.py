@@ -14,6 +14,7 @@ from tf_mtree.data.labels import label_name
 from tf_mtree.errors import InputError
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import PathLike
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.layers.tracing import tracing_with_xla
 from tf_mtree.models.heads import ENCODING
 from tf_mtree.runs.run import Run
@@ -55,14 +56,14 @@ def export(
         xla: Compile the loop. TF Serving must then run with `--xla_cpu_compilation_enabled`.
         force: Add a version even if its inputs or labels differ from the last one's.
     """
-    config, recorded = None, None if parser is None else parser.get_config()
+    config, reading = None, Reading(raw_text=parser is not None)
     if not isinstance(model, keras.Model):
         run = model if isinstance(model, Run) else Run(model)
         out = out or Path("saved_models") / run.folder.resolve().name
-        model, labels, recorded = run.model, None, None
+        model, labels = run.model, None
     if about := getattr(model, "description", None) if hasattr(model, "views") else None:
         config, labels, output = about.to_json(), labels or about.target.labels, None
-        recorded = recorded or about.parser
+        reading = about.reading
     functional = isinstance(model, keras.Function)
     if out is None or (inputs is None and not functional):
         raise ValueError("A Keras model needs `out` and, if it is subclassed, `inputs`.")
@@ -79,7 +80,7 @@ def export(
         labels=labels,
         from_logits=from_logits,
         output=output,
-        parser=recorded,
+        reading=reading.with_parser(parser) if parser else reading,
         task=config,
         max_nodes=max_nodes,
         xla=xla,
@@ -103,7 +104,7 @@ def write_version(
     labels: Sequence[Label] | None,
     from_logits: bool = False,
     output: str | None = None,
-    parser: Mapping[str, Any] | None,
+    reading: Reading,
     task: Mapping[str, Any] | None,
     max_nodes: int,
     xla: bool,
@@ -113,9 +114,9 @@ def write_version(
 
     Args:
         encoder: From `inputs` to what `embed` gives.
-        parser: A parser's config.
-        task: For a task's model, a config with its `task`, `structure`, `binarize` and `settings`,
-            by which `Client` shapes trees. Such a model serves its first output only.
+        reading: How `Client` is to make trees of what it is given.
+        task: For a task's model, its description, by which `Client` shapes trees. Such a model
+            serves its first output only.
     """
     names = None if labels is None else [label_name(label) for label in labels]
     with tracing_with_xla(xla), parts.without_cudnn(model):
@@ -133,8 +134,8 @@ def write_version(
         outputs = signatures.functions["serve"].get_concrete_function().structured_outputs
         notes = {
             "format_version": migrations.FORMAT_VERSION,
-            "run": task and {k: task[k] for k in ("task", "structure", "binarize", "settings")},
-            "parser": parser,
+            "run": task,
+            "reading": reading.to_json(),
             "sides": {prefix: side.to_json() for prefix, side in request.sides.items()},
             "inputs": {key: [spec.dtype.name, *spec.shape] for key, spec in request.specs.items()},
             "outputs": sorted(outputs),

@@ -12,6 +12,7 @@ from tf_mtree import migrations
 from tf_mtree.data.labels import Target, label_name
 from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.models.settings import MAX_ALIGNED_NODES, ORDERED_CELLS, Settings
 from tf_mtree.tasks.metrics import class_metrics, score_metrics
 from tf_mtree.tasks.registry import TASKS
@@ -20,6 +21,12 @@ from tf_mtree.trees.tree import Example, Tree, place_of, require_example, trees_
 
 if TYPE_CHECKING:
     from tf_mtree.data.packing import Packed
+
+
+def origin_of(example: Example, position: int) -> dict[str, Any]:
+    """The keys that lead from an answer back to its input."""
+    named = {} if example.id is None else {"id": example.id}
+    return named | {"source": place_of(example, position)}
 
 
 def _number(value: np.float32) -> float:
@@ -36,7 +43,8 @@ class Description:
     settings: Settings
     target: Target = field(default_factory=Target)
     layout: Layout = field(default_factory=Layout)
-    parser: dict[str, Any] | None = None
+    parser: dict[str, Any] | None = None  # Only if one was named, or made the training trees.
+    reading: Reading = field(default_factory=Reading)
 
     @classmethod
     def from_json(cls, config: Mapping[str, Any]) -> "Description":
@@ -52,12 +60,14 @@ class Description:
             target=Target(**config.get("target", {})),
             layout=Layout(**config.get("layout", {})),
             parser=config.get("parser"),
+            reading=Reading.from_json(config["reading"]),
         )
 
     def to_json(self) -> dict[str, Any]:
         """The reverse of `from_json`."""
         version = {"format_version": migrations.FORMAT_VERSION}
-        return version | dataclasses.asdict(self) | {"layout": self.layout.to_json()}
+        parts = {"layout": self.layout.to_json(), "reading": self.reading.to_json()}
+        return version | dataclasses.asdict(self) | parts
 
     @property
     def objective(self) -> str:
@@ -139,6 +149,7 @@ class Description:
         outputs: Iterable[np.ndarray],
         examples: Sequence[Example],
         probabilities: bool = False,
+        start: int = 0,
     ) -> Iterator[dict[str, Any]]:
         """What `mtree predict` prints, given `by_example`."""
         labels = self.target.labels
@@ -149,8 +160,8 @@ class Description:
         def shares(row: np.ndarray) -> dict[str, float]:
             return dict(zip(map(label_name, labels or ()), map(_number, row), strict=True))
 
-        for example, output in zip(examples, outputs, strict=True):
-            prediction: dict[str, Any] = {} if example.id is None else {"id": example.id}
+        for position, (example, output) in enumerate(zip(examples, outputs, strict=True), start):
+            prediction = origin_of(example, position)
             if self.target.per_node:
                 prediction["node_labels"] = list(map(answer, output))
                 if probabilities and labels:

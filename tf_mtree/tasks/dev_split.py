@@ -42,6 +42,7 @@ def complete(corpus: Corpus, job: Job, may_draw: bool) -> None:
         corpus.dev = list(itertools.compress(train, held))
         kept = (np.flatnonzero(~held & part) for part in (census.labelled, ~census.labelled))
         corpus.train = [train[row] for rows in kept for row in rows]
+    corpus.has_drawn_dev = True
     corpus.notes.append(f"No --dev file: holding out {len(corpus.dev):,} of the training examples.")
 
 

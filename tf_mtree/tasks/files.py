@@ -2,19 +2,33 @@
 
 import json
 import logging
+import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.reading import read
+from tf_mtree.formats.parser import Parser
+from tf_mtree.formats.reading import Paths
 from tf_mtree.formats.source import PathLike, display_name
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.formats.tables.columns import INFERENCE_LABELS
 from tf_mtree.trees.tree import Example, Pair
 
 log = logging.getLogger(__name__)
 
 _MOST_SHOWN = 10
+
+
+def _listed(path: Paths) -> list[PathLike]:
+    return [path] if isinstance(path, str | os.PathLike) else list(path)
+
+
+def names_of(path: Paths) -> str:
+    """One or several files, as a message names them."""
+    first, *rest = _listed(path)
+    return display_name(first) + (f" and {len(rest):,} more" if rest else "")
 
 
 class Skipper:
@@ -31,11 +45,11 @@ class Skipper:
         if self.count <= _MOST_SHOWN:
             log.warning(f"Skipped {error}")
 
-    def report(self, path: PathLike) -> None:
+    def report(self, path: Paths) -> None:
         """Says how many there were."""
         if self.count:
             plural = "s" if self.count > 1 else ""
-            log.warning(f"{display_name(path)}: skipped {self.count:,} invalid example{plural}.")
+            log.warning(f"{names_of(path)}: skipped {self.count:,} invalid example{plural}.")
 
 
 def record_count(path: PathLike) -> int:
@@ -46,15 +60,41 @@ def record_count(path: PathLike) -> int:
         return 0
 
 
-def read_file(path: PathLike, skip: Skipper, **options: Any) -> Iterator[Example]:
-    """`read`, which also takes a folder of TFRecords, and reports what was skipped."""
-    if (Path(path) / "records.json").is_file():
+def is_records(path: Paths) -> bool:
+    """Whether `write_records` wrote all of these."""
+    return all((Path(folder) / "records.json").is_file() for folder in _listed(path))
+
+
+def read_file(reading: Reading, path: Paths, skip: Skipper, **flags: Any) -> Iterator[Example]:
+    """`reading.read`, which also takes a folder of TFRecords, and reports what was skipped."""
+    if is_records(path):
         from tf_mtree.data.records import decode_records
 
-        yield from decode_records(path)
+        for folder in _listed(path):
+            yield from map(reading.as_input, decode_records(folder))
     else:
-        yield from read(path, on_invalid=skip, **options)
+        yield from reading.read(path, on_invalid=skip, **flags)
     skip.report(path)
+
+
+def taken(reading: Reading, given: Any, parser: Parser | None = None) -> Iterator[Example]:
+    """The examples in whatever a program hands over: a path, one item, or many."""
+    # A misspelt path would otherwise be answered as a sentence.
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and _is_path(given)):
+        yield from read_file(reading, given, Skipper(False), parser=parser)
+        return
+    if isinstance(given, Iterator):  # Such as a large file's trees, which need not fit in memory.
+        for item in given:
+            if not isinstance(item, Example):
+                yield from reading.examples([item, *given], parser=parser)
+            else:
+                yield reading.as_input(item)
+    else:
+        yield from reading.examples(given, parser=parser)
+
+
+def _is_path(text: str) -> bool:
+    return bool(re.fullmatch(r"\S+\.[a-z]{2,7}", text)) or os.path.exists(text)  # noqa: PTH110
 
 
 def decided(examples: Iterable[Example]) -> Iterator[Example]:

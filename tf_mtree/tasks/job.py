@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from tf_mtree.formats.parser import STANZA, WORDS, Parser
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.formats.writing import write
 from tf_mtree.tasks.files import record_count
 from tf_mtree.tasks.split import Split
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
-_UNSTORED = ("examples", "split", "origin_split")
+_UNSTORED = ("examples", "split", "reading", "origin_split")
+_KEPT_ON_RESUME = ("stream", "holdout", "merge_labels", "find_splits")
 SPLITS = ("train", "dev", "test")
 STRATEGIES = ("mirrored", "multi-worker")
 GLOVE = "glove"
@@ -44,6 +46,7 @@ class Job:
     format: str | None = None
     columns: list[str] = field(default_factory=list)
     label_column: str | None = None
+    label_separator: str | None = None
     encoding: str | None = None
     skip_invalid: bool = False
     language: str = "en"
@@ -59,17 +62,21 @@ class Job:
     holdout: str = "stratified"
     # Whether labels that differ only in their case or their spaces are one class.
     merge_labels: bool = True
+    # Whether a `train` folder with files such as `train.csv` and `test.csv` holds those splits.
+    find_splits: bool = True
     # The rest is not in the config. The splits that were given as examples are stored as files.
     examples: dict[str, list[Any]] = field(default_factory=dict, repr=False)
     # The run's stored split, once it has one.
     split: Split | None = field(default=None, repr=False)
+    # The run's stored reading, with which its own files are read again.
+    reading: Reading | None = field(default=None, repr=False)
     # Gives the split of `init_from`, if it is known. Its argument asks to recover a missing one.
     origin_split: Callable[[bool], Split | None] | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, task: str, **options: Any) -> "Job":
         """Takes settings, such as `cell` and `epochs`, among the options."""
-        own = {f.name for f in dataclasses.fields(cls)} - {"split", "origin_split"}
+        own = {f.name for f in dataclasses.fields(cls)} - {*_UNSTORED} | {"examples"}
         given = {name: value for name, value in options.items() if value is not None}
         if "parser" in given:
             given["parser_name"] = given.pop("parser")
@@ -90,7 +97,7 @@ class Job:
 
     def continuing(self, before: "Job") -> "Job":
         """With the choices of the run or search that it resumes, since they decide the numbers."""
-        kept = {name: getattr(before, name) for name in ("stream", "holdout", "merge_labels")}
+        kept = {name: getattr(before, name) for name in _KEPT_ON_RESUME}
         return dataclasses.replace(self, **kept, split=before.split)
 
     def kept_in(self, folder: Path) -> "Job":
@@ -132,6 +139,15 @@ class Job:
         reads_no_parse = self.structure == "sequence" and not self.parser_dir
         name = self.parser_name or (WORDS if reads_no_parse else STANZA)
         return Parser(self.language, structure, self.parser_dir, self.pretokenized, name=name)
+
+    def unsettled_reading(self, prefer_scores: bool) -> Reading:
+        """What the options say of reading, apart from the flags for the user's own files."""
+        parses = self.structure != "amr" or self.parser_name
+        return Reading(
+            prefer_scores=prefer_scores,
+            constituency=self.structure == "constituency",
+            parser=self.parser().get_config() if parses else None,
+        )
 
     def remembering(self, recorded: dict[str, Any] | None) -> "Job":
         """The job with the parser that a run `recorded`, unless it names one itself."""

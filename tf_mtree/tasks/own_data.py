@@ -3,16 +3,18 @@
 import functools
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tf_mtree.data.labels import Target, class_key, label_key, score_of
 from tf_mtree.errors import InputError
-from tf_mtree.formats.source import display_name
+from tf_mtree.formats.folders import splits_of
+from tf_mtree.formats.reading import Paths
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.models.settings import Settings
-from tf_mtree.tasks.files import Skipper, decided, read_file, record_count
+from tf_mtree.tasks.files import Skipper, decided, is_records, names_of, read_file, record_count
 from tf_mtree.tasks.holdout import labels_of
-from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.quick import QUICK
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import PARSER_OPTIONS, Corpus, Task
@@ -21,9 +23,10 @@ from tf_mtree.trees.tree import Example, Label, place_of, require_example
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 10_000
+_READING_FLAGS = ("format", "columns", "label_column", "label_separator", "encoding")
 FILE_OPTIONS = (
-    *("per_node", "format", "columns", "label_column", "skip_invalid", "encoding"),
-    *("train_labels", "dev_labels", "test_labels"),
+    *_READING_FLAGS,
+    *("per_node", "skip_invalid", "train_labels", "dev_labels", "test_labels"),
 )
 
 
@@ -48,29 +51,59 @@ def _classes(counts: Counter[Label], job: Job, per_node: bool, file: str) -> lis
     return sorted(by_name.values(), key=lambda label: (isinstance(label, str), label))
 
 
+def _files(job: Job) -> dict[str, Paths]:
+    """Each split's files. A folder of splits gives those that no option of their own names."""
+    files: dict[str, Paths] = {}
+    for split in (s for s in SPLITS if getattr(job, s) and s not in job.examples):
+        found = splits_of(path := getattr(job, split)) or {}
+        if not job.find_splits and found:
+            files[split] = sorted(file for part in found.values() for file in part)
+        elif split == "train":
+            files |= {split: path} | found
+        else:
+            files[split] = found.get(split, path)
+    return {split: paths for split, paths in files.items() if split not in job.examples}
+
+
+def _settled(job: Job, scores: bool, train: Paths | None) -> Reading:
+    flags = {name: getattr(job, name) for name in _READING_FLAGS}
+    reading = replace(job.unsettled_reading(scores), **flags)
+    if train is None or is_records(train):
+        return replace(reading, format=None)  # It is that of dev or test.
+    return reading.settled(train, labels=job.train_labels)
+
+
 def _load(job: Job, scores: bool) -> Corpus:
     if job.train is None and "train" not in job.examples:
         raise InputError(f"{job.task} needs your data. Give --train FILE.")
-    parser, per_node = job.parser(), job.per_node
+    files, per_node, notes = _files(job), job.per_node, []
+    reading = job.reading or _settled(job, scores, files.get("train"))
+    flags = {name: getattr(job, name) or None for name in _READING_FLAGS}
     counts: Counter[Label] = Counter()  # Of the training classes.
 
     def name(split: str) -> str:
-        return split if split in job.examples else display_name(getattr(job, split))
+        return split if split in job.examples else names_of(files[split])
 
     def valid(split: str) -> Iterator[tuple[int, Example]]:
         nonlocal per_node
-        path, labels = getattr(job, split), getattr(job, f"{split}_labels")
+        path, labels = files.get(split), getattr(job, f"{split}_labels")
         if ((given := job.examples.get(split)) == [] and split != "train") or (
             given is None and path is None
         ):
             return
         skip, any_label = Skipper(job.skip_invalid), False
-        options = {
-            key: getattr(job, key) for key in ("format", "columns", "label_column", "encoding")
-        }
-        options |= {"prefer_scores": scores, "constituency": job.structure == "constituency"}
-        read = read_file(path, skip, labels=labels, parser=parser, **options)
-        for position, example in enumerate(decided(read) if given is None else given):
+        read: Iterable[Example] = given or ()
+        if given is None and path is not None:
+            read = read_file(
+                reading, path, skip, labels=labels, **flags if getattr(job, split) else {}
+            )
+            if split == "test" and not job.test:
+                read = list(read)  # Published corpora often keep their test labels back.
+                if not any(labels_of(example, bool(per_node)) for example in read):
+                    notes.append(f"Left out {name(split)}, which has no labels.")
+                    return
+            read = decided(read)
+        for position, example in enumerate(read):
             require_example(example, position)
             place = place_of(example, position)
             has_node_labels = getattr(example, "node_labels", None) is not None
@@ -99,12 +132,20 @@ def _load(job: Job, scores: bool) -> Corpus:
 
     train: list[Example] | Stream
     if job.stream and job.train and record_count(job.train):
-        train = Stream(job.train, valid("train"), lambda: bool(per_node))
+        train = Stream(job.train, reading, valid("train"), lambda: bool(per_node))
     else:
         train = [example for _, example in valid("train")]
     dev, test = ([example for _, example in valid(split)] for split in ("dev", "test"))
     labels = None if scores else _classes(counts, job, bool(per_node), name("train"))
-    return Corpus(train, dev, test, Target(labels, bool(per_node)), parser.used)
+    parser = reading.text_parser
+    parsed = parser is not None and parser.used
+    reading = reading.with_parser(parser) if parser and parsed else reading
+    notes += [
+        f"The {s} split is {name(s)}."
+        for s, found in (("dev", dev), ("test", test))
+        if found and s in files and not getattr(job, s)
+    ]
+    return Corpus(train, dev, test, Target(labels, bool(per_node)), parsed, notes, reading)
 
 
 _PAPER = replace(Settings(), state="c", l2=1e-4)

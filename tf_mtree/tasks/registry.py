@@ -5,6 +5,7 @@ import random
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.models.settings import BASELINES, ORDERED_CELLS, Settings
 from tf_mtree.tasks import dev_split, logic, own_data, quick, sick, snli, sst
 from tf_mtree.tasks.job import SPLITS, Job
@@ -81,6 +82,8 @@ def ignored_options(job: Job) -> list[str]:
     """The options that would change nothing in this job."""
     read = {*TASKS[job.task].options, *(("keep_words", "encoding") if job.vectors else ())}
     read -= {f"{s}_labels" for s in SPLITS if s in job.examples or not getattr(job, s)}
+    if job.examples and not any(getattr(job, s) for s in SPLITS if s not in job.examples):
+        read -= {"format", "columns", "label_column", "label_separator"}
     every = {"keep_words", *(name for task in TASKS.values() for name in task.options)}
     return sorted(every - read)
 
@@ -95,6 +98,12 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
         corpus = Corpus(given[0], given[1], given[2], task.target)
     else:
         corpus = task.load(job)
+    if task.reads_formulas:
+        corpus.reading = Reading(format="logic", looks_like="logic")
+    elif not task.own_data:
+        version = job.parser().model_version if corpus.parsed else None
+        reading = job.unsettled_reading(corpus.target.labels is None)
+        corpus.reading = dataclasses.replace(reading, parser_version=version)
     if not isinstance(corpus.train, Stream):
         corpus.train, corpus.dev, corpus.test = (
             [kept for example in split if (kept := task.relabel(example)) is not None]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.tasks.files import Skipper, read_file, record_count
 from tf_mtree.tasks.holdout import Census, labels_of
 from tf_mtree.trees.tree import Example, trees_of
@@ -22,6 +23,7 @@ class Stream:
 
     Args:
         folder: The records.
+        reading: How they are read.
         valid: The examples that may be used, with their positions in the records.
         per_node: Says whether the labels are on nodes, which the first example tells.
 
@@ -33,10 +35,11 @@ class Stream:
     def __init__(
         self,
         folder: str,
+        reading: Reading,
         valid: Iterable[tuple[int, Example]],
         per_node: Callable[[], bool],
     ) -> None:
-        self._folder, self.census = folder, Census()
+        self._folder, self._reading, self.census = folder, reading, Census()
         self._ranks = np.random.default_rng(0).permutation(record_count(folder))
         self._kept = np.zeros(len(self._ranks), bool)
         self.dag: Example | None = None
@@ -58,7 +61,9 @@ class Stream:
         return int(np.count_nonzero(self._kept))
 
     def __iter__(self) -> Iterator[Example]:
-        return itertools.compress(read_file(self._folder, Skipper(False)), self._kept)
+        return itertools.compress(
+            read_file(self._reading, self._folder, Skipper(False)), self._kept
+        )
 
     @property
     def sample(self) -> list[Example]:

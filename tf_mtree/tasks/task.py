@@ -11,6 +11,7 @@ import numpy as np
 
 from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.split import Split, input_keys
@@ -33,6 +34,8 @@ class Corpus:
     target: Target
     parsed: bool = False  # Whether a parser made any of the trees.
     notes: list[str] = field(default_factory=list)  # For the user.
+    reading: Reading = field(default_factory=Reading)  # For the files and texts that come later.
+    has_drawn_dev: bool = False  # Whether dev was held out of the training examples.
     # The `input_key`s of what the runs before this one trained on, and whether that is all of it.
     earlier: np.ndarray = field(default_factory=lambda: input_keys([]))
     is_complete: bool = True

@@ -3,12 +3,14 @@
 import contextlib
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.models.settings import BACKBONE, Settings
 from tf_mtree.runs import folder as files
 from tf_mtree.runs.run import Run
 from tf_mtree.tasks.job import SPLITS, Job
+from tf_mtree.tasks.registry import TASKS
 
 _MAY_CHANGE_ON_RESUME = {"epochs", "decay_epochs", "patience", "plateau_patience", "use_fused"}
 _ADVICE = "Resume with the run's own options, or give --overwrite."
@@ -29,8 +31,12 @@ def starting_from(job: Job) -> Job:
     # These have no weights, but the backbone was trained for them.
     kept |= {name: getattr(about.settings, name) for name in ("word_dropout", "readout", "state")}
     structure = job.structure or (about.structure if about.structure != "operator" else None)
+    if job.task in TASKS and not (TASKS[job.task].reads_formulas or job.parser_name):
+        plain, names = Job(job.task), ("language", "parser_dir", "pretokenized")
+        unset: Any = {n: getattr(run.job, n) for n in names if getattr(job, n) == getattr(plain, n)}
+        job = dataclasses.replace(job, **unset).remembering(about.parser)
     return dataclasses.replace(
-        job.remembering(about.parser),
+        job,
         settings=kept | job.settings,
         structure=structure,
         binarize=job.binarize or about.binarize,

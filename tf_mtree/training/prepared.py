@@ -49,7 +49,9 @@ class Prepared:
             extra_edges=Layout.of(first).extra_edges,
             tags=settings.word_tags,
         )
-        self.description = about = dataclasses.replace(about, layout=layout, parser=parser)
+        self.description = about = dataclasses.replace(
+            about, layout=layout, parser=parser, reading=corpus.reading
+        )
         self.corpus, self.seed = corpus, job.seed
         self.sample = about.pack(corpus.sample, training=True)
         parts = (about.pack(chunk, training=True) for _, chunk in in_chunks(stream or ()))
