@@ -130,6 +130,11 @@ def test_each_plan_may_be_in_an_array_of_its_own():
         assert mt.loads(text) == trees
 
 
+@pytest.mark.parametrize(("part", "count"), [(" a", 60_000), ("\n a", 200)])
+def test_a_flat_tree_may_end_after_the_first_lines(part, count):
+    assert len(mt.loads(f"(X{part * count})")[0]) == count + 1
+
+
 def test_the_name_wins_over_the_content(read):
     with pytest.raises(mt.InputError, match="not valid JSON"):
         read({"a.jsonl": "(1 a)"})

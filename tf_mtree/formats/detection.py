@@ -76,7 +76,9 @@ def _bracket_format(head: Sequence[Line], options: Options) -> str | None:
             others += [line] if line.strip() else []
             continue
         depth += line.count("(") - line.count(")")
-    sure = [tree for tree in trees if _NESTED.match(tree) or other_notation(tree)]
+    # The end of a long tree is out of sight, and no sentence is so long.
+    long = [tree for tree in trees if len(tree) > _SEEN // 2 or tree.count("\n") > 50]
+    sure = [tree for tree in trees if tree in long or _NESTED.match(tree) or other_notation(tree)]
     # What was sentences in training stays so, unless it is clearly more than an aside.
     flat = [tree for tree in trees if tree not in sure and not options.earlier.raw_text]
     likely = sure + [tree for tree in flat if is_one_tree(tree.rstrip(), several=True)]
