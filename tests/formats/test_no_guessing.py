@@ -202,6 +202,55 @@ def test_a_mark_among_numbers_is_no_label(read, tmp_path, mark):
     assert labels(read({"a.csv": f"text,label\na,{mark}\nb,1\nc,EU"})) == [mark, 1, "EU"]
 
 
+def test_marks_go_by_all_the_files(read):
+    def table(*cells):
+        return "text,label\n" + "".join(f"a,{cell}\n" for cell in cells)
+
+    assert labels(read({"a.csv": table(1, 2), "b.csv": table("NA")})) == [1, 2, None]
+    assert labels(read({"a.csv": table("EU"), "b.csv": table("NA", 1)})) == ["EU", "NA", 1]
+    assert labels(read({"a.csv": table("TRUE", "NA", "FALSE")})) == ["TRUE", None, "FALSE"]
+
+
+def test_a_partition_without_a_value_is_no_label(read):
+    files = {f"label={name}/a.csv": "text\na" for name in ("__HIVE_DEFAULT_PARTITION__", "x")}
+    assert labels(read(files)) == [None, "x"]
+
+
+def test_a_mark_on_a_ready_tree_is_no_label_unless_it_was_written(read, tmp_path):
+    rows = [{"tokens": ["a"], "parents": [-1], "label": label} for label in ("NA", 1)]
+    assert labels(read({"a.jsonl": "\n".join(map(json.dumps, rows))})) == [None, 1]
+    trees = [mt.Tree(**row) for row in rows]
+    for examples in (trees, [mt.Pair(tree, tree, tree.label) for tree in trees]):
+        mt.write(examples, tmp_path / "out")
+        assert list(mt.read(tmp_path / "out")) == examples
+
+
+@pytest.mark.parametrize(
+    ("cells", "scores", "is_none"),
+    [
+        ([-1, 0, 1, 2, -1], False, True),
+        ([-1, 0, 1, 2], True, False),
+        ([-1.0, 0, 1, 2], False, False),
+        ([-1, 1], False, False),
+        ([-1, 0, 1], False, False),
+        ([-1, 0, 1, 2, -2], False, False),
+    ],
+)
+def test_minus_one_in_an_export_from_hugging_face(read, caplog, cells, scores, is_none):
+    rows = [{"premise": "a", "hypothesis": "b", "label": cell} for cell in cells]
+    for files in (
+        {"a.csv": "premise,hypothesis,label\n" + "".join(f"a,b,{cell}\n" for cell in cells)},
+        {"a.jsonl": "\n".join(map(json.dumps, rows))},
+    ):
+        expected = [None if is_none and cell == -1 else cell for cell in cells]
+        assert labels(read(files, prefer_scores=scores)) == expected
+    assert caplog.text.count("read as no label") == 2 * is_none
+
+
+def test_a_review_between_line_breaks_is_text(read):
+    assert texts(read({"a.txt": "<br />so bad<br />"})) == ["<br />so bad<br />"]
+
+
 def test_hugging_face_s_classes_and_parquet_s_types(tmp_path):
     path, id = tmp_path / "a.parquet", uuid.UUID(int=255)
     kind = {"_type": "ClassLabel", "names": ["neg", "pos"]}

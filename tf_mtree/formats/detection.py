@@ -98,7 +98,8 @@ def _is_xml(content: list[str]) -> bool:
     root = re.match(r"\s*<(!DOCTYPE|!doctype|\?xml|[^\W\d][\w:.-]*)[\s>/]", content[0])
     if not root or (len(content) > 1 and f"</{root[1]}>" in content[0]):
         return False
-    ends = content[-1].rstrip().endswith((f"</{root[1]}>", "/>"))
+    is_lone = len(content) == content[0].count("<") == 1
+    ends = content[-1].rstrip().endswith("/>" if is_lone else f"</{root[1]}>")
     return ends or root[1][0] in "!?" or (len(content) > 1 and _most([*map(MARKUP.match, content)]))
 
 

@@ -25,6 +25,7 @@ _SPLIT = re.compile(
     r"|(?P<dev>dev(?:elopment)?|e?val(?:id|idation)?|trial))(?![a-z])"
 )
 _SHARD = re.compile(r"(?<=\*)(?:[-_.]?\d+)+(?:-of-\d+(?:-[0-9a-f]{16})?)?")
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # Where rows without the value go.
 _SAMPLE = 100
 
 
@@ -141,7 +142,7 @@ def read_folder(
         entries = _from_file("/".join(parts), read_file(path, own))
         first = list(itertools.islice(entries, _SAMPLE))
         options.found.update(own.found | ({"label_column": named} if given else {}))
-        labels = {str(label) for e in first if (label := getattr(e, "label", None)) is not None}
+        labels = {str(x) for e in first if (x := getattr(e, "label", None)) is not None}
         if not (given or named or columns or splits or path in loose):
             if own.found.get("label_column") and labels - {parts[0]}:
                 sources["own"] = path
@@ -154,5 +155,6 @@ def read_folder(
                 f"it has no labels, where {sources['own']} has its own. Label all files or none."
             )
             raise InputError(cause, str(sources["folder"]))
+        label = None if given == _NO_PARTITION else label_of(given, own)
         for entry in itertools.chain(first, entries):
-            yield changed(entry, label=label_of(given, own)) if given else entry
+            yield changed(entry, label=label) if given else entry

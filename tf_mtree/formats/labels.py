@@ -1,20 +1,24 @@
 """Labels as people type them: numbers, sets, marks for a missing value, and comments."""
 
 import itertools
+import logging
 import math
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Entry, changed, label_from_text
+from tf_mtree.formats.entries import Entry, Unparsed, changed, label_from_text
 from tf_mtree.formats.options import Options
+
+log = logging.getLogger(__name__)
 
 _COMMENT = re.compile(r"#\s*(\w[\w. -]{0,99})=(.*)")
 _AMR_COMMENT = re.compile(r"::([\w.-]+)[ \t]((?:(?!\s::).)*)")
-_MISSING = re.compile(r"(?i)[#<]?n[/.]?a[.>]?|-?nan|null|none|nil|\\N|[-–—?.]|#[A-Z/0]+[!?]")
-_NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
+MISSING = re.compile(r"(?i)[#<]?n[/.]?a[.>]?|-?nan|null|none|nil|\\N|--|[-–—?.]|#[A-Z/0]+[!?]")
+_NUMERIC = re.compile(r"(?i)[-+−]?[.,]?\d[\d.,]*(?:e[-+]?\d+)?|true|false")
 _AHEAD = 1000
+_MINUS_ONE = "-1 beside 0, 1 and 2 is read as no label. If it is a class, write it as -1.0."
 
 
 def label_of(value: Any, options: Options, typed: bool = False) -> Any:
@@ -31,16 +35,26 @@ def label_of(value: Any, options: Options, typed: bool = False) -> Any:
     return value.strip() or None if typed else label_from_text(value)
 
 
-def without_missing(entries: Iterator[Entry]) -> Iterator[Entry]:
-    """Among numbers, `NA` and its like are no label. Among names they are names."""
+def without_missing(entries: Iterator[Entry], options: Options) -> Iterator[Entry]:
+    """Among numbers, `NA` and its like are no label. Among names they are names.
+
+    Hugging Face numbers the classes of texts from 0, and writes -1 for none. Since -1, 0 and 1 are
+    common classes too, only a -1 beside 0, 1, 2 and so on is taken so, and never in silence.
+    """
     numeric: set[bool] = set()
+    numbers: set[Any] = set()  # The other labels, until there are too many for classes.
+    warn = log.debug if options.quiet else log.warning
 
     def is_mark(entry: Entry) -> bool:
         if (label := getattr(entry, "label", None)) is None:
             return False
-        if isinstance(label, str) and _MISSING.fullmatch(label):
+        if isinstance(label, str) and MISSING.fullmatch(label) and label not in options.verbatim:
             return True
         numeric.add(type(label) in (int, float) or bool(_NUMERIC.fullmatch(str(label))))
+        if repr(label) == "-1" and isinstance(entry, Unparsed) and not options.prefer_scores:
+            return True
+        if len(numbers) < _AHEAD:
+            numbers.add(str(label))
         return False
 
     for entry in entries:
@@ -51,7 +65,13 @@ def without_missing(entries: Iterator[Entry]) -> Iterator[Entry]:
         marks = list(map(is_mark, batch))
         while not numeric and (more := list(itertools.islice(entries, _AHEAD))):
             batch, marks = batch + more, marks + list(map(is_mark, more))
+        are_classes = len(numbers) > 2 and numbers == {*map(str, range(len(numbers)))}
         for held, marked in zip(batch, marks, strict=True):
+            if marked and isinstance(held, Unparsed) and held.label == -1:
+                marked = are_classes
+                if marked:
+                    warn(f"{held.source}: Warning: {_MINUS_ONE}")
+                    warn = log.debug
             yield changed(held, label=None) if marked and numeric == {True} else held
 
 

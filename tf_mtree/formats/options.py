@@ -45,6 +45,7 @@ class Options:
     label_separator: str | None = None
     any_json: bool = False  # Whether an object without known keys is a tree, even a flat one.
     given_labels: frozenset[str] = frozenset()  # Those of --labels.
+    verbatim: set[str] = field(default_factory=set)  # Labels that came with `keep_spaces`.
     quiet: bool = False  # The file will be read again, and any warning given then.
     earlier: Findings = field(default_factory=Findings)  # The flags win over these.
     found: dict[str, Any] = field(default_factory=dict)  # Readers put their `Findings` here.

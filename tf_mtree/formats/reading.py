@@ -130,7 +130,8 @@ def loads(
     stream = io.BufferedReader(io.BytesIO(text.encode("utf-8", "surrogatepass")))
     labelling: dict[str, Any] = {"label_column": label_column, "label_separator": label_separator}
     options = options_of(format, columns, encoding="utf-8", **labelling)
-    return list(examples_of(_stream_entries(stream, options), parser, on_invalid))
+    entries = without_missing(_stream_entries(stream, options), options)
+    return list(examples_of(entries, parser, on_invalid))
 
 
 def options_of(format: str | None = None, columns: Sequence[str] = (), **flags: Any) -> Options:
@@ -157,8 +158,8 @@ def entries_of(path: Paths, options: Options, labels: PathLike | None = None) ->
     options = replace(options, given_labels=frozenset(line.strip() for _, line in lines))
     entries: Iterator[Entry] = (e for each in paths for e in _path_entries(each, options))
     if labels is not None:
-        entries = without_missing(_with_labels(entries, lines, display_name(labels), options))
-    for entry in entries:
+        entries = _with_labels(entries, lines, display_name(labels), options)
+    for entry in without_missing(entries, options):
         options.found["raw_text"] = isinstance(entry, Unparsed)
         yield entry
 
@@ -186,7 +187,7 @@ def _path_entries(path: PathLike, options: Options) -> Iterator[Entry]:
         _refuse_label_column("layout", options, str(path))
         options.found.update(format="layout", looks_like="layout")
         encoding = options.encoding or options.earlier.encoding
-        yield from without_missing(read_parallel(file, options.constituency, encoding))
+        yield from read_parallel(file, options.constituency, encoding)
     elif file.is_dir():
         yield from read_folder(file, options, _path_entries)
     else:
@@ -215,15 +216,14 @@ def _stream_entries(stream: Any, options: Options) -> Iterator[Entry]:
     options.found.update(format=format, looks_like=looks_like)
     _refuse_label_column(format, options, name)
     if format == "parquet":
-        yield from without_missing(read_parquet(stream, options))
+        yield from read_parquet(stream, options)
     elif format in _DOCUMENTS:
         as_bytes = is_unread and not encoding  # Both formats name their own encoding.
         content = stream.read(source.MAX_LINE + 1) if as_bytes else source.whole_text(lines, name)
         tree = attempt(f"{name}:1", _DOCUMENTS[format], content, name)
         yield changed(tree, source=f"{name}:1")
     else:
-        entries = _READERS[format](lines, options)
-        yield from entries if format in ("jsonl", "nested") else without_missing(entries)
+        yield from _READERS[format](lines, options)
 
 
 def _with_labels(

@@ -8,9 +8,8 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.objects import MOST_LISTS, STRING, decoded
-from tf_mtree.formats.documents.records import Records, is_ready
+from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import Entry, attempt, too_many_nodes
-from tf_mtree.formats.labels import without_missing
 from tf_mtree.formats.options import Options
 from tf_mtree.formats.source import Line, peeked, whole_text
 from tf_mtree.trees.indexed import is_indexed
@@ -98,13 +97,8 @@ def read_json(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
 
     sample = [value_of(*line) for line in head]
     records = Records([value for value in sample if not isinstance(value, InputError)], options)
-
-    def entries() -> Iterator[Entry]:
-        for count, (number, text) in enumerate(texts):
-            value = sample[count] if count < len(sample) else value_of(number, text)
-            for item in records.unwrapped(value):
-                place, is_bad = f"{name}:{number}", isinstance(item, InputError)
-                yield item if is_bad else attempt(place, records.example, item, place)
-
-    # What `write` wrote comes back unchanged.
-    return entries() if any(map(is_ready, sample[:1])) else without_missing(entries())
+    for count, (number, text) in enumerate(texts):
+        value = sample[count] if count < len(sample) else value_of(number, text)
+        for item in records.unwrapped(value):
+            place, is_bad = f"{name}:{number}", isinstance(item, InputError)
+            yield item if is_bad else attempt(place, records.example, item, place)

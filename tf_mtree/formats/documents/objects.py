@@ -6,6 +6,7 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import too_many_nodes
+from tf_mtree.formats.labels import MISSING
 from tf_mtree.trees.converters import from_json
 from tf_mtree.trees.indexed import from_indexed, is_indexed
 from tf_mtree.trees.tree import MAX_NODES, Example, Pair, Tree
@@ -26,7 +27,8 @@ def to_json(example: Example) -> dict[str, Any]:
         fields = {key: getattr(example, key) for key in KEYS}
         fields = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in fields.items()}
     labels = example.label if isinstance(example.label, tuple) else [example.label]
-    if any(isinstance(label, str) and label != (label.strip() or None) for label in labels):
+    names = [label for label in labels if isinstance(label, str)]
+    if any(not name or name != name.strip() or MISSING.fullmatch(name) for name in names):
         fields["keep_spaces"] = True
     return {k: v for k, v in fields.items() if v is not None and (v != () or k == "label")}
 

@@ -23,7 +23,7 @@ from tf_mtree.trees.tree import Example
 _TREE_KEYS = {"tokens", "features", "parents"}
 
 
-def is_ready(value: Any) -> bool:
+def _is_ready(value: Any) -> bool:
     """Whether this is a tree or a pair as `write` gives it."""
     return is_tree_object(value) or (
         isinstance(value, dict) and all(is_tree_object(value.get(side)) for side in "ab")
@@ -49,13 +49,13 @@ def _has_children(fields: dict[str, Any], key: str) -> bool:
 def _wraps_examples(value: Any) -> bool:
     if not isinstance(value, list) or not value or inner_objects(value) != value:
         return False
-    are_rows = all(is_ready(row) or ("label" in row and usual_inputs([*row])) for row in value)
+    are_rows = all(_is_ready(row) or ("label" in row and usual_inputs([*row])) for row in value)
     return (len(value) == 1 or are_rows) and not is_indexed(value)
 
 
 def _is_nested(value: Any, any_json: bool) -> bool:
     """Whether a value is itself a tree, and not a row that holds one."""
-    if not isinstance(value, dict) or is_ready(value):
+    if not isinstance(value, dict) or _is_ready(value):
         return isinstance(value, list)
     if inputs := usual_inputs(list(value)):
         return _has_children(value, inputs[0])
@@ -84,7 +84,9 @@ class Records:
             named and {*map(plain, named)} <= {*map(plain, row)} for row in self._rows
         )
         was_nested = options.earlier.format == "nested" and not (options.format or options.columns)
-        self._nested = options.format == "nested" or (was_nested and not any(map(is_ready, sample)))
+        self._nested = options.format == "nested" or (
+            was_nested and not any(map(_is_ready, sample))
+        )
         if not self._nested and not self._named and (not named or options.earlier.any_columns):
             self._nested = any(_is_nested(value, options.any_json) for value in sample[:1]) or any(
                 _is_nested(row, False) for row in self._rows if usual_inputs(list(row))
@@ -143,7 +145,9 @@ class Records:
 
     def _row_example(self, fields: dict[str, Any], place: str) -> Entry:
         options, earlier, keys = self._options, self._options.earlier, tuple(fields)
-        ready = not self._named and is_ready(fields)
+        if fields.get("keep_spaces"):
+            options.verbatim.add(str(fields.get("label")))
+        ready = not self._named and _is_ready(fields)
         is_other_kind = bool(earlier.columns) or earlier.format not in ("jsonl", "parquet")
         is_single = is_tree_object(fields) or (_TREE_KEYS & {*keys} and not usual_inputs(keys))
         if is_single and not self._named:
