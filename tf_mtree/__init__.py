@@ -18,6 +18,8 @@ from tf_mtree.trees.converters import (
     from_tree_sitter,
     from_xml,
 )
+from tf_mtree.trees.nested_records import from_objects
+from tf_mtree.trees.node_rows import from_rows
 from tf_mtree.trees.tree import Pair, Tree
 from tf_mtree.version import __version__
 
@@ -83,7 +85,9 @@ __all__ = [
     "from_json",
     "from_networkx",
     "from_nltk",
+    "from_objects",
     "from_penman",
+    "from_rows",
     "from_spacy",
     "from_stanza",
     "from_tree_sitter",

@@ -1,11 +1,12 @@
-"""Functions from a tree to another. Each keeps the label, id and source, and none recurses."""
+"""From a tree to another. Each function keeps the label, id, group and source. None recurses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from tf_mtree.errors import InputError
+from tf_mtree.trees.fields import Value
 from tf_mtree.trees.tree import Tree
 
 
@@ -28,8 +29,13 @@ def _rebuilt(
         node_labels=carried(tree.node_labels, None),
         features=vectors(tree.features),
         edge_features=vectors(tree.edge_features),
+        fields={name: carried(values, None) for name, values in (tree.fields or {}).items()},
         extra_edges=(),
     )
+
+
+def _is_blank(tree: Tree, node: int) -> bool:
+    return not tree.tokens[node] and all(v[node] is None for v in (tree.fields or {}).values())
 
 
 def _named_relations(tree: Tree) -> list[str] | None:
@@ -71,13 +77,13 @@ def binarize(tree: Tree) -> Tree:
 
 
 def collapse_unary(tree: Tree) -> Tree:
-    """Replaces each node that has no word and one child with that child."""
+    """Replaces each node that has one child, and no word or field, with that child."""
     _require_plain(tree, "collapsed")
     children, parents = tree.children(), list(tree.parents)
     named = _named_relations(tree)
     kept = []
     for node in sorted(range(len(tree)), key=lambda node: -tree.levels[node]):
-        if len(children[node]) == 1 and not tree.tokens[node]:
+        if len(children[node]) == 1 and _is_blank(tree, node):
             parents[children[node][0]] = parents[node]
             if named:
                 named[children[node][0]] = named[node]
@@ -92,11 +98,52 @@ def collapse_unary(tree: Tree) -> Tree:
 def chain(tree: Tree) -> Tree:
     """The words as a sequence: each is the child of the next, and the last is the root.
 
+    A node that has a field counts as a word.
+
     >>> chain(Tree(["a", "b", ""], [2, 2, -1])).parents
     (1, -1)
     """
-    words = [node for node, token in enumerate(tree.tokens) if token] or list(range(len(tree)))
+    words = [node for node in range(len(tree)) if not _is_blank(tree, node)] or [*range(len(tree))]
     return _rebuilt(tree, words, [*range(1, len(words)), -1], None)
+
+
+def _merged(values: list[Value], is_summed: bool) -> Value:
+    given = [value for value in values if value is not None]
+    numbers = [value for value in given if not isinstance(value, str)]
+    if len(given) == 1 or len(numbers) < len(given):
+        return given[0]
+    return (sum(numbers) if is_summed else sum(numbers) / len(numbers)) if numbers else None
+
+
+def contract_chains(tree: Tree, summed: Collection[str] = ("length", "dx", "dy", "dz")) -> Tree:
+    """Makes one node of each unbranched chain, so that the root, the forks and the leaves stay.
+
+    The new field `chain_nodes` counts the nodes that each stands for. Numbers are added up in the
+    `summed` fields, and averaged in the others. All else is that of the chain's lowest node.
+
+    >>> contract_chains(Tree(parents=[-1, 0, 1], fields={"length": [None, 2, 3]})).fields
+    {'length': (None, 5), 'chain_nodes': (1, 2)}
+    """
+    _require_plain(tree, "contracted")
+    children, root = tree.children(), tree.root
+    chains = {node: [node] for node in range(len(tree)) if len(children[node]) != 1 or node == root}
+    for nodes in chains.values():
+        while (above := tree.parents[nodes[-1]]) >= 0 and above not in chains:
+            nodes.append(above)
+    index = {old: new for new, old in enumerate(chains)} | {-1: -1}
+    tops, named = [nodes[-1] for nodes in chains.values()], _named_relations(tree)
+    parents = [index[tree.parents[top]] for top in tops]
+    columns = {**(tree.fields or {})}
+    columns.setdefault("chain_nodes", (1,) * len(tree))
+    fields = {
+        name: [
+            _merged([values[node] for node in nodes], name in summed or name == "chain_nodes")
+            for nodes in chains.values()
+        ]
+        for name, values in columns.items()
+    }
+    contracted = _rebuilt(tree, list(chains), parents, named and [named[top] for top in tops])
+    return contracted.replace(fields=fields)
 
 
 def drop_extra_edges(tree: Tree) -> Tree:

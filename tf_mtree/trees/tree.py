@@ -1,15 +1,17 @@
 """`Tree` and `Pair`: the checked, immutable examples that everything else takes."""
 
+import dataclasses
 import math
 import operator
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tf_mtree.errors import InputError
+from tf_mtree.trees.fields import Fields, field_value
 from tf_mtree.trees.foreign import conversion_advice
 from tf_mtree.trees.nested import Branch, flatten
 from tf_mtree.trees.structure import (
@@ -34,7 +36,8 @@ class Tree:
     (2, 1, 1)
 
     Args:
-        tokens: A word per node, `""` for a node without one. Optional beside `features`.
+        tokens: A word per node, `""` for a node without one. Optional beside `features`
+            or `fields`.
         parents: Each node's parent, counted from 0; -1 at the root.
         relations: The name of the edge from each node to its parent. By default it is the
             node's place among its siblings: `"0"`, `"1"` and so on.
@@ -45,6 +48,9 @@ class Tree:
         features: A vector per node.
         edge_features: A vector per node for the edge to its parent.
         extra_edges: `(child, parent, relation)` for every further parent of a node.
+        fields: By name, a number, a string or `None` per node. A boolean becomes `"true"` or
+            `"false"`, and NaN becomes `None`.
+        group: Shared by examples that belong together, such as the plans of one query.
         source: Where the tree came from, as `FILE:LINE`, for error messages.
 
     Raises:
@@ -61,6 +67,8 @@ class Tree:
     features: np.ndarray | None
     edge_features: np.ndarray | None
     extra_edges: tuple[Edge, ...]
+    fields: Fields | None
+    group: str | int | None
     source: str
     levels: tuple[int, ...]
 
@@ -77,12 +85,15 @@ class Tree:
         features: Any = None,
         edge_features: Any = None,
         extra_edges: Iterable[Sequence[Any]] = (),
+        fields: Mapping[str, Sequence[Any]] | None = None,
+        group: str | int | None = None,
         source: str = "",
     ) -> None:
         parents = _parents(parents, tokens)
         size = len(parents)
-        if tokens is None and features is None:
-            raise InputError("the tree has neither tokens nor features. Give one or both.")
+        named = _fields(fields, size)
+        if tokens is None and features is None and named is None:
+            raise InputError("the tree has neither tokens nor features nor fields. Give some.")
         edges = _extra_edges(extra_edges, size)
         levels = tuple(node_levels(parents, edges))
         if relations is None:
@@ -98,6 +109,8 @@ class Tree:
         put(self, "features", _vectors("features", features, size))
         put(self, "edge_features", _vectors("edge_features", edge_features, size))
         put(self, "extra_edges", edges)
+        put(self, "fields", named)
+        put(self, "group", _id(group, "a group"))
         put(self, "source", source)
         put(self, "levels", levels)
 
@@ -192,7 +205,8 @@ class Tree:
         return Tree(**{**self._arguments(), **changes})
 
     def _arguments(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "levels"}
+        names = (field.name for field in dataclasses.fields(self))
+        return {name: getattr(self, name) for name in names if name != "levels"}
 
     def _content(self) -> dict[str, Any]:
         return {
@@ -224,6 +238,7 @@ class Pair:
     label: Labelling | None = None
     id: str | int | None = None
     source: str = ""
+    group: str | int | None = None
 
     def __post_init__(self) -> None:
         for side in (self.a, self.b):
@@ -232,10 +247,11 @@ class Pair:
                 raise InputError(f"both sides of a pair must be trees.{advice}")
         object.__setattr__(self, "label", _labelling(self.label))
         object.__setattr__(self, "id", _id(self.id))
+        object.__setattr__(self, "group", _id(self.group, "a group"))
 
     def replace(self, **changes: Any) -> "Pair":
         """Returns a copy with some arguments changed."""
-        return Pair(**{**{f.name: getattr(self, f.name) for f in fields(self)}, **changes})
+        return dataclasses.replace(self, **changes)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Pair) and self._content() == other._content()
@@ -244,7 +260,7 @@ class Pair:
         return hash(self._content())
 
     def _content(self) -> tuple[Any, ...]:
-        return self.a, self.b, self.label, self.id
+        return self.a, self.b, self.label, self.id, self.group
 
 
 Example = Tree | Pair
@@ -333,11 +349,11 @@ def _labelling(value: Any) -> Labelling | None:
     return tuple(dict.fromkeys(labels if isinstance(value, Sequence) else sorted(labels, key=str)))
 
 
-def _id(value: Any) -> Any:
+def _id(value: Any, what: str = "an id") -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     finite = isinstance(value, float) and math.isfinite(value)
     if not (finite or isinstance(value, str | int | None)):
-        raise InputError(f"an id must be a string or a number, not {str(value)[:20]}.")
+        raise InputError(f"{what} must be a string or a number, not {str(value)[:20]}.")
     return value
 
 
@@ -346,6 +362,21 @@ def _node_labels(values: Any, size: int) -> tuple[Label | None, ...] | None:
         return None
     labels = _listed("node_labels", values, size)
     return labels if set(map(type, labels)) <= {int, str} else tuple(map(_label, labels))
+
+
+def _fields(values: Any, size: int) -> Fields | None:
+    if values is None:
+        return None
+    if not hasattr(values, "items"):
+        raise InputError(f"fields must be a dict of lists, not {type(values).__name__}.")
+    columns = {}
+    for name, column in values.items():
+        if not isinstance(name, str):
+            raise InputError(f"a field's name must be a string, not {name!r}. Put it in quotes.")
+        column = _listed(f"the field {name!r}", column, size)
+        is_checked = isinstance(values, Fields)
+        columns[name] = column if is_checked else tuple([field_value(name, v) for v in column])
+    return Fields(columns) if columns else None
 
 
 def _vectors(name: str, values: Any, size: int) -> np.ndarray | None:

@@ -1,0 +1,129 @@
+"""Named values on a tree's nodes, and how a nested record becomes them."""
+
+import datetime
+import decimal
+import fnmatch
+import functools
+import sys
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tf_mtree.errors import InputError
+
+Value = str | int | float | None
+Names = str | Iterable[str]
+
+
+class Fields(Mapping[str, tuple[Value, ...]]):
+    """A read-only mapping which, unlike `types.MappingProxyType`, can be pickled."""
+
+    __slots__ = ("_columns",)
+
+    def __init__(self, columns: dict[str, tuple[Value, ...]]) -> None:
+        self._columns = columns
+
+    def __getitem__(self, name: str) -> tuple[Value, ...]:
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return repr(self._columns)
+
+
+def field_value(name: str, value: Any) -> Value:
+    """A number, a string or `None`, from any single value of JSON or of a data frame."""
+    if type(value) is str:
+        return sys.intern(value)  # A category is repeated on millions of nodes.
+    if value is None or (type(value) in (int, float) and abs(value) <= sys.float_info.max):
+        return value
+    if isinstance(value, np.generic):
+        value = (value.astype("M8[us]") if isinstance(value, np.datetime64) else value).item()
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):  # pandas' gaps.
+        return None
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, str | datetime.date | datetime.time | uuid.UUID):
+        return str(value)
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if not isinstance(value, int | float | decimal.Decimal):
+        kind = type(value).__name__
+        raise InputError(f"the field {name!r} holds a {kind}. Give a number, a string or None.")
+    if value != value:
+        return None
+    if not -sys.float_info.max <= value <= sys.float_info.max:
+        raise InputError(f"the field {name!r} is infinite. Give a finite number, or none.")
+    return int(value) if isinstance(value, int) else float(value)
+
+
+def listed_names(names: Names | None) -> tuple[str, ...]:
+    """An argument that takes one name or several."""
+    return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+@functools.lru_cache(maxsize=4096)
+def is_dropped(name: str, patterns: tuple[str, ...]) -> bool:
+    """Whether a name is one of the patterns, or fits one as `fnmatch` has it."""
+    return name in patterns or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _plain_items(values: Iterable[Any]) -> list[Any] | None:
+    """The values in a list and the lists inside it, unless it holds an object."""
+    items, pending, seen = [], [values], set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Mapping):
+            return None
+        if not isinstance(item, list | tuple | np.ndarray):
+            items.append(item)
+        elif id(item) not in seen:
+            seen.add(id(item))
+            pending += reversed(item)
+    return items
+
+
+def record_fields(record: Mapping[Any, Any], drop: tuple[str, ...] = ()) -> dict[str, Value]:
+    """A node's values by name. Nested keys are joined with dots, and a plain list is one text.
+
+    >>> record_fields({"on": True, "cost": {"low": 1, "high": 9}, "by": ["a", "b"]}, ("high",))
+    {'on': 'true', 'cost.low': 1, 'by': 'a b'}
+    """
+    found: dict[str, Value] = {}
+    path: list[tuple[str, Any, Iterator[tuple[Any, Any]]]] = [("", record, iter(record.items()))]
+    while path:
+        prefix, _, items = path[-1]
+        for key, value in items:
+            name = f"{prefix}{key}"
+            if drop and (is_dropped(name, drop) or is_dropped(str(key), drop)):
+                continue
+            is_list = isinstance(value, list | tuple | np.ndarray)
+            if is_list and (plain := _plain_items(value)) is not None:
+                words = (field_value(name, item) for item in plain)
+                value = " ".join(str(word) for word in words if word is not None) or None
+            elif is_list or isinstance(value, Mapping):
+                if any(value is above for _, above, _ in path):
+                    raise InputError(f"the field {name!r} holds itself (a cycle). Drop it.")
+                path.append(
+                    (f"{name}.", value, iter(enumerate(value) if is_list else value.items()))
+                )
+                break
+            if name in found:
+                raise InputError(f"two values are both named {name!r}. Rename one, or drop it.")
+            found[name] = field_value(name, value)
+        else:
+            path.pop()
+    return found
+
+
+def by_name(records: list[dict[str, Value]]) -> dict[str, list[Value]]:
+    """Turns each node's values into each field's, leaving out a field that has none."""
+    names = dict.fromkeys(name for r in records for name, value in r.items() if value is not None)
+    return {name: [record.get(name) for record in records] for name in names}
