@@ -1,7 +1,6 @@
 """A folder with a subfolder for each class, with files that have no class, or with splits."""
 
 import itertools
-import logging
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -14,8 +13,6 @@ from tf_mtree.formats.labels import label_of
 from tf_mtree.formats.language.parallel import is_parallel
 from tf_mtree.formats.options import Options, plain
 from tf_mtree.formats.source import PathLike, suffix_of
-
-log = logging.getLogger(__name__)
 
 _CLUTTER = re.compile(
     r"\..*|__pycache__|__MACOSX|Thumbs\.db|desktop\.ini|_SUCCESS|_(common_)?metadata"
@@ -55,10 +52,9 @@ def _splits_among(inside: list[Path]) -> dict[str, list[Path]] | None:
             continue
         if set.intersection(*patterns) or 2 * sum(map(len, splits.values())) >= len(named):
             if mixed := [s for s, p in zip(splits.values(), patterns, strict=True) if len(p) > 1]:
-                cause = (
-                    f"several files may be one split: {', '.join(p.name for p in mixed[0][:4])}."
-                )
-                raise InputError(f"{cause} Name the files to read.", str(inside[0].parent))
+                names = ", ".join(path.name for path in mixed[0][:4])
+                cause = f"several files may be one split: {names}. Name the files to read."
+                raise InputError(cause, str(inside[0].parent))
             return splits
     return None
 
@@ -80,9 +76,8 @@ def _members(top: Path, warn: Callable[[str], object]) -> Iterator[Path]:
         if path != top and path.is_symlink():
             # What is left out in its own place, as a hidden or a loose file is, may be linked.
             place = real.relative_to(home).parts if real.is_relative_to(home) else (".",)
-            is_listed = (real.is_dir() or len(place) > 1) and not any(
-                map(_CLUTTER.fullmatch, place)
-            )
+            is_hidden = any(map(_CLUTTER.fullmatch, place))
+            is_listed = (real.is_dir() or len(place) > 1) and not is_hidden
             if is_listed or real in seen or home.is_relative_to(real):
                 warn(f"{path}: Warning: left out this link, which would give files twice.")
                 continue
@@ -117,8 +112,7 @@ def read_folder(
     top: Path, options: Options, read_file: Callable[[Path, Options], Iterator[Entry]]
 ) -> Iterator[Entry]:
     """Yields the examples in the order of their files' names."""
-    warn, earlier = log.debug if options.quiet else log.warning, options.earlier
-    members = list(_members(top, warn))
+    members = list(_members(top, options.warn))
     if len(splits := splits_of(top) or {}) == 1:
         members = splits["train"]
     if not members:
@@ -126,11 +120,11 @@ def read_folder(
     loose = {path for path in members if path.parent == top and not path.is_dir()}
     if 0 < len(loose) < len(members):
         members = [path for path in members if path not in loose]
-        warn(
+        options.warn(
             f"{top}: Warning: left out {len(loose):,} of the files, such as {min(loose).name}, "
             "which lie in no subfolder."
         )
-    named = options.label_column or (None if earlier.any_label else earlier.label_column)
+    named = options.chosen_label
     sources: dict[str, Path] = {}  # A file with labels of its own, and one with its folder's.
     for path in members:
         parts = path.relative_to(top).parts
@@ -151,10 +145,8 @@ def read_folder(
                 if given and not all(isinstance(entry, InputError) for entry in first):
                     sources["folder"] = path
         if len(sources) == 2:
-            cause = (
-                f"it has no labels, where {sources['own']} has its own. Label all files or none."
-            )
-            raise InputError(cause, str(sources["folder"]))
+            cause = f"it has no labels, where {sources['own']} has its own."
+            raise InputError(f"{cause} Label all files or none.", str(sources["folder"]))
         label = None if given == _NO_PARTITION else label_of(given, own)
         for entry in itertools.chain(first, entries):
             yield changed(entry, label=label) if given else entry

@@ -1,7 +1,6 @@
 """Labels as people type them: numbers, sets, marks for a missing value, and comments."""
 
 import itertools
-import logging
 import math
 import re
 from collections.abc import Iterator
@@ -10,8 +9,6 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, Unparsed, changed, label_from_text
 from tf_mtree.formats.options import Options
-
-log = logging.getLogger(__name__)
 
 _COMMENT = re.compile(r"#\s*(\w[\w. -]{0,99})=(.*)")
 _AMR_COMMENT = re.compile(r"::([\w.-]+)[ \t]((?:(?!\s::).)*)")
@@ -43,7 +40,7 @@ def without_missing(entries: Iterator[Entry], options: Options) -> Iterator[Entr
     """
     numeric: set[bool] = set()
     numbers: set[Any] = set()  # The other labels, until there are too many for classes.
-    warn = log.debug if options.quiet else log.warning
+    has_warned = False
 
     def is_mark(entry: Entry) -> bool:
         if (label := getattr(entry, "label", None)) is None:
@@ -69,9 +66,9 @@ def without_missing(entries: Iterator[Entry], options: Options) -> Iterator[Entr
         for held, marked in zip(batch, marks, strict=True):
             if marked and isinstance(held, Unparsed) and held.label == -1:
                 marked = are_classes
-                if marked:
-                    warn(f"{held.source}: Warning: {_MINUS_ONE}")
-                    warn = log.debug
+                if marked and not has_warned:
+                    options.warn(f"{held.source}: Warning: {_MINUS_ONE}")
+                    has_warned = True
             yield changed(held, label=None) if marked and numeric == {True} else held
 
 

@@ -1,11 +1,14 @@
 """What a reader is told, and what it finds out."""
 
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from tf_mtree.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def plain(name: str) -> str:
@@ -55,9 +58,29 @@ class Options:
         """Whether the inputs are known to be formulas."""
         return self.variables is not None or self.earlier.format == "logic"
 
+    @property
+    def wanted_columns(self) -> Sequence[str]:
+        """Those of the flag, or else of the training file."""
+        return self.columns or self.earlier.columns
+
+    @property
+    def wanted_label(self) -> str | None:
+        """The label column of the flag, or else of the training file."""
+        return self.label_column or self.earlier.label_column
+
+    @property
+    def chosen_label(self) -> str | None:
+        """`wanted_label`, if no other column may stand in for it."""
+        return self.label_column if self.earlier.any_label else self.wanted_label
+
+    def warn(self, message: str) -> None:
+        """Tells the user, unless the file is to be read again."""
+        if not self.quiet:
+            log.warning(message)
+
     def label_key(self, keys: Iterable[str], is_other_kind: bool) -> str | None:
         """The key with the label, where that is `label` unless another was named."""
-        wanted, keys = self.label_column or self.earlier.label_column or "label", list(keys)
+        wanted, keys = self.wanted_label or "label", list(keys)
         if key := wanted if wanted in keys else {plain(k): k for k in keys}.get(plain(wanted)):
             self.found.update(label_column=key, any_label=key == "label")
         elif plain(wanted) == "label":

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import importlib.metadata
 import json
 import re
 import sqlite3
@@ -114,10 +115,13 @@ class Parser:
         return [found.get(text, unfit) or empty for text in texts]
 
     def _trees(self, texts: list[str]) -> dict[str, Tree | None]:
-        version = self._library.version()
-        if version is None:
+        if self.model_version is None:
             return dict(zip(texts, self._library.trees(texts), strict=True))
-        identity = json.dumps([self.get_config(), *version])
+        # Not by way of the library's import, which cached parses should not wait for.
+        installed = importlib.metadata.distributions(name=self.name.partition(":")[0])
+        identity = json.dumps(
+            [self.get_config(), self.model_version, [d.version for d in installed]]
+        )
         keys = {text: hashlib.sha256(f"{identity}{text}".encode()).digest() for text in texts}
         found: dict[str, Tree | None] = {}
         with self._store() as store:

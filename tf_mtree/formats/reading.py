@@ -150,11 +150,8 @@ def entries_of(path: Paths, options: Options, labels: PathLike | None = None) ->
     earlier = options.earlier
     if earlier.format and not earlier.looks_like and not options.format:  # It is not settled yet.
         options = replace(options, format=options_of(earlier.format).format)
-    lines = (
-        []
-        if labels is None
-        else list(source.read_lines(labels, options.encoding or earlier.encoding))
-    )
+    encoding = options.encoding or earlier.encoding
+    lines = [] if labels is None else list(source.read_lines(labels, encoding))
     options = replace(options, given_labels=frozenset(line.strip() for _, line in lines))
     entries: Iterator[Entry] = (e for each in paths for e in _path_entries(each, options))
     if labels is not None:
@@ -181,9 +178,8 @@ def examples_of(
 
 def _path_entries(path: PathLike, options: Options) -> Iterator[Entry]:
     file, format = Path(path), options.format
-    if (format == "layout" and not file.is_dir()) or (
-        format in (None, "layout") and is_parallel(file)
-    ):
+    is_named = format == "layout" and not file.is_dir()
+    if is_named or (format in (None, "layout") and is_parallel(file)):
         _refuse_label_column("layout", options, str(path))
         options.found.update(format="layout", looks_like="layout")
         encoding = options.encoding or options.earlier.encoding

@@ -12,21 +12,25 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.jsonl import json_line
 from tf_mtree.formats.documents.objects import to_json
 from tf_mtree.formats.language.parallel import is_parallel
-from tf_mtree.formats.source import MAX_LINE, PathLike, display_name
+from tf_mtree.formats.source import MAX_LINE, PathLike
 from tf_mtree.trees.tree import Example, Pair, Tree, place_of
 
 
 @contextlib.contextmanager
-def _target(path: Path) -> Iterator[Any]:
+def _target(path: PathLike) -> Iterator[Any]:
     """A file takes its place only once it is whole, so it may be the one that is being read."""
-    if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+    if str(path) == "-":
+        yield sys.stdout.buffer
+    elif (
+        path := Path(path)
+    ).exists() and not path.is_file():  # A pipe or a device cannot be replaced.
         with path.open("wb") as file:
             yield file
-        return
-    atomic.require_local(path)
-    opening = gzip.open if path.suffix == ".gz" else open
-    with atomic.replacing(path.resolve()) as partial, opening(partial, "wb") as file:
-        yield file
+    else:
+        atomic.require_local(path)
+        opening = gzip.open if path.suffix == ".gz" else open
+        with atomic.replacing(path.resolve()) as partial, opening(partial, "wb") as file:
+            yield file
 
 
 def _line(example: Example, position: int) -> bytes:
@@ -50,18 +54,11 @@ def write(examples: Iterable[Example], path: PathLike) -> int:
         examples: Trees or pairs.
         path: The file, which is gzipped if it ends in `.gz`; or `-` for standard output.
     """
-    name, count = display_name(path), 0
+    name, count = "<stdout>" if str(path) == "-" else str(path), 0
     if Path(path).is_dir() or is_parallel(Path(path)):
         raise InputError("JSON lines cannot be read back from this name. End it in .jsonl.", name)
     examples = [examples] if isinstance(examples, Tree | Pair) else examples
-    to_stdout = str(path) == "-"
-    try:
-        with (
-            contextlib.nullcontext(sys.stdout.buffer) if to_stdout else _target(Path(path)) as file
-        ):
-            for count, example in enumerate(examples, 1):
-                file.write(_line(example, count - 1))
-    except OSError as error:
-        cause = f"it cannot be written ({error.strerror or error}). Check its folder and the disk."
-        raise InputError(cause, "<stdout>" if to_stdout else name) from None
+    with atomic.writing(Path(name)), _target(path) as file:
+        for count, example in enumerate(examples, 1):
+            file.write(_line(example, count - 1))
     return count

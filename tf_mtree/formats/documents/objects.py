@@ -65,9 +65,10 @@ def decoded(text: str, name: str = "", line: int = 1) -> Any:
     return value
 
 
-def inner_objects(value: Any) -> list[dict[str, Any]]:
-    """The objects that a value is, or lists."""
-    return [v for v in (value if isinstance(value, list) else [value]) if isinstance(v, dict)]
+def inner_objects(*values: Any) -> list[dict[str, Any]]:
+    """The objects that these values are, or list."""
+    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    return [item for item in items if isinstance(item, dict)]
 
 
 def is_tree_object(value: Any) -> bool:

@@ -30,10 +30,6 @@ def _is_ready(value: Any) -> bool:
     )
 
 
-def _inner(fields: dict[str, Any]) -> list[dict[str, Any]]:
-    return [item for value in fields.values() for item in inner_objects(value)]
-
-
 def _has_children(fields: dict[str, Any], key: str) -> bool:
     """Whether an object with a text under `key` is a node, such as a post with its replies."""
     for name, value in fields.items():
@@ -59,7 +55,7 @@ def _is_nested(value: Any, any_json: bool) -> bool:
         return isinstance(value, list)
     if inputs := usual_inputs(list(value)):
         return _has_children(value, inputs[0])
-    values, inner = list(value.values()), _inner(value)
+    values, inner = list(value.values()), inner_objects(*value.values())
     if any(map(is_tree_object, inner)) or ("tokens" in value and not inner):
         return False  # A tree under a key that --column has to name, or one without `parents`.
     if any_json or any(isinstance(value.get(key), list | dict) for key in ("children", "replies")):
@@ -79,7 +75,7 @@ class Records:
         sample = [item for value in sample for item in self.unwrapped(value)]
         self._rows = [value for value in sample if isinstance(value, dict)]
         self._columns: dict[tuple[str, ...], Columns] = {}
-        named = options.columns or options.earlier.columns
+        named = options.wanted_columns
         self._named = bool(options.columns) or any(
             named and {*map(plain, named)} <= {*map(plain, row)} for row in self._rows
         )
@@ -132,9 +128,9 @@ class Records:
         """A `label` or `id` at the top is no input, unless the objects inside have one too."""
         label = id = None
         if isinstance(value, dict):
-            options, inner, value = self._options, _inner(value), dict(value)
+            options, inner, value = self._options, inner_objects(*value.values()), dict(value)
             shared = {key for key in ("label", "id") if any(key in item for item in inner)}
-            named = options.label_column or options.earlier.label_column
+            named = options.wanted_label
             key = options.label_key([k for k in value if named or k not in shared], False)
             # The file's own `label` may give the answer away, even if another key is named.
             taken = {"label", "id"} - shared | ({key} if named else set())
@@ -159,7 +155,7 @@ class Records:
                 earlier = replace(earlier, any_label=earlier.any_label or is_other_kind)
                 options = replace(options, columns=("a", "b"), earlier=earlier)
             if not (columns := Columns.find(keys, options)):
-                wanted = " and ".join(options.columns or earlier.columns) or "tree"
+                wanted = " and ".join(options.wanted_columns) or "tree"
                 raise InputError(
                     f"the keys {', '.join(keys[:8])} hold no {wanted}. Give `tokens` and "
                     "`parents`, or `a` and `b`, or `text`; or name a key with --column; or give "

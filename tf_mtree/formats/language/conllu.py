@@ -21,6 +21,7 @@ from tf_mtree.trees.structure import NodeError
 from tf_mtree.trees.tree import MAX_NODES, Tree
 
 _COLUMNS = "global.columns"
+_STRUCTURE = {"id", "form", "head"}
 
 
 def blocks(
@@ -113,7 +114,7 @@ def sentence_tree(
 
 def read_conllu(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields each sentence's basic dependency tree."""
-    name, wanted = options.name, options.label_column or options.earlier.label_column
+    name, wanted = options.name, options.wanted_label
     if options.earlier.columns and not options.label_column:
         wanted = None  # A table's `pos` or `tag` is not this file's.
     head, lines = peeked(lines)
@@ -122,16 +123,14 @@ def read_conllu(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
         place = f"{name}:{rows[0][0]}"
         dialect = declared(notes[_COLUMNS]) if _COLUMNS in notes else dialect
         predicted = dialect.column(wanted) if wanted else None
-        if predicted in ("id", "form", "head"):
+        if predicted in _STRUCTURE:
             cause = f"the tree is made of {predicted.upper()}. Give --label-column another column."
             raise InputError(cause, place)
         tree = attempt(place, sentence_tree, rows, notes, name, dialect, predicted)
         if predicted:
             options.found["hidden"] = {dialect.tag: "tags", "deprel": "relations"}.get(predicted)
         elif options.label_column:  # So that the error for a misspelt name lists these too.
-            notes = (
-                dict.fromkeys(sorted(dialect.places.keys() - {"id", "form", "head"}), "") | notes
-            )
+            notes = dict.fromkeys(sorted(dialect.places.keys() - _STRUCTURE), "") | notes
         yield tree if predicted else attempt(place, with_notes, tree, notes, options)
 
 

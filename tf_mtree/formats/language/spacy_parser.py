@@ -28,17 +28,6 @@ class SpacyParser:
     def __init__(self, model: str, pretokenized: bool) -> None:
         self._model, self._pretokenized = model, pretokenized
 
-    def version(self) -> list[Any]:
-        """Changes with spaCy or the model. Cached parses should not wait for spaCy's import."""
-        folder = Path(self._model)
-        try:
-            spacy = importlib.metadata.version("spacy")
-            if folder.is_absolute():
-                return [spacy, sorted(file.stat().st_mtime_ns for file in folder.glob("*/model"))]
-            return [spacy, importlib.metadata.version(self._model)]
-        except importlib.metadata.PackageNotFoundError:  # `_pipeline` reports it.
-            return []
-
     def model(self) -> str | list[Path] | None:
         """A package's version, or a folder's weights; `None` if the name is no spaCy model's."""
         if (folder := Path(self._model)).is_absolute():

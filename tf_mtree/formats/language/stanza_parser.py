@@ -1,7 +1,6 @@
 """Raw sentences to trees, through stanza."""
 
 import functools
-import importlib.metadata
 from pathlib import Path
 from typing import Any
 
@@ -48,12 +47,6 @@ class StanzaParser:
     ) -> None:
         self._language, self._structure = language, structure
         self._model_dir, self._pretokenized = model_dir, pretokenized
-
-    def version(self) -> list[Any]:
-        """Changes with stanza or a model file."""
-        files = (self._folder / self._code).glob("*/*.pt")
-        stamps = sorted((str(file), file.stat().st_mtime_ns) for file in files)
-        return [importlib.metadata.version("stanza"), stamps, self._structure]
 
     def model(self) -> list[Path]:
         """The files that decide the parses."""

@@ -41,11 +41,8 @@ class WordSplitter:
     def __init__(self, pretokenized: bool) -> None:
         self._pretokenized = pretokenized
 
-    def version(self) -> None:
-        """None, since splitting is quicker than a cache."""
-
     def model(self) -> None:
-        """None, since there is none."""
+        """None, since there is none. Nor is there a cache, since splitting is quicker."""
 
     def trees(self, texts: list[str]) -> list[Tree | None]:
         """One chain for each text."""

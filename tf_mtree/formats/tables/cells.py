@@ -63,7 +63,7 @@ def cell_input(cell: Any, is_tree: bool, options: Options) -> str | Tree:
         cause = f"expected a tree or a sentence, not {type(cell).__name__}."
         raise InputError(cause + conversion_advice(cell))
     if isinstance(cell, dict) and isinstance(cell.get("label"), str | int | float):
-        inner = [item for value in cell.values() for item in inner_objects(value)]
+        inner = inner_objects(*cell.values())
         if inner and not any("label" in item for item in inner):  # It is no node's name.
             rest = {key: value for key, value in cell.items() if key != "label"}
             return value_tree(rest).replace(label=cell["label"])

@@ -33,6 +33,7 @@ _CLASSES = ["label", "goldlabel", "class", "target", "sentiment"]
 _CLASSES += ["entailmentjudgment", "entailmentlabel", "labels"]
 _SCORES = ["score", "relatednessscore", "rating"]
 LABEL_NAMES = _CLASSES + _SCORES
+ID_NAMES = ["id", "pairid", "idx"]
 
 
 def usual_inputs(header: Sequence[str]) -> list[str]:
@@ -69,7 +70,7 @@ class Columns:
                     return names.index(plain(name))
             return None
 
-        wanted = options.columns or earlier.columns
+        wanted = options.wanted_columns
         inputs = [first([name], exact=True) for name in wanted]
         if not options.columns and (not wanted or None in inputs):
             usual = usual_inputs(header)
@@ -81,17 +82,17 @@ class Columns:
             inputs = [first([name]) for name in usual]
         if not inputs or None in inputs:
             return None
-        label = first([options.label_column or earlier.label_column], exact=True)
+        label = first([options.wanted_label], exact=True)
         if options.label_column and (label is None or label in inputs):
             raise InputError(
                 f"there is no column {options.label_column!r} beside the input. "
                 f"Give --label-column one of {', '.join(header)}."
             )
-        if label is None and (earlier.any_label or not earlier.label_column):
+        if label is None and not options.chosen_label:
             usual = _SCORES + _CLASSES if options.prefer_scores else LABEL_NAMES
             label = first([name for name in usual if name not in map(plain, wanted)])
         places = [place for place in inputs if place is not None]
-        return cls(header, options, places, label, first(["id", "pairid", "idx"]))
+        return cls(header, options, places, label, first(ID_NAMES))
 
     def settle(self, sample: list[list[Any]]) -> None:
         """Learns from the first rows what the cells hold, and notes it among the findings."""
@@ -131,7 +132,4 @@ class Columns:
         label = None if self._dash_is_none and label == "-" else label
         entry = assemble(sides, label, id if typed or id is None else id.strip() or None, place)
         # A tree's own label is not the one that was asked for.
-        named = options.label_column or (
-            options.earlier.label_column and not options.earlier.any_label
-        )
-        return changed(entry, label=None) if named and label is None else entry
+        return changed(entry, label=None) if options.chosen_label and label is None else entry

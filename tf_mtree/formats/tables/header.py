@@ -32,7 +32,7 @@ def _filled(cells: Sequence[str]) -> list[str]:
 
 
 def _names_an_input(names: list[str], options: Options) -> bool:
-    wanted = {*map(plain, options.columns or options.earlier.columns)}
+    wanted = {*map(plain, options.wanted_columns)}
     if any(name[0] == "(" and (" " in name or name[-1] != ")") for name in names):
         return False
     is_usual = not options.columns and bool(usual_inputs(names))
@@ -41,7 +41,7 @@ def _names_an_input(names: list[str], options: Options) -> bool:
 
 def has_label(names: Sequence[str], options: Options) -> bool:
     """Whether these names have one for the label, as a row hardly would."""
-    known = [*LABEL_NAMES, plain(options.label_column or options.earlier.label_column or "label")]
+    known = [*LABEL_NAMES, plain(options.wanted_label or "label")]
     return any(plain(name) in known for name in names)
 
 

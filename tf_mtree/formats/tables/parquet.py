@@ -13,7 +13,7 @@ from tf_mtree.formats.documents.objects import KEYS
 from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import Entry, attempt
 from tf_mtree.formats.options import Options, plain
-from tf_mtree.formats.tables.columns import LABEL_NAMES, usual_inputs
+from tf_mtree.formats.tables.columns import ID_NAMES, LABEL_NAMES, usual_inputs
 
 _BATCH_ROWS = 256
 _NOT_IN_JSON = re.compile("decimal|binary|uuid|date|time|duration")
@@ -22,10 +22,10 @@ _NOT_IN_JSON = re.compile("decimal|binary|uuid|date|time|duration")
 def _needed(names: list[str], options: Options) -> list[str]:
     """Only these are read, since a table may hold images beside its trees."""
     named = [*options.columns, *options.earlier.columns, *usual_inputs(names)]
-    wanted = [*named, options.label_column or options.earlier.label_column or "label"]
+    wanted = [*named, options.wanted_label or "label"]
     if "parents" not in names and {*map(plain, named)}.isdisjoint(map(plain, names)):
         return names  # So that the error lists them.
-    known = {*map(plain, [*wanted, *KEYS, *LABEL_NAMES, "pairid", "idx", "a", "b"])}
+    known = {*map(plain, [*wanted, *KEYS, *LABEL_NAMES, *ID_NAMES, "a", "b"])}
     return [name for name in names if plain(name) in known]
 
 
@@ -85,7 +85,7 @@ def read_parquet(stream: Any, options: Options) -> Iterator[Entry]:
                     if key in classes:
                         row[key] = _named(value, classes[key], options.prefer_scores)
                     elif key in odd:
-                        row[key] = _as_json(value, plain(key) in ("id", "pairid", "idx"))
+                        row[key] = _as_json(value, plain(key) in ID_NAMES)
                     elif isinstance(value, float) and math.isnan(value):
                         row[key] = None
             records = records or Records(rows, options, only_rows=True)

@@ -1,7 +1,6 @@
 """CSV and TSV files."""
 
 import itertools
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -14,8 +13,6 @@ from tf_mtree.formats.tables.columns import Columns
 from tf_mtree.formats.tables.header import ASIDES, Header, find_header
 from tf_mtree.formats.tables.rows import read_rows
 
-log = logging.getLogger(__name__)
-
 _SAMPLE_ROWS = 20
 _ANNOTATOR = re.compile(r"label\d")
 
@@ -23,7 +20,7 @@ _ANNOTATOR = re.compile(r"label\d")
 def _header(head: list[Line], options: Options) -> tuple[Header, Columns]:
     number, line = next((line for line in head if line[1].strip()), (1, ""))
     if not (header := find_header(head, options)):
-        wanted = " and ".join(options.columns or options.earlier.columns)
+        wanted = " and ".join(options.wanted_columns)
         raise InputError(
             f"no header with {wanted or 'a `tree` or `text` column, or two for pairs'} was found; "
             f"the first row is {line[:60]!r}. Add a header row, or name the columns with --column "
@@ -31,8 +28,8 @@ def _header(head: list[Line], options: Options) -> tuple[Header, Columns]:
             f"{options.name}:{number}",
         )
     top = head[header.start if header.at is None else header.at][0]
-    if number < top and not options.quiet and not line.startswith(ASIDES):
-        log.warning(f"{options.name}:{top}: The table starts here, under the title {line[:40]!r}.")
+    if number < top and not line.startswith(ASIDES):
+        options.warn(f"{options.name}:{top}: The table starts here, under the title {line[:40]!r}.")
     while not header.names[-1].strip():
         header.names.pop()
     try:
