@@ -84,6 +84,9 @@ def test_nor_do_a_few(read):
         ["#one", "# two", "#3 is best"],
         ["# one", "# two", "# three", "( sigh )"],
         ["( sigh ) bad"],
+        ["[1] first point", "[2] second point"],
+        ["<br />so bad<br />"],
+        ["<b>so</b> very <b>good</b>"],
         ["great", "awful", "( sigh )", "dull"],
         ODD_SENTENCES[:2],
         ["great film", "awful plot", *ODD_SENTENCES[:2]],
@@ -247,8 +250,9 @@ def test_minus_one_in_an_export_from_hugging_face(read, caplog, cells, scores, i
     assert caplog.text.count("read as no label") == 2 * is_none
 
 
-def test_a_review_between_line_breaks_is_text(read):
-    assert texts(read({"a.txt": "<br />so bad<br />"})) == ["<br />so bad<br />"]
+def test_markup_is_a_sentence_to_a_run_that_read_sentences(tmp_path):
+    (tmp_path / "a.txt").write_text("<b>good</b>")
+    assert texts(Reading(raw_text=True).read(tmp_path / "a.txt", parser=WORDS)) == ["<b>good</b>"]
 
 
 def test_hugging_face_s_classes_and_parquet_s_types(tmp_path):

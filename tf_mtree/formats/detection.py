@@ -31,9 +31,7 @@ _SEEN = 100_000  # Characters of a line.
 _WRITTEN = re.compile(rb'\{"(?:id|tokens|a)": .*"(?:tokens|parents)": \[|\{"tokens": \[')
 _TREEBANK = re.compile(rb"(?i:<(?:S|seg|segment)\b[^<>]*>)\s*\(\s*\(?[A-Z][-\w]*\s*\(")
 _NESTED = re.compile(r"\s*\((?:[^\s()]*\s*\(|[^\s()]+\s*/|\d\s)")
-_OPENS_JSON = re.compile(
-    r'\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[{"]|\]?\s*$|-?[\d.]+\s*[,\]]\s*(?!\w+ )))'
-)
+_OPENS_JSON = re.compile(r'\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[{"]|\]?\s*$|-?[\d.]+\s*(?:,|\]\s*$)))')
 _IN_JSON = re.compile(r'\s*(?:["\]}]|[-\w.+]+,?\s*$)')
 
 
@@ -96,7 +94,10 @@ def _bracket_format(head: Sequence[Line], options: Options) -> str | None:
 def _is_xml(content: list[str]) -> bool:
     """One element over all the lines, which `<s> A sentence </s>` on each of them is not."""
     root = re.match(r"\s*<(!DOCTYPE|!doctype|\?xml|[^\W\d][\w:.-]*)[\s>/]", content[0])
-    if not root or (len(content) > 1 and f"</{root[1]}>" in content[0]):
+    if not root:
+        return False
+    inside, end, rest = content[0].partition(f"</{root[1]}>")
+    if end and (len(content) > 1 or (rest.strip() and inside.count(f"<{root[1]}") == 1)):
         return False
     is_lone = len(content) == content[0].count("<") == 1
     ends = content[-1].rstrip().endswith("/>" if is_lone else f"</{root[1]}>")
@@ -145,7 +146,7 @@ def detect_format(head: Sequence[Line], options: Options, is_table: bool) -> str
         return format
     if is_table or options.columns:
         return "table"
-    if _is_xml(content):
+    if not options.earlier.raw_text and _is_xml(content):
         return "xml"
     if options.format or options.earlier.format == "text":
         return "text"
