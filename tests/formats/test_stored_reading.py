@@ -127,11 +127,10 @@ def test_nested_values_are_read_as_in_training(settled, file):
     assert list(reading.read(ready)) == [tree]
 
 
-def test_transforms_are_applied_only_when_asked_for(file):
-    reading = Reading(transforms=("chain",))
-    (tree,) = reading.read(file("a", "( a b c )"))
-    assert len(tree) == 4
-    assert reading.transformed(mt.Pair(tree, tree, 1)).b == mt.transforms.chain(tree)
+def test_transforms_are_applied_to_all_that_is_read(file):
+    reading, (tree,) = Reading(transforms=("chain",)), mt.loads("( a b c )")
+    assert list(reading.read(file("a", "( a b c )"))) == [mt.transforms.chain(tree)]
+    assert reading.examples([mt.Pair(tree, tree, 1)])[0].b == mt.transforms.chain(tree)
     for config in ({"transforms": ["np"]}, {"newer": 1}):
         with pytest.raises(mt.InputError):
             Reading.from_json(config)

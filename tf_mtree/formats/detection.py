@@ -24,6 +24,7 @@ _SUFFIXES = {
     "table": ".csv .tsv",
     "parquet": ".parquet",
     "python": ".py .pyi .pyw",
+    "swc": ".swc",
     "xml": ".xml .html .htm .xhtml",
 }
 _BY_SUFFIX = {suffix: name for name, listed in _SUFFIXES.items() for suffix in listed.split()}

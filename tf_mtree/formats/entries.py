@@ -1,11 +1,12 @@
 """What readers yield, and the steps that they share."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.trees.nested_records import with_context
 from tf_mtree.trees.tree import MAX_NODES, Example, Label, Pair, Tree
 
 _NUMBER = re.compile(r"-?\d{1,15}([.,]\d{1,15})?", re.ASCII)
@@ -19,6 +20,8 @@ class Unparsed:
     label: Any
     id: str | int | None
     source: str
+    group: str | int | None = None
+    context: Mapping[str, Any] | None = None
 
 
 # An error in place of an example spoils that example alone, so it can be skipped.
@@ -34,10 +37,26 @@ def attempt(place: str, build: Callable[..., Entry], *arguments: Any) -> Entry:
 
 
 def changed(entry: Entry, **changes: Any) -> Entry:
-    """An entry with another label or id."""
+    """An entry with another label, id or group."""
     if isinstance(entry, InputError) or all(getattr(entry, k) is v for k, v in changes.items()):
         return entry
     return replace(entry, **changes) if isinstance(entry, Unparsed) else entry.replace(**changes)
+
+
+def each_tree(example: Example, change: Callable[[Tree], Tree]) -> Example:
+    """An example whose one or two trees have been through `change`."""
+    if isinstance(example, Tree):
+        return change(example)
+    return example.replace(a=change(example.a), b=change(example.b))
+
+
+def in_context(entry: Entry, context: Mapping[str, Any] | None) -> Entry:
+    """An entry whose every node has these fields, now or once it is parsed."""
+    if not context or isinstance(entry, InputError):
+        return entry
+    if isinstance(entry, Unparsed):
+        return replace(entry, context=context)
+    return each_tree(entry, lambda tree: with_context(tree, context))
 
 
 def too_many_nodes(place: str = "") -> InputError:

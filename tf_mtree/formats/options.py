@@ -16,6 +16,14 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 
+def key_like(name: str | None, keys: Iterable[str]) -> str | None:
+    """The key that is `name`, or else differs from it only in its case or its punctuation."""
+    keys = list(keys)
+    if name is None or name in keys:
+        return name
+    return next((key for key in keys if plain(str(key)) == plain(name)), None)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Findings:
     """How a training file was read, which holds for other files as far as it can."""
@@ -31,6 +39,11 @@ class Findings:
     raw_text: bool = False  # Whether the inputs were sentences.
     hidden: str | None = None  # "tags" or "relations", if they were the labels.
     encoding: str | None = None
+    children: str | None = None
+    nodes: tuple[str, ...] = ()
+    context: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -46,12 +59,21 @@ class Options:
     format: str | None = None
     constituency: bool = False
     label_separator: str | None = None
+    children: str | None = None
+    nodes: tuple[str, ...] = ()
+    context: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    group: str | None = None
     any_json: bool = False  # Whether an object without known keys is a tree, even a flat one.
     given_labels: frozenset[str] = frozenset()  # Those of --labels.
     verbatim: set[str] = field(default_factory=set)  # Labels that came with `keep_spaces`.
     quiet: bool = False  # The file will be read again, and any warning given then.
     earlier: Findings = field(default_factory=Findings)  # The flags win over these.
     found: dict[str, Any] = field(default_factory=dict)  # Readers put their `Findings` here.
+
+    def asked(self, name: str) -> Any:
+        """A flag, or else what the training file was read with."""
+        return getattr(self, name) or getattr(self.earlier, name)
 
     @property
     def is_logic(self) -> bool:
@@ -81,7 +103,7 @@ class Options:
     def label_key(self, keys: Iterable[str], is_other_kind: bool) -> str | None:
         """The key with the label, where that is `label` unless another was named."""
         wanted, keys = self.wanted_label or "label", list(keys)
-        if key := wanted if wanted in keys else {plain(k): k for k in keys}.get(plain(wanted)):
+        if key := key_like(wanted, keys):
             self.found.update(label_column=key, any_label=key == "label")
         elif plain(wanted) == "label":
             return "label"

@@ -6,6 +6,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,17 @@ from tf_mtree.formats import source
 from tf_mtree.formats.detection import detect_format, named_format
 from tf_mtree.formats.documents.jsonl import read_json
 from tf_mtree.formats.documents.python import python_tree
+from tf_mtree.formats.documents.swc import read_swc
 from tf_mtree.formats.documents.xml import xml_tree
-from tf_mtree.formats.entries import Entry, Unparsed, assemble, attempt, changed
+from tf_mtree.formats.entries import (
+    Entry,
+    Unparsed,
+    assemble,
+    attempt,
+    changed,
+    each_tree,
+    in_context,
+)
 from tf_mtree.formats.folders import read_folder
 from tf_mtree.formats.labels import label_of, without_missing
 from tf_mtree.formats.language.amr import read_amr
@@ -29,7 +39,8 @@ from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import Line, PathLike, display_name
 from tf_mtree.formats.tables.parquet import read_parquet
 from tf_mtree.formats.tables.table import read_table
-from tf_mtree.trees.tree import Example
+from tf_mtree.trees.fields import Names, is_dropped, listed_names
+from tf_mtree.trees.tree import Example, Tree
 
 Paths = PathLike | Sequence[PathLike]
 
@@ -51,9 +62,11 @@ _READERS: dict[str, Callable[[Iterable[Line], Options], Iterator[Entry]]] = {
     "nested": read_json,
     "table": read_table,
     "logic": read_logic,
+    "swc": read_swc,
     "text": _read_text,
 }
-_DOCUMENTS = {"python": python_tree, "xml": xml_tree}
+_DOCUMENTS = ("python", "xml")
+_ROWS = ("jsonl", "nested", "table", "parquet")
 _ALIASES = {"json": "jsonl", "conllx": "conllu", "conll": "conllu", "ptb": "brackets"}
 _ALIASES |= {"csv": "table", "tsv": "table"}
 FORMATS = (*_READERS, *_DOCUMENTS, "parquet", "layout", *_ALIASES)
@@ -67,6 +80,11 @@ def read(
     columns: Sequence[str] = (),
     label_column: str | None = None,
     label_separator: str | None = None,
+    children: str | None = None,
+    nodes: Names = (),
+    context: Names = (),
+    drop: Names = (),
+    group: str | None = None,
     prefer_scores: bool = False,
     constituency: bool = False,
     variables: Sequence[str] | None = None,
@@ -80,11 +98,19 @@ def read(
         path: A file, plain or gzipped; a folder of parallel files, or with a subfolder for each
             class; `-` for standard input; or a list of these, which are read in turn.
         format: `conllu`, `brackets`, `amr`, `jsonl`, `nested`, `table`, `parquet`, `python`,
-            `xml`, `logic`, `text` or `layout`. By default the name or the content tells.
+            `xml`, `swc`, `logic`, `text` or `layout`. By default the name or the content tells.
         labels: A file with one label a line, for the examples in order.
-        columns: The table column or JSON key with the tree or sentence; two for pairs.
+        columns: The table column or JSON key with the tree or sentence; two for pairs. This and
+            the other columns may be paths into nested values, such as `plan.Plan`.
         label_column: The one with the label. A CoNLL column, such as `upos`, gives `node_labels`.
         label_separator: Splits each label into a set of classes.
+        children: In nested JSON, the key with an object's children. Each object is then a node,
+            and its other values are fields.
+        nodes: For a table with a row for each node, the columns with the ids of its tree, of
+            itself and of its parent, as `"thread,id,parent"`. Such a table is held whole.
+        context: Columns with a value of the whole example, which every node gets as a field.
+        drop: Names or patterns of the fields, JSON keys and XML attributes to leave out.
+        group: The column that examples which belong together share.
         prefer_scores: Take a `score` column as the label even if there is a class column.
         constituency: In the parallel layout, read the constituency parents.
         variables: Read unlabelled lines as pairs of logic formulas over these variables.
@@ -100,6 +126,11 @@ def read(
         columns,
         label_column=label_column,
         label_separator=label_separator,
+        children=children,
+        nodes=nodes,
+        context=context,
+        drop=drop,
+        group=group,
         prefer_scores=prefer_scores,
         constituency=constituency,
         variables=variables,
@@ -115,6 +146,11 @@ def loads(
     columns: Sequence[str] = (),
     label_column: str | None = None,
     label_separator: str | None = None,
+    children: str | None = None,
+    nodes: Names = (),
+    context: Names = (),
+    drop: Names = (),
+    group: str | None = None,
     parser: Parser | None = None,
     on_invalid: Callable[[InputError], object] | None = None,
 ) -> list[Example]:
@@ -128,10 +164,29 @@ def loads(
     if format in ("layout", "parquet"):
         raise InputError(f"the format {format} is no text. Give `read` its path.")
     stream = io.BufferedReader(io.BytesIO(text.encode("utf-8", "surrogatepass")))
-    labelling: dict[str, Any] = {"label_column": label_column, "label_separator": label_separator}
-    options = options_of(format, columns, encoding="utf-8", **labelling)
+    options = options_of(
+        format,
+        columns,
+        label_column=label_column,
+        label_separator=label_separator,
+        children=children,
+        nodes=nodes,
+        context=context,
+        drop=drop,
+        group=group,
+        encoding="utf-8",
+    )
     entries = without_missing(_stream_entries(stream, options), options)
     return list(examples_of(entries, parser, on_invalid))
+
+
+def node_columns(nodes: Names | None) -> tuple[str, ...]:
+    """The three names that `--nodes` gives."""
+    names = listed_names(nodes)
+    names = tuple(map(str.strip, names[0].split(","))) if len(names) == 1 else names
+    if names and not len(names) == len({*names} - {""}) == 3:
+        raise InputError("--nodes takes three columns, as TREE,NODE,PARENT. Name each once.")
+    return names
 
 
 def options_of(format: str | None = None, columns: Sequence[str] = (), **flags: Any) -> Options:
@@ -141,6 +196,12 @@ def options_of(format: str | None = None, columns: Sequence[str] = (), **flags: 
     columns = [columns] if isinstance(columns, str) else list(columns)
     if len(columns) > 2:
         raise InputError(f"{len(columns)} columns were named. Name one, or two for pairs.")
+    flags |= {name: listed_names(flags.get(name)) for name in ("context", "drop")}
+    flags["nodes"] = nodes = node_columns(flags.get("nodes"))
+    if nodes and (columns or flags.get("children")):
+        raise InputError("with --nodes each row is a node. Leave out --column and --children.")
+    if (label := flags.get("label_column")) in flags["context"]:
+        raise InputError(f"{label!r} is the label, so it is no input. Leave it out of --context.")
     return Options("<string>", columns, format=format and _ALIASES.get(format, format), **flags)
 
 
@@ -180,7 +241,7 @@ def _path_entries(path: PathLike, options: Options) -> Iterator[Entry]:
     file, format = Path(path), options.format
     is_named = format == "layout" and not file.is_dir()
     if is_named or (format in (None, "layout") and is_parallel(file)):
-        _refuse_label_column("layout", options, str(path))
+        _refuse_columns("layout", options, str(path))
         options.found.update(format="layout", looks_like="layout")
         encoding = options.encoding or options.earlier.encoding
         yield from read_parallel(file, options.constituency, encoding)
@@ -191,9 +252,24 @@ def _path_entries(path: PathLike, options: Options) -> Iterator[Entry]:
             yield from _stream_entries(stream, replace(options, name=display_name(path)))
 
 
-def _refuse_label_column(format: str, options: Options, place: str) -> None:
-    if format in ("layout", "logic") and options.label_column not in (None, "label"):
+def _refuse_columns(format: str, options: Options, place: str) -> None:
+    if format in ("layout", "logic", "swc") and options.label_column not in (None, "label"):
         raise InputError(f"the format {format} names no columns. Leave out --label-column.", place)
+    for flag in () if format in _ROWS else ("children", "nodes", "context", "group"):
+        if getattr(options, flag):
+            cause = f"--{flag} is for tables and JSON, and this is read as {format}."
+            raise InputError(f"{cause} Leave it out, or name the format with --format.", place)
+    if format not in _ROWS and (context := options.earlier.context):
+        cause = f"the model also reads {context[0]!r}, which the format {format} cannot hold."
+        raise InputError(f"{cause} Give a table or JSON with that column.", place)
+
+
+def _without_fields(entry: Entry, drop: tuple[str, ...]) -> Entry:
+    def kept(tree: Tree) -> Tree:
+        fields = {k: v for k, v in (tree.fields or {}).items() if not is_dropped(k, drop)}
+        return tree if len(fields) == len(tree.fields or ()) else tree.replace(fields=fields)
+
+    return each_tree(entry, kept) if drop and isinstance(entry, Example) else entry
 
 
 def _stream_entries(stream: Any, options: Options) -> Iterator[Entry]:
@@ -202,24 +278,30 @@ def _stream_entries(stream: Any, options: Options) -> Iterator[Entry]:
     knows_encoding = looks_like in ("jsonl", *_DOCUMENTS) and looks_like != earlier.looks_like
     if not encoding and not knows_encoding and not start.startswith(_MARKS):
         encoding = earlier.encoding
-    lines: Iterator[Line] = source.text_lines(stream, name, encoding)
+    # An SWC file's comments are in whatever encoding its laboratory had, and are not read.
+    is_strict = (options.format or looks_like) != "swc"
+    lines: Iterator[Line] = source.text_lines(stream, name, encoding, is_strict)
     is_unread = options.format in ("parquet", *_DOCUMENTS) or looks_like not in (None, "table")
     if not is_unread:
         head, lines = source.peeked(lines)
-        looks_like = detect_format(head, options, is_table=looks_like == "table")
+        wanted = replace(options, columns=options.columns or options.asked("nodes"))
+        looks_like = detect_format(head, wanted, is_table=looks_like == "table")
     looks_like = looks_like or "text"
     format = options.format or (looks_like == earlier.looks_like and earlier.format) or looks_like
     options.found.update(format=format, looks_like=looks_like)
-    _refuse_label_column(format, options, name)
+    if start.strip():  # An empty file is of any format.
+        _refuse_columns(format, options, name)
+    drop = options.asked("drop")
     if format == "parquet":
-        yield from read_parquet(stream, options)
+        yield from (_without_fields(entry, drop) for entry in read_parquet(stream, options))
     elif format in _DOCUMENTS:
         as_bytes = is_unread and not encoding  # Both formats name their own encoding.
         content = stream.read(source.MAX_LINE + 1) if as_bytes else source.whole_text(lines, name)
-        tree = attempt(f"{name}:1", _DOCUMENTS[format], content, name)
+        build = python_tree if format == "python" else partial(xml_tree, drop=drop)
+        tree = attempt(f"{name}:1", build, content, name)
         yield changed(tree, source=f"{name}:1")
     else:
-        yield from _READERS[format](lines, options)
+        yield from (_without_fields(entry, drop) for entry in _READERS[format](lines, options))
 
 
 def _with_labels(
@@ -269,4 +351,5 @@ def _filled_in(entry: Unparsed, trees: dict) -> Entry:
     for side in sides:
         if isinstance(side, InputError):
             raise side
-    return assemble(sides, entry.label, entry.id, entry.source)
+    example = assemble(sides, entry.label, entry.id, entry.source)
+    return in_context(changed(example, group=entry.group), entry.context)

@@ -8,22 +8,22 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.records import Records
-from tf_mtree.formats.entries import attempt
+from tf_mtree.formats.entries import attempt, each_tree
 from tf_mtree.formats.options import Findings, Options
 from tf_mtree.formats.parser import Parser
-from tf_mtree.formats.reading import Paths, entries_of, examples_of, options_of
+from tf_mtree.formats.reading import Paths, entries_of, examples_of, node_columns, options_of
 from tf_mtree.formats.source import PathLike, can_reread
+from tf_mtree.formats.tables.nodes import are_nodes, read_nodes
 from tf_mtree.trees import transforms
-from tf_mtree.trees.tree import Example, Tree
+from tf_mtree.trees.node_rows import table_rows
+from tf_mtree.trees.tree import Example
 
-_TRANSFORMS = ("binarize", "chain", "collapse_unary", "drop_extra_edges", "tags_as_relations")
+_TRANSFORMS = [
+    *("binarize", "chain", "collapse_unary", "contract_chains"),
+    *("drop_extra_edges", "tags_as_relations"),
+]
+FIELD_FLAGS = ("children", "nodes", "context", "drop", "group")
 _HIDDEN = {"deprel": "relations", "upos": "tags"}
-
-
-def _each_tree(example: Example, change: Callable[[Tree], Tree]) -> Example:
-    if isinstance(example, Tree):
-        return change(example)
-    return example.replace(a=change(example.a), b=change(example.b))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,8 @@ class Reading(Findings):
     transforms: tuple[str, ...] = ()  # Names of functions in `tf_mtree.transforms`.
 
     def __post_init__(self) -> None:
-        for name in ("columns", "variables", "transforms"):
+        object.__setattr__(self, "nodes", node_columns(self.nodes))
+        for name in ("columns", "variables", "transforms", "context", "drop"):
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
         if unknown := [name for name in self.transforms if name not in _TRANSFORMS]:
@@ -80,8 +81,8 @@ class Reading(Findings):
         """With the format and columns that the training file has. A pipe is left unread."""
         if not can_reread(path):
             return self
-        flags = {name: getattr(self, name) for name in ("format", "columns", "label_column")}
-        options = self._options(flags | {"encoding": self.encoding})
+        names = ("format", "columns", "label_column", "encoding", *FIELD_FLAGS)
+        options = self._options({name: getattr(self, name) for name in names})
         options = replace(options, earlier=Findings(), quiet=True)
         for entry in entries_of(path, options, labels if labels and can_reread(labels) else None):
             if not isinstance(entry, InputError):
@@ -105,17 +106,24 @@ class Reading(Findings):
         return map(self.as_input, examples_of(entries, parser, on_invalid))
 
     def examples(self, items: Iterable[Any], *, parser: Parser | None = None) -> list[Example]:
-        """Takes trees, pairs, strings, tuples of two, and dicts like the training file's rows."""
-        records = Records([], self._options({}))
-        given = [items] if isinstance(items, str | Mapping | Example) else items
-        placed = ((item, f"example {position}") for position, item in enumerate(given))
-        entries = (attempt(place, records.item, item, place) for item, place in placed)
+        """Takes trees, pairs, strings, tuples of two, and rows like the training file's.
+
+        Rows are dicts, or a pandas or pyarrow table.
+        """
+        records = Records([], options := self._options({}))
+        given = [items] if isinstance(items, str | Mapping | Example) else list(table_rows(items))
+        if are_nodes(given, options):
+            rows = (dict(row) if isinstance(row, Mapping) else row for row in given)
+            entries = read_nodes(((f"row {n}", row) for n, row in enumerate(rows)), options)
+        else:
+            placed = ((item, f"example {position}") for position, item in enumerate(given))
+            entries = (attempt(place, records.item, item, place) for item, place in placed)
         return list(map(self.as_input, examples_of(entries, parser or self.text_parser, None)))
 
     def transformed(self, example: Example) -> Example:
         """The example after each of `transforms` in turn."""
         for name in self.transforms:
-            example = _each_tree(example, getattr(transforms, name))
+            example = each_tree(example, getattr(transforms, name))
         return example
 
     def _options(self, flags: dict[str, Any]) -> Options:
@@ -130,6 +138,7 @@ class Reading(Findings):
         return self.hidden or unsettled
 
     def as_input(self, example: Example) -> Example:
-        """What the model is to predict is no input, wherever the tree came from."""
+        """Any example as training had its own: transformed, and without what is to be predicted."""
+        example = self.transformed(example)
         blank: dict[str, Any] = {name: None for name in [self.hidden_part] if name}
-        return _each_tree(example, lambda tree: tree.replace(**blank)) if blank else example
+        return each_tree(example, lambda tree: tree.replace(**blank)) if blank else example

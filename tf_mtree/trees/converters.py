@@ -1,6 +1,7 @@
 """Other libraries' trees as `Tree`s. No converter imports its library, and none recurses."""
 
 import bisect
+import functools
 import json
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 
 from tf_mtree.errors import InputError
 from tf_mtree.trees import python_syntax
+from tf_mtree.trees.fields import Names, is_dropped, listed_names
 from tf_mtree.trees.foreign import conversion_advice, require
 from tf_mtree.trees.nested import Branch, Flat, flatten, renumbered
 from tf_mtree.trees.structure import MAX_NODES, NodeError, ordered_children
@@ -52,12 +54,13 @@ def from_ast(node: Any, *, label: Label | None = None, id: Id = None) -> Tree:
     return _tree(flatten(node, python_syntax.describe, python_syntax.identity), label=label, id=id)
 
 
-def _json_node(value: Any) -> _Described:
+def _json_node(drop: tuple[str, ...], value: Any) -> _Described:
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
     if isinstance(value, str):
         return (value, "string"), ()
     if isinstance(value, Mapping):
-        return ("{}", "object"), ((str(key), item) for key, item in value.items())
+        items = ((str(key), item) for key, item in value.items())
+        return ("{}", "object"), (item for item in items if not is_dropped(item[0], drop))
     if isinstance(value, list | tuple):
         return ("[]", "array"), _numbered(value)
     if isinstance(value, int | float | None):
@@ -72,8 +75,10 @@ def _container_identity(value: Any) -> int | None:
     return id(value) if isinstance(value, dict | list) else None
 
 
-def from_json(value: Any, *, label: Label | None = None, id: Id = None) -> Tree:
+def from_json(value: Any, *, drop: Names = (), label: Label | None = None, id: Id = None) -> Tree:
     """Converts nested dicts and lists. Values are the tokens; keys and places are the relations.
+
+    `drop` leaves out keys at any depth, by their names or by patterns such as `"Actual *"`.
 
     >>> tree = from_json({"sum": [1, "x"]})
     >>> tree.tokens, tree.relations
@@ -81,10 +86,11 @@ def from_json(value: Any, *, label: Label | None = None, id: Id = None) -> Tree:
     """
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         raise InputError("from_json takes dicts and lists, not text. Call `json.loads` first.")
-    return _tree(flatten(value, _json_node, _container_identity), label=label, id=id)
+    describe = functools.partial(_json_node, listed_names(drop))
+    return _tree(flatten(value, describe, _container_identity), label=label, id=id)
 
 
-def _xml_node(element: Any) -> _Described:
+def _xml_node(drop: tuple[str, ...], element: Any) -> _Described:
     if isinstance(element, tuple):
         return element, ()
 
@@ -93,7 +99,11 @@ def _xml_node(element: Any) -> _Described:
 
     # The tag of a comment or a processing instruction is the function that makes one.
     name = f"#{element.tag.__name__}" if callable(element.tag) else str(element.tag)
-    branches = [(f"@{key}", (str(value), "attribute")) for key, value in element.items()]
+    branches: list[Branch] = [
+        (f"@{key}", (str(value), "attribute"))
+        for key, value in element.items()
+        if not (is_dropped(key, drop) or is_dropped(key.rpartition("}")[2], drop))
+    ]
     branches += words("text", element.text)
     for branch in _numbered(element):
         branches += [branch, *words("text", branch[1].tail)]
@@ -104,8 +114,10 @@ def _element_identity(element: Any) -> int | None:
     return None if isinstance(element, tuple) else id(element)
 
 
-def from_xml(element: Any, *, label: Label | None = None, id: Id = None) -> Tree:
+def from_xml(element: Any, *, drop: Names = (), label: Label | None = None, id: Id = None) -> Tree:
     """Converts an element or a document of `xml.etree.ElementTree` or lxml.
+
+    `drop` leaves out attributes, by their names or by patterns such as `"data-*"`.
 
     >>> from xml.etree.ElementTree import fromstring
     >>> tree = from_xml(fromstring('<p lang="en">So <b>very</b> good</p>'))
@@ -114,7 +126,8 @@ def from_xml(element: Any, *, label: Label | None = None, id: Id = None) -> Tree
     """
     require(element, "from_xml", "what `xml.etree.ElementTree.fromstring` or `parse` returns")
     root = element.getroot() if hasattr(element, "getroot") else element
-    return _tree(flatten(root, _xml_node, _element_identity), label=label, id=id)
+    describe = functools.partial(_xml_node, listed_names(drop))
+    return _tree(flatten(root, describe, _element_identity), label=label, id=id)
 
 
 def _is_missing(node: Any) -> bool:

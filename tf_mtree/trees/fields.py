@@ -16,6 +16,9 @@ from tf_mtree.errors import InputError
 Value = str | int | float | None
 Names = str | Iterable[str]
 
+_SINGLE = (str, int, float)
+_MOST_VALUES = 10**8  # Each field has a slot on every node.
+
 
 class Fields(Mapping[str, tuple[Value, ...]]):
     """A read-only mapping which, unlike `types.MappingProxyType`, can be pickled."""
@@ -104,11 +107,12 @@ def record_fields(record: Mapping[Any, Any], drop: tuple[str, ...] = ()) -> dict
             name = f"{prefix}{key}"
             if drop and (is_dropped(name, drop) or is_dropped(str(key), drop)):
                 continue
-            is_list = isinstance(value, list | tuple | np.ndarray)
+            is_single = type(value) in _SINGLE  # Far quicker to tell than a `Mapping`.
+            is_list = not is_single and isinstance(value, list | tuple | np.ndarray)
             if is_list and (plain := _plain_items(value)) is not None:
                 words = (field_value(name, item) for item in plain)
                 value = " ".join(str(word) for word in words if word is not None) or None
-            elif is_list or isinstance(value, Mapping):
+            elif is_list or (not is_single and isinstance(value, Mapping)):
                 if any(value is above for _, above, _ in path):
                     raise InputError(f"the field {name!r} holds itself (a cycle). Drop it.")
                 path.append(
@@ -126,4 +130,7 @@ def record_fields(record: Mapping[Any, Any], drop: tuple[str, ...] = ()) -> dict
 def by_name(records: list[dict[str, Value]]) -> dict[str, list[Value]]:
     """Turns each node's values into each field's, leaving out a field that has none."""
     names = dict.fromkeys(name for r in records for name, value in r.items() if value is not None)
+    if len(names) * len(records) > _MOST_VALUES:
+        cause = f"the tree's {len(records):,} nodes have {len(names):,} different fields."
+        raise InputError(f"{cause} Drop those whose names are data, such as {[*names][-1]!r}.")
     return {name: [record.get(name) for record in records] for name in names}

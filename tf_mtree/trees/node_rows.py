@@ -1,6 +1,7 @@
 """A table with a row for each node, such as a forum's posts, as trees."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -67,14 +68,25 @@ class NodeTable:
     context: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
 
-    def trees(self, rows: Iterable[tuple[str, Row]]) -> Iterator[Tree]:
-        """Takes each row after its place, and gives the trees in the order of their first rows."""
+    @property
+    def roles(self) -> set[str | None]:
+        """The columns that are no fields."""
+        return {self.tree, self.node, self.parent, self.label, self.group}
+
+    def trees(self, rows: Iterable[tuple[str, Row]]) -> Iterator[Tree | InputError]:
+        """Takes each row after its place. A fault spoils its own tree alone, so it is yielded."""
         members: dict[str, list[tuple[str, Row]]] = {}
         for place, row in rows:
-            members.setdefault(self._id(self.tree, place, row), []).append((place, row))
+            try:
+                members.setdefault(self._id(self.tree, place, row), []).append((place, row))
+            except InputError as error:
+                yield error
         for name in list(members):
             places, own = zip(*members.pop(name), strict=True)
-            yield self._tree(f"the tree {name}", places, own)
+            try:
+                yield self._tree(f"the tree {name}", places, own)
+            except InputError as error:
+                yield error
 
     def _id(self, column: str, place: str, row: Row) -> str:
         try:
@@ -96,8 +108,7 @@ class NodeTable:
             raise InputError(f"{cause} Give all but one a parent.", places[other])
         label, group = (_shared(c, name, places, rows) for c in (self.label, self.group))
         context = {column: _shared(column, name, places, rows) for column in self.context}
-        roles = {self.tree, self.node, self.parent, self.label, self.group}
-        records, place = [], places[0]
+        roles, records, place = self.roles, [], places[0]
         try:
             for place, row in zip(places, rows, strict=True):  # noqa: B007  The error names it.
                 given = {k: v for k, v in row.items() if k not in roles and not _is_blank(v)}
@@ -126,6 +137,10 @@ def _is_blank(value: Any) -> bool:
     return value is None or is_gap or (isinstance(value, float) and value != value)
 
 
+def _folded(value: Any) -> Any:
+    return unicodedata.normalize("NFKC", value).casefold().split() if type(value) is str else value
+
+
 def _shared(column: str | None, name: str, places: Sequence[str], rows: Sequence[Row]) -> Any:
     """A value of the whole tree. Any of its rows may leave it out, but none may differ."""
     found, first = None, ""
@@ -136,7 +151,7 @@ def _shared(column: str | None, name: str, places: Sequence[str], rows: Sequence
         value = value.tolist() if hasattr(value, "tolist") else value
         if found is None:
             found, first = value, place
-        elif value != found:
+        elif value != found and _folded(value) != _folded(found):
             cause = f"{column!r} is {value!r} here but {found!r} at {first}, both in {name}."
             raise InputError(f"{cause} Give a tree one value.", place)
     return found
@@ -146,7 +161,7 @@ def table_rows(table: Any) -> Iterable[Row]:
     """The rows of a pandas or pyarrow table, or of a dict of columns. Rows stay as they are."""
     if hasattr(table, "to_pylist"):
         return table.to_pylist()
-    if hasattr(table, "to_dict"):
+    if hasattr(table, "to_dict") and hasattr(table, "columns"):
         if len(set(table.columns)) < len(table.columns):
             raise InputError("two columns have the same name. Rename one.")
         table = table.to_dict("list")
@@ -200,5 +215,9 @@ def from_rows(
         if name is not None and name not in columns:
             raise InputError(f"there is no column {name!r}. Use one of {list(columns)}.")
     table = NodeTable(tree, node, parent, label or "label", group, context, listed_names(drop))
-    trees, placed = table.trees(iter(placed)), []  # The rows are freed as they are used.
-    return list(trees)
+    found, placed, trees = table.trees(iter(placed)), [], []  # Rows are freed as they are used.
+    for built in found:
+        if isinstance(built, InputError):
+            raise built
+        trees.append(built)
+    return trees

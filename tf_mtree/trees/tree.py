@@ -110,7 +110,7 @@ class Tree:
         put(self, "edge_features", _vectors("edge_features", edge_features, size))
         put(self, "extra_edges", edges)
         put(self, "fields", named)
-        put(self, "group", _id(group, "a group"))
+        put(self, "group", _group(group))
         put(self, "source", source)
         put(self, "levels", levels)
 
@@ -247,7 +247,7 @@ class Pair:
                 raise InputError(f"both sides of a pair must be trees.{advice}")
         object.__setattr__(self, "label", _labelling(self.label))
         object.__setattr__(self, "id", _id(self.id))
-        object.__setattr__(self, "group", _id(self.group, "a group"))
+        object.__setattr__(self, "group", _group(self.group))
 
     def replace(self, **changes: Any) -> "Pair":
         """Returns a copy with some arguments changed."""
@@ -355,6 +355,11 @@ def _id(value: Any, what: str = "an id") -> Any:
     if not (finite or isinstance(value, str | int | None)):
         raise InputError(f"{what} must be a string or a number, not {str(value)[:20]}.")
     return value
+
+
+def _group(value: Any) -> Any:
+    group = _id(value, "a group")  # Data frames write 7 as 7.0, and both must be one group.
+    return int(group) if isinstance(group, float) and group.is_integer() else group
 
 
 def _node_labels(values: Any, size: int) -> tuple[Label | None, ...] | None:

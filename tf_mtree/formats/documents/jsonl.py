@@ -12,6 +12,7 @@ from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import Entry, attempt, too_many_nodes
 from tf_mtree.formats.options import Options
 from tf_mtree.formats.source import Line, peeked, whole_text
+from tf_mtree.formats.tables.nodes import are_nodes, read_nodes
 from tf_mtree.trees.indexed import is_indexed
 
 # JSON allows these as they are, but terminals obey them and some readers split lines at them.
@@ -96,6 +97,9 @@ def read_json(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
         return attempt(f"{name}:{number}", decoded, text, name, number)
 
     sample = [value_of(*line) for line in head]
+    if are_nodes(sample, options):
+        yield from read_nodes(((f"{name}:{n}", value_of(n, text)) for n, text in texts), options)
+        return
     records = Records([value for value in sample if not isinstance(value, InputError)], options)
     for count, (number, text) in enumerate(texts):
         value = sample[count] if count < len(sample) else value_of(number, text)

@@ -7,12 +7,14 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import too_many_nodes
 from tf_mtree.formats.labels import MISSING
+from tf_mtree.formats.options import Options
 from tf_mtree.trees.converters import from_json
 from tf_mtree.trees.indexed import from_indexed, is_indexed
+from tf_mtree.trees.nested_records import from_objects
 from tf_mtree.trees.tree import MAX_NODES, Example, Pair, Tree
 
 KEYS = ["id", "tokens", "parents", "relations", "label", "tags", "node_labels"]
-KEYS += ["features", "edge_features", "extra_edges"]
+KEYS += ["features", "edge_features", "extra_edges", "fields", "group"]
 STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
 MOST_LISTS = 3 * MAX_NODES  # A node may have features, edge features and an extra edge.
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -23,9 +25,11 @@ def to_json(example: Example) -> dict[str, Any]:
     if isinstance(example, Pair):
         a, b = to_json(example.a), to_json(example.b)
         fields: dict[str, Any] = {"id": example.id, "a": a, "b": b, "label": example.label}
+        fields["group"] = example.group
     else:
         fields = {key: getattr(example, key) for key in KEYS}
         fields = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in fields.items()}
+        fields["fields"] = example.fields and dict(example.fields)
     labels = example.label if isinstance(example.label, tuple) else [example.label]
     names = [label for label in labels if isinstance(label, str)]
     if any(not name or name != name.strip() or MISSING.fullmatch(name) for name in names):
@@ -75,12 +79,21 @@ def is_tree_object(value: Any) -> bool:
     """Whether this is a tree's own form. A syntax tree may have a key `tokens` too."""
     if not isinstance(value, dict) or "parents" not in value or inner_objects(value["parents"]):
         return False
-    return "tokens" in value or "features" in value or value.keys() <= {*KEYS}
+    return bool(value.keys() & {"tokens", "features", "fields"}) or value.keys() <= {*KEYS}
 
 
-def value_tree(value: Any) -> Tree:
+def nested_tree(value: Any, options: Options) -> Tree:
+    """A node for each object, if their children are named, and else for each value."""
+    if children := options.asked("children"):
+        root = value[0] if isinstance(value, list) and len(value) == 1 else value
+        return from_objects(root, children, drop=options.asked("drop"))
+    return from_json(value, drop=options.asked("drop"))
+
+
+def value_tree(value: Any, options: Options) -> Tree:
     """The tree of any nested value."""
     if is_tree_object(value):
         return tree_from_json(value)
     sole = next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
-    return from_indexed(sole) if is_indexed(sole) else from_json(value)
+    is_listed = is_indexed(sole) and not options.asked("children")
+    return from_indexed(sole) if is_listed else nested_tree(value, options)

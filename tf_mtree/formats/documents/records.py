@@ -8,15 +8,17 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.objects import (
     inner_objects,
     is_tree_object,
+    nested_tree,
     tree_from_json,
     value_tree,
 )
-from tf_mtree.formats.entries import Entry, assemble
+from tf_mtree.formats.documents.paths import widened
+from tf_mtree.formats.entries import Entry, assemble, attempt, changed
 from tf_mtree.formats.labels import label_of
 from tf_mtree.formats.options import Options, plain
 from tf_mtree.formats.tables.cells import holds_trees, lone_input
 from tf_mtree.formats.tables.columns import Columns, usual_inputs
-from tf_mtree.trees.converters import from_json
+from tf_mtree.formats.tables.extras import extra_keys, with_extras
 from tf_mtree.trees.indexed import is_indexed
 from tf_mtree.trees.tree import Example
 
@@ -67,13 +69,22 @@ def _is_nested(value: Any, any_json: bool) -> bool:
     return bool(inner) or any(isinstance(item, list) for item in listed)
 
 
+def _holds_tree(value: Any, children: str) -> bool:
+    """Whether a value is a ready tree or a row with one, and so not itself the top node."""
+    if not isinstance(value, dict) or children in value:
+        return False
+    cells = [value[key] for key in usual_inputs(list(value))]
+    return _is_ready(value) or any(inner_objects(c) or str(c)[:1] in ("{", "[") for c in cells)
+
+
 class Records:
     """The first values decide for all, so that a lone leaf is a tree among trees."""
 
     def __init__(self, sample: list[Any], options: Options, only_rows: bool = False) -> None:
         self._wrapped = bool(sample) and all(map(_wraps_examples, sample))
         sample = [item for value in sample for item in self.unwrapped(value)]
-        self._rows = [value for value in sample if isinstance(value, dict)]
+        rows = (attempt("", widened, value, options) for value in sample)
+        self._rows: list[Any] = [row for row in rows if isinstance(row, dict)]
         self._columns: dict[tuple[str, ...], Columns] = {}
         named = options.wanted_columns
         self._named = bool(options.columns) or any(
@@ -87,6 +98,8 @@ class Records:
             self._nested = any(_is_nested(value, options.any_json) for value in sample[:1]) or any(
                 _is_nested(row, False) for row in self._rows if usual_inputs(list(row))
             )
+        if (children := options.asked("children")) and not self._named:
+            self._nested = bool(sample) and not any(_holds_tree(v, children) for v in sample)
         self._nested &= not only_rows
         if self._nested:
             options.found["format"] = "nested"
@@ -101,13 +114,18 @@ class Records:
 
     def example(self, value: Any, place: str) -> Entry:
         """The example in one of a file's values."""
+        value = widened(value, self._options)
         if self._nested:
             return self._nested_example(value, place)
         if isinstance(value, str):
             return assemble([lone_input(value, self._options)], None, None, place)
         if not isinstance(value, dict):
             raise InputError(f"expected an object, not a {type(value).__name__}. Write one a line.")
-        return self._row_example(value, place)
+        entry, options = self._row_example(value, place), self._options
+        if _is_ready(value):  # It has its context among its fields, and its own group.
+            entry = changed(entry, group=value.get("group"))
+            options = replace(options, earlier=replace(options.earlier, context=()))
+        return with_extras(entry, value, options, typed=True)
 
     def item(self, item: Any, place: str) -> Entry:
         """The example in what a program hands over."""
@@ -115,20 +133,26 @@ class Records:
             return item
         if isinstance(item, tuple) and len(item) != 2:
             raise InputError(f"the tuple has {len(item)} items. Give two, for a pair.")
-        if isinstance(item, str) and self._nested:
+        nested = self._nested or self._options.asked("children")
+        if isinstance(item, str) and nested:
             item = lone_input(item, self._options, as_value=True)
-        if isinstance(item, Mapping) or (isinstance(item, list) and self._nested):
+        if isinstance(item, Mapping) or (isinstance(item, list) and nested):
             item = dict(item) if isinstance(item, Mapping) else item
             records = Records([item], self._options)
             return records.example(records.unwrapped(item)[0], place)
         sides = item if isinstance(item, tuple) else [item]
-        return assemble([lone_input(side, self._options) for side in sides], None, None, place)
+        entry = assemble([lone_input(side, self._options) for side in sides], None, None, place)
+        is_ready = all(isinstance(side, Example) for side in sides)
+        return entry if is_ready else with_extras(entry, {}, self._options, typed=True)
 
     def _nested_example(self, value: Any, place: str) -> Entry:
         """A `label` or `id` at the top is no input, unless the objects inside have one too."""
         label = id = None
+        options, row = self._options, value if isinstance(value, dict) else {}
+        group, context = extra_keys(list(map(str, row)), options)
         if isinstance(value, dict):
-            options, inner, value = self._options, inner_objects(*value.values()), dict(value)
+            value = {k: v for k, v in row.items() if k not in (group, *context.values())}
+            inner = inner_objects(*value.values())
             shared = {key for key in ("label", "id") if any(key in item for item in inner)}
             named = options.wanted_label
             key = options.label_key([k for k in value if named or k not in shared], False)
@@ -136,8 +160,8 @@ class Records:
             taken = {"label", "id"} - shared | ({key} if named else set())
             own = {k: value.pop(k) for k in taken & value.keys() if not inner_objects(value[k])}
             label, id = label_of(own.get(key), options, typed=True), own.get("id")
-        tree = from_json(value) if is_tree_object(value) else value_tree(value)
-        return assemble([tree], label, id, place)
+        tree = (nested_tree if is_tree_object(value) else value_tree)(value, options)
+        return with_extras(assemble([tree], label, id, place), row, options, typed=True)
 
     def _row_example(self, fields: dict[str, Any], place: str) -> Entry:
         options, earlier, keys = self._options, self._options.earlier, tuple(fields)

@@ -34,7 +34,7 @@ class _CountingBuilder(ElementTree.TreeBuilder):
             raise too_many_nodes()
 
 
-def xml_tree(content: bytes | str, name: str = "") -> Tree:
+def xml_tree(content: bytes | str, name: str = "", drop: tuple[str, ...] = ()) -> Tree:
     """A document's elements. The parser fetches no entity, and stops those that multiply."""
     if len(content) > MAX_LINE:
         raise InputError(f"the file has over {MAX_LINE:,} bytes, the limit. Split it.")
@@ -45,7 +45,7 @@ def xml_tree(content: bytes | str, name: str = "") -> Tree:
     try:
         for start in range(0, len(content), _BLOCK):
             parser.feed(content[start : start + _BLOCK])
-        return from_xml(parser.close())
+        return from_xml(parser.close(), drop=drop)
     except ElementTree.ParseError as error:
         is_html = HTML.search(text, 0, _BLOCK) and not text.startswith("<?xml")
         cause = f"this is {'HTML, and ' * bool(is_html)}not well-formed XML ({error})."

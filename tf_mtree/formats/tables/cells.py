@@ -7,6 +7,7 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.objects import decoded, inner_objects, value_tree
 from tf_mtree.formats.documents.python import python_tree
+from tf_mtree.formats.documents.swc import swc_tree
 from tf_mtree.formats.documents.xml import ELEMENT, xml_tree
 from tf_mtree.formats.entries import attempt
 from tf_mtree.formats.language.amr import LOOKS_LIKE_AMR, amr_tree
@@ -52,11 +53,11 @@ def cell_input(cell: Any, is_tree: bool, options: Options) -> str | Tree:
             raise InputError("the input is empty. Fill it in, or remove the row.")
         if options.is_logic:
             return parse_formula(cell, options.variables)
-        if not is_tree:
+        if not (is_tree or options.asked("children")):
             return cell
         if ELEMENT.match(cell):
-            return xml_tree(cell)
-        if not _JSON.match(cell):
+            return xml_tree(cell, drop=options.asked("drop"))
+        if not (_JSON.match(cell) or options.asked("children")):
             return amr_tree(cell) if LOOKS_LIKE_AMR.match(cell) else bracket_tree(cell)
         cell = decoded(cell)
     if not isinstance(cell, dict | list):
@@ -66,8 +67,8 @@ def cell_input(cell: Any, is_tree: bool, options: Options) -> str | Tree:
         inner = inner_objects(*cell.values())
         if inner and not any("label" in item for item in inner):  # It is no node's name.
             rest = {key: value for key, value in cell.items() if key != "label"}
-            return value_tree(rest).replace(label=cell["label"])
-    return value_tree(cell)
+            return value_tree(rest, options).replace(label=cell["label"])
+    return value_tree(cell, options)
 
 
 def lone_input(item: Any, options: Options, as_value: bool = False) -> Any:
@@ -79,6 +80,8 @@ def lone_input(item: Any, options: Options, as_value: bool = False) -> Any:
         return decoded(item)
     if earlier.format == "python":
         return python_tree(item)
+    if earlier.format == "swc":
+        return swc_tree(enumerate(item.splitlines(), 1), options.name)
     if not earlier.raw_text and (tree := conllu_tree(item, options)):
         return tree
     text = item.strip()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tf_mtree.formats.documents.paths import first_key
 from tf_mtree.formats.language.brackets import is_one_tree
 from tf_mtree.formats.options import Options, plain
 from tf_mtree.formats.source import Line
@@ -32,11 +33,11 @@ def _filled(cells: Sequence[str]) -> list[str]:
 
 
 def _names_an_input(names: list[str], options: Options) -> bool:
-    wanted = {*map(plain, options.wanted_columns)}
+    wanted = options.wanted_columns
     if any(name[0] == "(" and (" " in name or name[-1] != ")") for name in names):
         return False
     is_usual = not options.columns and bool(usual_inputs(names))
-    return is_usual or (bool(wanted) and wanted <= {*map(plain, names)})
+    return is_usual or (bool(wanted) and all(first_key(name, names) for name in wanted))
 
 
 def has_label(names: Sequence[str], options: Options) -> bool:

@@ -2,6 +2,7 @@
 
 import decimal
 import io
+import itertools
 import json
 import math
 import re
@@ -10,10 +11,12 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.objects import KEYS
+from tf_mtree.formats.documents.paths import first_key
 from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import Entry, attempt
 from tf_mtree.formats.options import Options, plain
 from tf_mtree.formats.tables.columns import ID_NAMES, LABEL_NAMES, usual_inputs
+from tf_mtree.formats.tables.nodes import are_nodes, read_nodes
 
 _BATCH_ROWS = 256
 _NOT_IN_JSON = re.compile("decimal|binary|uuid|date|time|duration")
@@ -22,9 +25,12 @@ _NOT_IN_JSON = re.compile("decimal|binary|uuid|date|time|duration")
 def _needed(names: list[str], options: Options) -> list[str]:
     """Only these are read, since a table may hold images beside its trees."""
     named = [*options.columns, *options.earlier.columns, *usual_inputs(names)]
-    wanted = [*named, options.wanted_label or "label"]
-    if "parents" not in names and {*map(plain, named)}.isdisjoint(map(plain, names)):
+    if are_nodes([dict.fromkeys(names)], options):
+        return names
+    if "parents" not in names and not any(first_key(name, names) for name in named):
         return names  # So that the error lists them.
+    others = [options.wanted_label, options.asked("group"), *options.asked("context")]
+    wanted = [key for name in (*named, *others) if name and (key := first_key(name, names))]
     known = {*map(plain, [*wanted, *KEYS, *LABEL_NAMES, *ID_NAMES, "a", "b"])}
     return [name for name in names if plain(name) in known]
 
@@ -65,22 +71,21 @@ def _named(number: Any, names: list[str], as_score: bool) -> Any:
     return None if number < 0 else names[number]
 
 
-def read_parquet(stream: Any, options: Options) -> Iterator[Entry]:
-    """Yields an example per row, whose number stands in for a line's."""
+def _rows(stream: Any, options: Options) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each row after its place, in which its number stands in for a line's."""
     import pyarrow
     import pyarrow.parquet
 
     # The index is at the file's end, and pipes and archives cannot go there and back.
     is_file = isinstance(stream, io.BufferedReader) and stream.seekable()
-    number, records = 0, None
+    number = 0
     try:
         table = pyarrow.parquet.ParquetFile(stream if is_file else io.BytesIO(stream.read()))
         schema = table.schema_arrow
         needed, classes = _needed(schema.names, options), _class_names(schema)
         odd = {field.name for field in schema if _NOT_IN_JSON.search(str(field.type))}
         for batch in table.iter_batches(_BATCH_ROWS, columns=needed, use_threads=False):
-            rows = batch.to_pylist()
-            for row in rows:
+            for row in batch.to_pylist():
                 for key, value in row.items():
                     if key in classes:
                         row[key] = _named(value, classes[key], options.prefer_scores)
@@ -88,11 +93,21 @@ def read_parquet(stream: Any, options: Options) -> Iterator[Entry]:
                         row[key] = _as_json(value, plain(key) in ID_NAMES)
                     elif isinstance(value, float) and math.isnan(value):
                         row[key] = None
-            records = records or Records(rows, options, only_rows=True)
-            for row in rows:
                 number += 1
-                place = f"{options.name}:{number}"
-                yield attempt(place, records.example, row, place)
+                yield f"{options.name}:{number}", row
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         cause = f"this is not a whole Parquet file ({str(error).strip()[:100]}). Fetch it again."
         raise InputError(cause, f"{options.name}:{number + 1}") from None
+
+
+def read_parquet(stream: Any, options: Options) -> Iterator[Entry]:
+    """Yields an example per row, or a tree for each id if the rows are nodes."""
+    rows = _rows(stream, options)
+    first = list(itertools.islice(rows, _BATCH_ROWS))
+    sample, rows = [row for _, row in first], itertools.chain(first, rows)
+    if are_nodes(sample, options):
+        yield from read_nodes(rows, options)
+        return
+    records = Records(sample, options, only_rows=True)
+    for place, row in rows:
+        yield attempt(place, records.example, row, place)
