@@ -5,12 +5,12 @@ import numpy as np
 
 import tf_mtree as mt
 from benchmarks import workloads as w
-from tf_mtree.data.labels import Target
 from tf_mtree.data.layout import Layout
+from tf_mtree.heads import Classes
+from tf_mtree.heads.target import Target
 from tf_mtree.models.comparison import Matching
-from tf_mtree.models.heads import build_graph
 from tf_mtree.models.settings import Settings
-from tf_mtree.models.vocabulary import Vocabulary
+from tf_mtree.models.survey import Survey
 from tf_mtree.tasks.description import Description
 from tf_mtree.training.epochs import Epochs
 
@@ -40,21 +40,18 @@ class AsTrained:
         )
         words = workload.words + [f"spare {i}" for i in range(spare_words)]
         vectors = None if workload.dense else np.pad(workload.table, [(0, spare_words), (0, 0)])
-        moments = (np.zeros(w.INPUT_SIZE), np.ones(w.INPUT_SIZE)) if workload.dense else None
-        vocabulary = Vocabulary(words, workload.relations, vectors, moments)
-        target = Target(workload.labels, per_node)
+        moments = {"features": (np.zeros(w.INPUT_SIZE), np.ones(w.INPUT_SIZE))}
+        data = Survey(words, workload.relations, self.layout, vectors, moments)
+        target = Target(Classes(workload.labels), per_node)
         about = Description("classify", "dependency", False, settings, target, self.layout)
-        self.model = mt.TreeModel(
-            *build_graph(settings, self.layout, vocabulary, target), description=about
-        )
-        self.model.compile_for_task()
+        self.model = mt.TreeModel.assembled(about, data)
         self.layer, self.workload = self.model.get_layer("tree"), workload
         self.layer.share_subtrees = share
         self.packed = about.pack(workload.examples)
 
     def data(self, batch_size: int) -> object:
         """The batches of `mtree train`, in the order that the peers get."""
-        return Epochs(self.packed, batch_size, 0, None).dataset
+        return Epochs(self.packed, batch_size, 0, shuffle=False).dataset
 
     def unlabelled(self, batch_size: int) -> object:
         return mt.dataset(self.workload.examples, batch_size=batch_size, padded=True)

@@ -15,11 +15,21 @@ MODULES = {
     "mt": mt,
     "mt.layers": mt.layers,
     "mt.cells": mt.cells,
+    "mt.embedders": mt.embedders,
+    "mt.heads": mt.heads,
     "mt.transforms": mt.transforms,
     "mt.logic": mt.logic,
 }
 # Other modules of the package call these, so they have no underscore.
-INTERNAL = {"for_data", "outputs_of", "plan_decay", "teach"}
+INTERNAL = {"as_read", "assembled", "for_data", "held_out_outputs", "is_at_nodes", "lesson"}
+INTERNAL |= {
+    "columns_of",
+    "make_train_function",
+    "outputs_of",
+    "runner",
+    "save_own_variables",
+    "weighted",
+}
 INTRODUCTION = """# API
 
 Every public name, after `import tf_mtree as mt`. `mt.__version__` is the version. Layers and models
@@ -34,11 +44,19 @@ def parsed(thing: Any) -> Any:
 def signature(name: str, thing: Any) -> str:
     """On one line if it fits, and else with a line for each argument."""
     is_class = inspect.isclass(thing)
-    if is_class and thing.__init__.__module__.startswith("keras"):
+    if is_class and getattr(thing.__init__, "__module__", "").startswith("keras"):
         return f"{name}(...)  # The arguments of the Keras class."  # They vary with its version.
+    if is_class and thing.__init__ is object.__init__:
+        return f"{name}()"
     if dataclasses.is_dataclass(thing) and thing.__init__.__code__.co_filename.startswith("<"):
-        fields = (node for node in parsed(thing).body if isinstance(node, ast.AnnAssign))
-        parts, result = list(map(ast.unparse, fields)), ""
+        bodies = (
+            parsed(kind).body for kind in thing.__mro__[::-1] if dataclasses.is_dataclass(kind)
+        )
+        written = {n.target.id: n for body in bodies for n in body if isinstance(n, ast.AnnAssign)}
+        parts, result = (
+            [ast.unparse(written[field.name]) for field in dataclasses.fields(thing)],
+            "",
+        )
     else:
         node = parsed(thing.__init__ if is_class else thing)
         parts = list(arguments(node.args))

@@ -15,7 +15,6 @@ from tables import publish, table
 
 import tf_mtree as mt
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.metrics import class_metrics, merit, score_metrics
 from tf_mtree.tasks.registry import load_corpus, resolve
 
 FOLDS = 5
@@ -79,11 +78,8 @@ def score(given: argparse.Namespace, settings: dict[str, Any], fold: int) -> flo
     options = {"recipe": "best", "vectors": given.vectors, "dev": held, "seed": fold}
     model = mt.TreeModel.from_examples(rest, given.task, **options, **settings)
     model.fit(rest, epochs=settings["epochs"], verbose=0)
-    outputs, labels = model.predict(held), [example.label for example in held]
-    if model.labels:
-        truth = np.array([model.labels.index(label) for label in labels])
-        return class_metrics(truth, outputs, model.labels)["accuracy"]
-    return merit("pearson", score_metrics(np.array(labels), outputs[:, 0]))[0]
+    truth = np.array([model.head.encode(example.label, "") for example in held])
+    return model.description.objective.merit(model.head.metrics(truth, model.predict(held)))[0]
 
 
 class Search:

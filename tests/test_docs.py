@@ -57,7 +57,7 @@ def test_the_syntax_tree_example_learns():
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/training.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     assert [f.name for f in dataclasses.fields(Settings) if f"`{f.name}`" not in page] == []
 
 
@@ -77,15 +77,19 @@ def test_the_architecture_page_names_every_folder_and_only_files_that_exist():
 
 def test_the_public_names():
     public = {
-        mt: "Client DistributedFit HyperModel Input InputError Pair Parser Run Tree TreeModel "
-        "__version__ cells dataset export from_ast from_json from_networkx from_nltk from_penman "
+        mt: "Client DistributedFit HyperModel Input InputError Pair Parser Run Tree TreeClassifier "
+        "TreeModel TreeRegressor "
+        "__version__ cells dataset embedders export "
+        "from_ast from_json from_networkx from_nltk from_penman "
         "from_spacy from_stanza from_tree_sitter from_xml "
-        "layers loads logic read read_records read_vectors "
+        "heads layers loads logic read read_records read_vectors "
         "train transforms tune write write_records",
         mt.layers: "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair "
         "TreeVectorization",
         mt.cells: "AdditiveCell Cell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell "
         "TreeRNNCell TreeRNTNCell",
+        mt.embedders: "Embedder Features Joined Spelled WordEmbedder Words",
+        mt.heads: "Head Classes Sets Scores Scale",
         mt.transforms: "binarize chain collapse_unary drop_extra_edges map_tokens "
         "tags_as_relations",
         importlib.import_module("tf_mtree.builders"): "TreeLogic TreeSick TreeSnli TreeSst",

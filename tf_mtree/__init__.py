@@ -24,7 +24,7 @@ from tf_mtree.trees.tree import Pair, Tree
 from tf_mtree.version import __version__
 
 if TYPE_CHECKING:
-    from tf_mtree import cells, layers, logic
+    from tf_mtree import cells, embedders, heads, layers, logic
     from tf_mtree.data.inputs import Input
     from tf_mtree.data.pipeline import dataset
     from tf_mtree.data.records import read_records, write_records
@@ -38,12 +38,13 @@ if TYPE_CHECKING:
     from tf_mtree.serving.client import Client
     from tf_mtree.serving.exporting import export
     from tf_mtree.training.distributed import DistributedFit
+    from tf_mtree.training.estimators import TreeClassifier, TreeRegressor
     from tf_mtree.training.hypermodel import HyperModel
     from tf_mtree.training.train import train
     from tf_mtree.training.tree_model import TreeModel
     from tf_mtree.training.tune import tune
 
-_MODULES = ("cells", "layers", "logic")
+_MODULES = ("cells", "embedders", "heads", "layers", "logic")
 _HOMES = {
     "Client": "serving.client",
     "DistributedFit": "training.distributed",
@@ -51,7 +52,9 @@ _HOMES = {
     "Input": "data.inputs",
     "Parser": "formats.parser",
     "Run": "runs.run",
+    "TreeClassifier": "training.estimators",
     "TreeModel": "training.tree_model",
+    "TreeRegressor": "training.estimators",
     "dataset": "data.pipeline",
     "export": "serving.exporting",
     "from_penman": "formats.language.amr",
@@ -76,10 +79,13 @@ __all__ = [
     "Parser",
     "Run",
     "Tree",
+    "TreeClassifier",
     "TreeModel",
+    "TreeRegressor",
     "__version__",
     "cells",
     "dataset",
+    "embedders",
     "export",
     "from_ast",
     "from_json",
@@ -92,6 +98,7 @@ __all__ = [
     "from_stanza",
     "from_tree_sitter",
     "from_xml",
+    "heads",
     "layers",
     "loads",
     "logic",

@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
-from tf_mtree.data.labels import label_name
 from tf_mtree.data.layout import Layout, tree_columns
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import PathLike
@@ -20,6 +19,7 @@ from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import TASKS, load_corpus, resolve
 from tf_mtree.tasks.task import Corpus
+from tf_mtree.trees.labels import label_name
 from tf_mtree.trees.tree import Example, Label, Tree, trees_of
 
 __all__ = ["TreeLogic", "TreeSick", "TreeSnli", "TreeSst"]

@@ -4,12 +4,14 @@ A new setting or option gets a line here, with the value that does what was done
 values never change, so the defaults in `Settings` and `Job` may.
 """
 
+import json
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from tf_mtree.errors import InputError
 
-# Of a run's config, a model's description, an export's notes and a search's note.
+# Of a run's config and checkpoint, a model's description, an export's notes and a search's note.
 FORMAT_VERSION = 2
 
 _SETTINGS = {
@@ -27,6 +29,11 @@ _SETTINGS = {
     "root_weight": 1.0,
     "parent_relations": False,
     "forget_bias": 0.0,
+    "embedder": "auto",
+    "head": "auto",
+    "scale_edges": False,
+    "metric": "",
+    "class_weight": "",
 }
 _OPTIONS = {
     "parser_name": None,
@@ -64,7 +71,7 @@ def _reading(about: Mapping[str, Any]) -> dict[str, Any]:
     structure = about.get("structure")
     reading = {
         "parser": about.get("parser") or ({"name": "words"} if structure == "sequence" else None),
-        "prefer_scores": "target" in about and about["target"]["labels"] is None,
+        "prefer_scores": "target" in about and about["target"].get("labels") is None,
         "constituency": structure == "constituency",
     }
     return reading | (
@@ -89,11 +96,31 @@ def _run_reading(config: Mapping[str, Any]) -> dict[str, Any]:
     return reading | {"parser": config["parser"] or parser}
 
 
+def _head(target: Mapping[str, Any]) -> dict[str, Any]:
+    if target["labels"] is not None:
+        name, config = "Classes", {"labels": target["labels"]}
+    elif target.get("scale"):
+        name, config = "Scale", dict(zip(("low", "high"), target["scale"], strict=True))
+    else:
+        name, config = "Scores", {"double": False}  # `recover_moments` finds the rest.
+    return {"registered_name": f"tf_mtree>{name}", "config": config}
+
+
 def upgrade_description(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]:
     """What a `.keras` file says of its task. A run's config and an export's notes hold one too."""
     about = _current(stored, "model", place)
     reading = about.get("reading") or _reading(about)
-    return about | {"settings": _SETTINGS | about["settings"], "reading": reading}
+    settings = _SETTINGS | about["settings"]
+    if "head" not in about["settings"] and settings["cell"] in ("lstm", "bag-of-words"):
+        settings |= {
+            "top_down": False,
+            "readout": "root",
+        }  # They were ignored, and are now refused.
+    if "labels" in about.get("target", ()):
+        head = _head(about["target"])
+        about["target"] = {"head": head, "per_node": about["target"]["per_node"]}
+        settings["head"] = head if "double" in head["config"] else "auto"
+    return about | {"settings": settings, "reading": reading}
 
 
 def upgrade(config: Mapping[str, Any], place: str = "") -> dict[str, Any]:
@@ -115,3 +142,90 @@ def upgrade_export(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]
         reading = _reading({**(notes["run"] or {}), "parser": notes["parser"]})
         notes["reading"] = reading | {"raw_text": bool(reading["parser"])}
     return notes | {"run": notes["run"] and upgrade_description(notes["run"], place)}
+
+
+def upgrade_checkpoint(
+    arrays: dict[str, Any], state: Mapping[str, Any], place: str
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A checkpoint's notes, and its arrays under the names of the variables in `state`."""
+    notes = _current({"swapped": False} | json.loads(str(arrays.pop("notes"))), "checkpoint", place)
+    if "now_0" not in arrays:
+        return notes, arrays
+    # The arrays were numbered in the order of `state`, without the rate if that decayed.
+    rate, count = "optimizer/learning_rate", sum(name.startswith("now_") for name in arrays)
+    names = [name for name in state if name != rate or count == len(state)]
+    named = {rate: state[rate].numpy()} | {n: arrays[f"now_{i}"] for i, n in enumerate(names)}
+    for i in range(len(arrays) - count):
+        named[names[i].replace("model/", "best/", 1)] = arrays[f"best_{i}"]
+    for dev in (epoch["dev"] for epoch in notes["history"] if "mse" in epoch["dev"]):
+        dev["loss"] = dev["mse"] / (dev["mean_mse"] or 1)
+    return notes, named
+
+
+def optimizer_arrays(arrays: dict[str, Any], state: Mapping[str, Any]) -> dict[str, Any]:
+    """What a `.keras` file holds of a `FusedOptimizer`, by the names in its `state`."""
+    if "0" not in arrays:
+        return arrays
+    if len(arrays) != len(state):
+        warnings.warn(
+            "The optimizer starts anew: it was saved after a layer was frozen.", stacklevel=2
+        )
+        return {}
+    return {name: arrays[str(i)] for i, name in enumerate(state) if name != "decay"}
+
+
+def blend_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
+    """A `Blend`'s weights by position. It had no offsets, and stored even an empty bag."""
+    if len(arrays) != 4:
+        return arrays
+    kept = [arrays[str(i)] for i in range(4 if arrays["1"].size else 1)]
+    return {str(i): array for i, array in enumerate([*kept, 0 * arrays["3"]])}
+
+
+def upgrade_compile(config: dict[str, Any]) -> dict[str, Any]:
+    """A `TreeModel`'s arguments to `compile`. The head's own loss is no longer among them."""
+    is_own = isinstance(loss := config.get("loss"), dict) and loss["class_name"] == "TaskLoss"
+    return config | {"loss": None} if is_own else config
+
+
+def recover_moments(head: Any, graph: Any) -> None:
+    """Gives a `Scores` head the mean and the deviation that only the graph held."""
+    for layer in graph.layers if getattr(head, "deviation", 1) is None else ():
+        if type(layer).__name__ == "Rescaling":
+            head.mean, head.deviation = layer.offset, layer.scale
+
+
+def staged_graph(config: Mapping[str, Any]) -> Any:
+    """The graph in a `TreeModel`'s config, with the outputs that `Network` describes."""
+    import keras
+
+    if "graph" in config:
+        return keras.Model.from_config(dict(config["graph"]))
+    # The model itself was the graph, and its stages were found by their layers' names.
+    old = keras.Model.from_config({k: v for k, v in config.items() if k != "description"})
+    layers, answer = {layer.name: layer for layer in old.layers}, old.outputs[0]
+
+    def takes(layer: Any, x: Any) -> bool:
+        return any(given is x for given in keras.tree.flatten(layer.input))
+
+    def before(name: str, otherwise: Any) -> Any:
+        return keras.tree.flatten(layers[name].input)[0] if name in layers else otherwise
+
+    encoding = read = layers["encoding"].output
+    passes = (x for x in old.layers if type(x).__module__.startswith("tf_mtree.layers."))
+    trees = [x for x in passes if type(x).__name__ in ("Recursive", "Bidirectional")]
+    nodes = trees[0].output[0] if trees else None
+    read = nodes if len(old.outputs) > 1 else read
+    for layer in old.layers:
+        if isinstance(layer, keras.layers.Concatenate) and takes(layer, encoding):
+            read = layer.output
+    plain = before("blend", answer)
+    stages = {"answer": answer, "encoding": encoding, "plain": plain, "read": read}
+    stages["taught"] = before("expectation", plain)
+    if len(old.outputs) == 1 and nodes is not None and len(nodes.shape) == 3 and read is encoding:
+        x, at_nodes = encoding, nodes
+        while x is not stages["taught"]:
+            layer = next(layer for layer in old.layers if takes(layer, x))
+            x, at_nodes = layer.output, layer(at_nodes)
+        stages["taught_at_nodes"] = at_nodes
+    return keras.Model(old.input, stages, name="graph")

@@ -14,15 +14,17 @@ CLASSES = {
     "cells": "AdditiveCell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell TreeRNNCell "
     "TreeRNTNCell",
     "layers": "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair TreeVectorization",
-    "models.alignment": "Alignment Overlap",
-    "models.backbone": "Root",
+    "embedders": "Features Joined Spelled Words",
+    "heads.column_metric": "ByColumns",
     "models.blend": "Blend",
     "models.comparison": "Matching TensorComparison",
-    "models.heads": "TaskLoss",
+    "models.embedders.spelled": "Spelling",
+    "models.embedders.worlds": "WorldEmbedding WorldsCell",
+    "models.encoders.aligned": "Alignment Overlap",
+    "models.encoders.relations": "ParentRelations",
+    "models.encoders.tree": "Root",
     "models.optimizer": "FusedOptimizer",
-    "models.relations": "ParentRelations",
-    "models.spelling": "Spelling",
-    "models.worlds": "WorldEmbedding WorldsCell",
+    "models.wordless": "ReadTags",
     "training.tree_model": "TreeModel",
 }
 

@@ -7,7 +7,9 @@ import json
 import pytest
 
 import tf_mtree as mt
-from tf_mtree.data.labels import Target, label_key
+from tf_mtree.heads import Classes
+from tf_mtree.heads.target import Target
+from tf_mtree.trees.labels import label_key
 
 A, B = "( a ( b , ) )", "(S (N c) (V d))"
 (TREE_A,), (TREE_B,) = mt.loads(A), mt.loads(B)
@@ -115,7 +117,9 @@ def test_spellings_of_a_whole_number_are_one_class():
     assert len(set(map(label_key, [1, -1, "01", "1.1", "1.10", "10"]))) == 6
 
     def indices(classes):
-        return [Target(classes).encode(TREE_A.replace(label=s), "")[0][0] for s in spellings]
+        return [
+            Target(Classes(classes)).encode(TREE_A.replace(label=s), "")[0][0] for s in spellings
+        ]
 
     assert indices([0, 1]) == indices(["0.0", "1.0"]) == [1] * 6
     assert indices([1, "1.0"])[:4] == [0, 0, 0, 1]

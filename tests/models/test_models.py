@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import TINY, as_ids, sentences, served, write_jsonl
-from tf_mtree.models.alignment import Alignment, Overlap
+from tf_mtree.models.encoders.aligned import Alignment, Overlap
 from tf_mtree.models.predicting import Overlapped
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import tf_mtree as mt
-from tf_mtree.data.labels import Target
+from tf_mtree.heads import Classes
+from tf_mtree.heads.target import Target
 from tf_mtree.tasks.holdout import Census
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import load_corpus, resolve
@@ -105,7 +106,7 @@ def test_groups_and_sets_of_classes_are_kept_too(monkeypatch):
     for i in range(400):
         key = (i if i != 4 else 3) * 7919 % 1009  # One input joins the first two groups.
         census.add(SimpleNamespace(key=key, group=i // 4, label=("a", "b")[: 1 + (i < 80)]), False)
-    held = census.draw(Target(["a", "b"]), 0.25)
+    held = census.draw(Target(Classes(["a", "b"])), 0.25)
     assert all(len(set(group)) == 1 for group in (held[:8], *held.reshape(-1, 4)))
     assert abs(held[:80].sum() - 20) <= 4 and held.sum() == 100
 

@@ -10,9 +10,9 @@ from sklearn import metrics as sklearn_metrics
 
 import tf_mtree as mt
 from tests import corpora
+from tf_mtree.heads import Classes, Scores
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.metrics import class_metrics, score_metrics
 from tf_mtree.tasks.registry import load_corpus, resolve
 from tf_mtree.training.prepared import Prepared
 
@@ -143,15 +143,15 @@ def test_a_bad_formula_gets_a_caret(text, column, cause):
 def test_metrics():
     rng = np.random.default_rng(0)
     truth, probabilities = rng.integers(3, size=50), rng.dirichlet([1, 1, 1, 1], 50)
-    found, predicted = class_metrics(truth, probabilities, "abcd"), probabilities.argmax(1)
+    found, predicted = Classes(list("abcd")).metrics(truth, probabilities), probabilities.argmax(1)
     assert found["macro_f1"] == pytest.approx(
         sklearn_metrics.f1_score(truth, predicted, average="macro")
     )
     matrix = [list(row.values()) for row in found["confusion"].values()]
     assert matrix == sklearn_metrics.confusion_matrix(truth, predicted).tolist()
-    scores = score_metrics(np.array([1, 2, 3]), np.array([1, 4, 9]))
+    scores = Scores().metrics(np.array([1, 2, 3]), np.array([[1], [4], [9]]))
     assert (scores["spearman"], scores["mse"]) == pytest.approx((1, 40 / 3))
-    assert score_metrics(np.array([1, 2]), np.array([3, 3]))["pearson"] is None
+    assert Scores().metrics(np.array([1, 2]), np.array([[3], [3]]))["pearson"] is None
 
 
 def inference_table(path, labels):
@@ -191,7 +191,7 @@ def test_the_encoding_reaches_the_vectors(tmp_path):
     (tmp_path / "vectors.txt").write_bytes("café 1 2\nthé 3 4\n".encode("cp1252"))
     trees = [mt.Tree([word], [-1], label=word) for word in ("café", "thé")]
     options = {"train": trees, "dev": trees, "vectors": tmp_path / "vectors.txt"}
-    found = prepared("classify", encoding="cp1252", **options).vocabulary
+    found = prepared("classify", encoding="cp1252", **options).survey
     assert (found.words, found.vectors[-2:].tolist()) == (["café", "thé"], [[1, 2], [3, 4]])
 
 

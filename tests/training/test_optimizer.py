@@ -37,14 +37,13 @@ def test_steps_equal_keras(rule):
     np.testing.assert_allclose([v.numpy() for v in ours], [v.numpy() for v in theirs], atol=1e-5)
 
 
-def test_the_average_is_a_weighted_mean_of_the_steps_and_is_lent_only():
+def test_the_average_is_a_weighted_mean_of_the_steps_and_swaps_back():
     weight, fused = keras.Variable([10.0]), FusedOptimizer("sgd", 1.0, averaging=0.5)
     for _ in range(3):
         fused.apply([tf.constant([1.0])], [weight])
-    for _ in range(2):
-        fused.lend_averages([weight])
-        assert weight.numpy() == pytest.approx((9 * 1 + 8 * 2 + 7 * 4) / 7)
-    fused.take_back([weight])
+    fused.swap_averages([weight])
+    assert fused.swapped and weight.numpy() == pytest.approx((9 * 1 + 8 * 2 + 7 * 4) / 7)
+    fused.swap_averages([weight])
     assert weight.numpy() == 7
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import tf_mtree as mt
 from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, start, wait_for, write_jsonl
-from tf_mtree.models.heads import TaskLoss
+from tf_mtree.models.loss import HeadLoss
 
 pytestmark = pytest.mark.slow
 
@@ -79,11 +79,11 @@ def test_a_full_disk_and_a_nan_leave_the_finished_run_whole(data, tmp_path, monk
         patch.setattr(np, "savez", fill_the_disk)
         mt.train("classify", tmp_path, epochs=2, **options)
     with monkeypatch.context() as patch, pytest.raises(mt.InputError, match="diverged in epoch 2"):
-        patch.setattr(TaskLoss, "call", lambda _, y, output: output[:, 0] * np.nan)
+        patch.setattr(HeadLoss, "call", lambda _, y, output: output[:, 0] * np.nan)
         mt.train("classify", tmp_path, epochs=2, **options)
     replacing = options | {"resume": False, "overwrite": True, "units": 4, "epochs": 1}
     with monkeypatch.context() as patch, pytest.raises(mt.InputError, match="diverged in epoch 1"):
-        patch.setattr(TaskLoss, "call", lambda _, y, output: output[:, 0] * np.nan)
+        patch.setattr(HeadLoss, "call", lambda _, y, output: output[:, 0] * np.nan)
         mt.train("classify", tmp_path, **replacing)
     assert whole_run(tmp_path) == good and not list(tmp_path.rglob(".partial*"))
     mt.train("classify", tmp_path, epochs=2, **options)

@@ -7,13 +7,15 @@ import pytest
 import tf_mtree as mt
 from tests.samples import TINY, sentences
 from tf_mtree.models.settings import Settings
-from tf_mtree.tasks.metrics import has_stalled, last_gain
+from tf_mtree.tasks.objective import Objective, has_stalled, last_gain
+
+ACCURACY = Objective("accuracy", higher=True)
 
 
 def test_a_tie_is_a_gain_only_if_the_loss_falls_clearly():
     devs = [{"accuracy": a, "loss": loss} for a, loss in [(0.8, 0.5), (0.8, 0.4), (0.8, 0.3999)]]
-    assert last_gain("accuracy", devs) == 2
-    assert last_gain("accuracy", [*devs, {"accuracy": 0.9, "loss": 0.6}]) == 4
+    assert last_gain(ACCURACY, devs) == 2
+    assert last_gain(ACCURACY, [*devs, {"accuracy": 0.9, "loss": 0.6}]) == 4
 
 
 @pytest.mark.parametrize(
@@ -24,8 +26,8 @@ def test_a_tie_is_a_gain_only_if_the_loss_falls_clearly():
 def test_how_many_idle_epochs_are_waited(training_loss, steps, waited):
     settings = Settings(patience=3, plateau_patience=12)
     epoch = {"loss": training_loss, "dev": {"accuracy": 0.7, "loss": 0.5}}
-    assert not has_stalled(settings, "accuracy", [epoch] * waited, steps)
-    assert has_stalled(settings, "accuracy", [epoch] * (waited + 1), steps)
+    assert not has_stalled(settings, ACCURACY, [epoch] * waited, steps)
+    assert has_stalled(settings, ACCURACY, [epoch] * (waited + 1), steps)
 
 
 @pytest.mark.slow

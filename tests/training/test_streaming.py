@@ -87,10 +87,12 @@ def test_memory_holds_dev_and_a_sample_while_an_epoch_shuffles_all_the_rest(tmp_
     data = prepared(folder)
     assert trees_alive() - before == 30
     trained = sorted(set(words) - ids(data.corpus.dev))
-    assert len(trained) == 390 and sorted(data.vocabulary.words) == trained
+    assert len(trained) == 390 and sorted(data.survey.words) == trained
 
-    epochs, orders = Epochs(data.train, 32, 0, seed=0), []
+    epochs, orders = Epochs(data.train, 32, 0, shuffle=True), []
+    epochs.set_model(model := mt.TreeModel.for_data(data, seed=0))
     for epoch in (0, 1, 0):
+        model.optimizer.iterations.assign(epoch * epochs.steps)
         epochs.on_epoch_begin(epoch)
         batches = list(epochs.dataset.as_numpy_iterator())
         orders.append([word.decode() for x, _ in batches for word in x["tokens"][:, 0]])
@@ -111,7 +113,7 @@ def test_what_one_example_outside_the_sample_has_still_counts(tmp_path):
     trees[at] = mt.Tree(["a", "b", "c"], [1, 2, -1], extra_edges=[(0, 2, "rare")], label="odd")
     data = prepared(records(tmp_path / "rare", trees))
     assert data.description.layout.extra_edges and "odd" in data.description.target.labels
-    assert "rare" in data.vocabulary.relations
+    assert "rare" in data.survey.relations
 
 
 def test_shares_nest_and_invalid_examples_are_named_or_skipped(tmp_path):

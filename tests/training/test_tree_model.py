@@ -157,9 +157,15 @@ def test_weights_scale_each_example(step):
         step(TEST, class_weight={2: 1.0})
 
 
-def test_a_dataset_that_numbers_the_classes_otherwise_gets_a_warning(classifier):
-    with pytest.warns(UserWarning, match="model.labels"):
-        classifier.evaluate(mt.dataset(TEST, LABELS[::-1]), verbose=0)
+def test_a_dataset_that_numbers_the_classes_otherwise_is_refused(classifier):
+    data = mt.dataset(TEST, LABELS[::-1]).map(lambda x, y: (x, y)).cache().prefetch(1)
+    for use in (
+        classifier.evaluate,
+        classifier.fit,
+        lambda x: classifier.fit(TEST, validation_data=x),
+    ):
+        with pytest.raises(mt.InputError, match=r"model\.labels"):
+            use(data)
 
 
 def test_a_saved_model_trains_on_in_a_new_process(classifier, tmp_path):
@@ -232,7 +238,7 @@ def test_a_head_that_is_trained_on_nodes_predicts_from_the_roots_vector(settings
     trees = list(map(with_phrase_labels, TEST))
     model = mt.TreeModel.from_examples(trees, supervise_nodes=True, **FAST, **settings)
     x, y, _ = next(iter(model.dataset(trees, batch_size=40)))
-    at_nodes = model.views.trainee(True, False)(x).numpy()
+    at_nodes = model.network.view("taught_at_nodes")(x).numpy()
     assert y.shape == at_nodes.shape[:2]
     assert_same(model.predict(trees), at_nodes[np.arange(40), [tree.root for tree in trees]])
 
@@ -243,7 +249,7 @@ def test_a_root_counts_for_root_weight_nodes_in_training_alone(padded):
     still = FAST | {"learning_rate": 0.0, "input_dropout": 0.0, "word_dropout": 0.0}
     model = mt.TreeModel.from_examples(trees, supervise_nodes=True, root_weight=5.0, **still)
     x, y, given = next(iter(mt.dataset(trees, LABELS, per_node=True, batch_size=40, padded=padded)))
-    losses = model.loss.call(y, model.views.trainee(True, False)(x)).numpy()
+    losses = model.loss.call(y, model.network.view("taught_at_nodes")(x)).numpy()
     weights = given.numpy()
     weights[np.arange(40), [tree.root for tree in trees]] *= 5
     assert_same(model.test_on_batch(x, y, given)[0], np.average(losses, weights=given))

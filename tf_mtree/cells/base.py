@@ -73,6 +73,9 @@ class Cell(keras.layers.Layer):
             "bias": keras.regularizers.get(bias_regularizer),
         }
 
+    def adapt(self, data: Any) -> None:
+        """`TreeModel` calls this before `build`, with the `data` that an embedder gets."""
+
     def add_weight(self, *args: Any, autocast: bool = False, **kwargs: Any) -> keras.Variable:
         """Keras' own, except that a half-precision layer around the cell does not cast it."""
         return super().add_weight(*args, autocast=autocast, **kwargs)

@@ -48,6 +48,10 @@ class RelationalCell(ChildSumCell):
         self.num_relations = num_relations
         self.relation_size = positive("relation_size", relation_size)
 
+    def adapt(self, data: Any) -> None:
+        if self.num_relations is None and not (self.built or data.layout.edge_features):
+            self.num_relations, self.edge_input = data.num_relations, "relation"
+
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         super().build(input_shape)
         if self.num_relations is not None:

@@ -102,6 +102,12 @@ def _training(command: Any) -> None:
     add("--epochs", type=_count, metavar="N", help="run exactly N, and keep the best on dev")
     add("--batch-size", type=_count, metavar="N", help="examples in a step")
     add("--learning-rate", type=float, metavar="X", help="the optimizer's rate")
+    add(
+        "--metric",
+        metavar="M",
+        help="what dev chooses by: accuracy, macro-f1, auc, loss, mse, mae, pearson or log-error",
+    )
+    add("--class-weight", choices=["balanced"], help="weigh each class by its rarity")
     add("--seed", type=int, metavar="N", help="the same seed gives the same numbers (default: 0)")
     add(
         "--set",
@@ -110,7 +116,7 @@ def _training(command: Any) -> None:
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="any other setting, such as dropout=0.3; see docs/training.md",
+        help="any other setting, such as dropout=0.3; see docs/reference.md",
     )
     _reading(command, labels=False)
     _parsing(command)
@@ -190,9 +196,20 @@ def build_parser() -> argparse.ArgumentParser:
     show = command("show", "Draw trees in the terminal, or as SVG.")
     show.add_argument("file", metavar="FILE", help=_FILE)
     show.add_argument("--run", metavar="RUN", help="add this run's forget gates and predictions")
-    show.add_argument("--out", metavar="FILE.svg", help="write a picture")
-    show.add_argument("--start", type=_count, default=1, metavar="N", help="the first example")
-    show.add_argument("--count", type=_count, default=10, metavar="N", help="(default: 10)")
+
+    explain = command("explain", "Draw how far each answer falls without each subtree.")
+    explain.add_argument("run", metavar="RUN")
+    explain.add_argument("file", metavar="FILE", help=_FILE)
+    explain.add_argument(
+        "--label", metavar="CLASS", help="explain this class, not the predicted one"
+    )
+    _reading(explain, labels=False)
+
+    for drawing in (show, explain):
+        add = drawing.add_argument
+        add("--out", metavar="FILE.svg", help="write a picture")
+        add("--start", type=_count, default=1, metavar="N", help="the first example")
+        add("--count", type=_count, default=10, metavar="N", help="(default: 10)")
 
     for reader in (parse, convert, show):
         reader.add_argument(

@@ -1,18 +1,15 @@
 """One function for each command. Each takes the parsed options as keywords."""
 
-import dataclasses
+import functools
 import itertools
 import json
 import logging
-import os
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import tf_mtree as mt
-from tf_mtree.atomic import replacing
-from tf_mtree.cli import report
+from tf_mtree.cli import report, showing
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.jsonl import json_line
 from tf_mtree.formats.documents.objects import to_json
@@ -22,9 +19,7 @@ from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.runs.run import in_chunks
 from tf_mtree.tasks.description import origin_of
 from tf_mtree.tasks.files import Skipper, read_file
-from tf_mtree.tasks.registry import TASKS
-from tf_mtree.trees.drawing import Picture, as_svg, as_text
-from tf_mtree.trees.tree import Example, Pair, Tree, trees_of
+from tf_mtree.trees.tree import Example, Tree
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +32,7 @@ def train(settings: list[tuple[str, str]], **options: Any) -> None:
 
 def tune(settings: list[tuple[str, str]], **options: Any) -> None:
     if metrics := mt.tune(settings=dict(settings), **options):
-        print(report.ranking_report(metrics["ranking"], TASKS[options["task"]].objective))
+        print(report.ranking_report(metrics["ranking"], metrics["metric"]))
         print(f"\n{report.run_report(metrics)}")
 
 
@@ -111,43 +106,21 @@ def convert(records: str | None, shards: int, binarize: bool, **reading: Any) ->
         _print_json(examples)
 
 
-def _pictures(example: Example, number: int, run: "mt.Run | None") -> list[Picture]:
-    facts = [] if example.label is None else [f"label {example.label}"]
-    pictures = [Picture(tree) for tree in trees_of(example)]
-    if run:
-        prediction = next(run.predict([example]))
-        if "label" in prediction:
-            share = max(prediction["probabilities"].values())
-            facts.append(f"predicted {prediction['label']} ({share:.2f})")
-        elif "score" in prediction:
-            facts.append(f"predicted {prediction['score']:.3g}")
-        notes = prediction.get("node_labels")
-        pictures = [
-            Picture(tree, "", gates, notes and notes + [None] * (len(tree) - len(notes)))
-            for tree, gates in run.forget_gates(example)
-        ]
-    name = number if example.id is None else example.id
-    first, *rest = [f"{name}a.", f"{name}b."] if isinstance(example, Pair) else [f"{name}."]
-    titles = [f"{first} {', '.join(facts)}".rstrip(), *rest]
-    return [dataclasses.replace(p, title=t) for p, t in zip(pictures, titles, strict=True)]
+def explain(
+    run: str, file: str, label: str | None, out: str | None, start: int, count: int, **reading: Any
+) -> None:
+    loaded = mt.Run(run)
+    pictures = functools.partial(showing.falls, loaded, label)
+    showing.draw(loaded.read(file, **reading), file, loaded, pictures, out, start, count)
 
 
 def show(run: str | None, out: str | None, start: int, count: int, **reading: Any) -> None:
-    if out and Path(out).suffix.lower() != ".svg":
-        raise InputError("pictures are SVG. Give a name that ends in .svg.", out)
     loaded, file = mt.Run(run) if run else None, reading["file"]
     if loaded:
         del reading["structure"]
         examples = loaded.read(reading.pop("file"), **reading)
     else:
         examples = _read(**reading)
-    chosen = list(_some(itertools.islice(examples, start - 1, start + count), file))
-    pictures = [p for n, e in enumerate(chosen[:count], start) for p in _pictures(e, n, loaded)]
-    if out:
-        with replacing(Path(out)) as partial:
-            partial.write_text(as_svg(pictures), encoding="utf-8")
-    else:
-        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        print("\n\n".join(as_text(picture, colour) for picture in pictures))
-    if len(chosen) > count:
-        log.info(f"There are more. See them with --start {start + count}, or a larger --count.")
+    showing.draw(
+        examples, file, loaded, functools.partial(showing.gates, loaded), out, start, count
+    )

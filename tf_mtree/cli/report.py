@@ -7,6 +7,13 @@ from tf_mtree.training.ranking import describe
 from tf_mtree.trees.drawing import printable
 
 _MOST_CLASSES_SHOWN = 20
+_NAMES = {
+    "macro_f1": "macro-F1",
+    "micro_f1": "micro-F1",
+    "log_error": "log error",
+    "tfidf": "linear model on TF-IDF",
+}
+_GUESSES = {"majority": "majority baseline", "mean_mse": "guessing the mean has mse"}
 
 
 def _table(rows: Sequence[Sequence[object]]) -> list[str]:
@@ -16,18 +23,21 @@ def _table(rows: Sequence[Sequence[object]]) -> list[str]:
 
 
 def _number(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.4f}"
+    if value is None:
+        return "undefined"
+    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.3e}"
 
 
 def _scores(name: str, metrics: dict[str, Any]) -> str:
-    start = f"{name} ({metrics['count']:,}): "
-    if "mse" in metrics:
-        scores = ", ".join(f"{k} {_number(metrics[k])}" for k in ("pearson", "spearman", "mse"))
-        return f"{start}{scores}; guessing the mean has mse {metrics['mean_mse']:.4f}"
-    return (
-        f"{start}accuracy {metrics['accuracy']:.4f}, macro-F1 {metrics['macro_f1']:.4f}; "
-        f"majority baseline {metrics['majority']:.4f}"
+    """Every number that the head gives, and its loss if it gives no other."""
+    numbers = {key: value for key, value in metrics.items() if isinstance(value, float | None)}
+    own = [key for key in numbers if key not in (*_GUESSES, "loss", "unseen")] or ["loss"]
+    own = [key for key in own if numbers[key] is not None or key in ("pearson", "spearman")]
+    scores = ", ".join(f"{_NAMES.get(key, key)} {_number(numbers[key])}" for key in own)
+    guesses = (
+        f"; {text} {_number(numbers[key])}" for key, text in _GUESSES.items() if key in numbers
     )
+    return f"{name} ({metrics['count']:,}): {scores}{''.join(guesses)}"
 
 
 def split_report(name: str, metrics: dict[str, Any], details: bool = True) -> str:
@@ -63,7 +73,7 @@ def _mistakes(metrics: dict[str, Any]) -> list[str]:
     for error in metrics.get("errors", ()):
         node = f" node {error['node']} ({error['token']}):" if "node" in error else ""
         answers = [
-            f"{x:.4g}" if isinstance(x, float) else x
+            f"{x:.4g}" if isinstance(x, float) and abs(x) < 1e4 else x
             for x in map(error.get, ("label", "predicted"))
         ]
         sure = f" ({error['probability']:.2f})" if "probability" in error else ""
@@ -81,8 +91,10 @@ def run_report(metrics: dict[str, Any]) -> str:
         *split_report("dev", metrics["dev"], details="test" not in metrics).split("\n"),
     ]
     if simple := metrics.get("baselines"):
-        name, constant = ("mse", "mean") if "mean" in simple else ("accuracy", "majority")
-        scores = f"{constant} {simple[constant]:.4f}, linear model on TF-IDF {simple['tfidf']:.4f}"
+        name = _NAMES.get(metrics["metric"], metrics["metric"])
+        scores = ", ".join(
+            f"{_NAMES.get(key, key)} {_number(value)}" for key, value in simple.items()
+        )
         after_dev = 3 if "repeated" in metrics["dev"] else 2
         lines.insert(after_dev, f"dev {name} of simple models: {scores}")
     if "test" in metrics:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_mtree.data.layout import SIDES
+
 NODE_BUDGET = 16_384  # Rows times the largest tree, in one batch.
 
 
@@ -38,7 +40,7 @@ def joined(batches: tf.data.Dataset, budget: int = NODE_BUDGET) -> Iterator[Any]
     rows = widest = 0
     for batch in batches:
         trees = batch[0] if isinstance(batch, tuple) else batch
-        sides = [trees] if "length" in trees else trees.values()
+        sides = [trees] if "length" in trees else [trees[side] for side in SIDES]
         lengths = np.max([side["length"].numpy() for side in sides], 0)
         if waiting and (rows + len(lengths)) * max(widest, lengths.max()) > budget:
             yield tf.nest.map_structure(_stacked, *waiting)

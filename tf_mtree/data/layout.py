@@ -8,6 +8,8 @@ from tf_mtree.errors import InputError
 from tf_mtree.trees.tree import Example, Pair, Tree, trees_of
 
 SIDES = ("a", "b")
+# A batch's key for the tags of nodes without a word. It sorts last, where a model passes over it.
+WORDLESS_TAGS = "wordless_tags"
 
 
 class Field(NamedTuple):

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.labels import Target
-from tf_mtree.data.layout import Field, Layout, tag_token, tree_columns
+from tf_mtree.data.layout import WORDLESS_TAGS, Field, Layout, tag_token, tree_columns
 from tf_mtree.errors import InputError
+from tf_mtree.heads.target import Target
 from tf_mtree.trees.tree import Example, place_of, require_example, trees_of
 
 
@@ -34,11 +34,13 @@ class Packed:
         inputs: Further arrays with a row for each example.
         targets: The same, in place of the labels.
         sample_weight: A weight for each example.
+        wordless_tags: The column of tokens as `reading_tags` has it, if batches carry that too.
     """
 
     inputs: dict[str, Any] | None = None
     targets: Any = None
     sample_weight: np.ndarray | None = None
+    wordless_tags: np.ndarray | None = None
 
     def __init__(
         self,
@@ -52,7 +54,7 @@ class Packed:
         counts = {"length": array("i"), "extra_length": array("i")}
         numbers, weights = array("d"), array("f")
         fields: dict[str, Field] = {}
-        widen = layout is None
+        widen, inner = layout is None, None  # The shape of one label.
         self._tagged: dict[str, array[int]] = defaultdict(lambda: array("i"))  # Wordless nodes.
 
         def append(name: str, values: Iterable[Any]) -> None:
@@ -80,7 +82,8 @@ class Packed:
                 counts["extra_length"].append(len(tree.extra_edges))
             if target:
                 new_numbers, new_weights = target.encode(example, place)
-                numbers.extend(new_numbers)
+                inner = np.shape(new_numbers[0]) if inner is None else inner
+                numbers.extend(np.ravel(new_numbers) if inner else new_numbers)
                 weights.extend(new_weights)
             self.size += 1
         if layout is None or not self.size:
@@ -96,7 +99,8 @@ class Packed:
         }
         self.counts = {name: np.asarray(values) for name, values in counts.items()}
         self.longest = self.counts["length"].reshape(self.size, -1).max(axis=1)
-        self.numbers = np.append(numbers, 0).astype(target.dtype if target else "int32")
+        rows = np.append(numbers, np.zeros(inner or ())).reshape(-1, *inner or ())
+        self.numbers = rows.astype(target.head.dtype if target else "int32")
         self.weights = np.append(weights, 0).astype("float32")
 
     def changed(self, **attributes: Any) -> "Packed":
@@ -115,6 +119,13 @@ class Packed:
             tokens[np.asarray(nodes)] = number
         strings = self.strings + list(map(tag_token, self._tagged))
         return self.changed(columns=self.columns | {"tokens": tokens}, strings=strings, _tagged={})
+
+    def carrying_tags(self) -> "Packed":
+        """With batches from which a model can do what `reading_tags` does, if it wants to."""
+        if not self._tagged or self.layout.tags:
+            return self
+        read = self.reading_tags()
+        return self.changed(strings=read.strings, wordless_tags=read.columns["tokens"])
 
     def counted(self, *names: str) -> Counter[str]:
         """How often each string is in these columns."""
@@ -146,7 +157,15 @@ class Packed:
         inputs, y, weights = tf.nest.map_structure(
             lambda rows: None if rows is None else tf.gather(rows, indices), held["given"]
         )
-        x = {"trees": x, **inputs} if inputs else x
+        if inputs:
+            x = {"trees": x, **inputs}
+        elif self.wordless_tags is not None:
+            sides = len(self.layout.prefixes())
+            places = [self._rows("length", indices * sides + i, padded) for i in range(sides)]
+            tags = [
+                tf.gather(held["strings"], tf.gather(held["wordless_tags"], at)) for at in places
+            ]
+            x[WORDLESS_TAGS] = self.layout.nest(tags)
         if self.target and self.target.per_node:
             # Keras losses take no ragged labels.
             rows = self._rows("length", indices, padded=True)
@@ -159,6 +178,7 @@ class Packed:
     def _tensors(self) -> dict[str, Any]:
         held = {name: getattr(self, name) for name in ("columns", "counts", "numbers", "weights")}
         held["starts"] = {k: np.cumsum(c, dtype="int32") - c for k, c in self.counts.items()}
+        held["wordless_tags"] = self.wordless_tags
         held["given"] = (self.inputs, self.targets, self.sample_weight)
         with tf.init_scope(), tf.device("CPU"):
             held = tf.nest.map_structure(lambda x: None if x is None else tf.constant(x), held)

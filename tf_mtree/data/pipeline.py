@@ -1,30 +1,22 @@
 """The `tf.data` pipeline: shuffle, batch, prefetch."""
 
-import weakref
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+import hashlib
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.labels import Labels, Target
+from tf_mtree.data.layout import WORDLESS_TAGS
 from tf_mtree.data.packing import Packed
-from tf_mtree.trees.tree import Example
+from tf_mtree.errors import InputError
+from tf_mtree.heads.scores import needs_double
+from tf_mtree.heads.target import Labels, Target
+from tf_mtree.trees.labels import class_key
+from tf_mtree.trees.tree import Example, Label
 
-
-class Source(NamedTuple):
-    """The arguments of `batches`."""
-
-    packed: Packed
-    batch_size: int
-    max_nodes: int | None = None
-    shuffle: bool = False
-    seed: int | None = None
-    padded: bool = True
-
-
-# What each untouched dataset was made from, so that a model can batch it in its own way.
-SOURCES: weakref.WeakKeyDictionary[tf.data.Dataset, Source] = weakref.WeakKeyDictionary()
+_CLASSES = "tf_mtree classes "
 
 
 def dataset(
@@ -47,6 +39,7 @@ def dataset(
     A batch is a dict of `tokens`, `parents`, `relations` and `levels`, each `[batch, nodes]`,
     and `length`. Trees that have them add `features`, `edge_features`, and `extra_edges` with
     `extra_relations` and `extra_length`. A batch of pairs has two such dicts, `a` and `b`.
+    Where nodes have a tag and no word, it also has `wordless_tags`, which `TreeModel` reads.
 
     >>> from tf_mtree import Tree
     >>> trees = [Tree(["Dogs", "bark"], [1, -1], label="pos"), Tree(["No"], [-1], label="neg")]
@@ -82,11 +75,14 @@ def dataset(
         raise ValueError("`sample_weight` weighs a loss. Give `labels` or `targets` with it.")
     if inputs and "trees" in inputs:
         raise ValueError('The trees are under "trees". Give that one of `inputs` another name.')
-    packed = Packed(examples, Target.of(labels, per_node), tags=tags)
+    packed = Packed(examples, Target.of(labels, per_node), tags=tags).carrying_tags()
+    numbers, given = packed.truth()
+    if numbers.dtype == "float64" and not (given.any() and needs_double(numbers[given])):
+        packed.numbers = packed.numbers.astype("float32")
     packed.inputs = rows_of("inputs", inputs, packed.size)
     packed.targets = rows_of("targets", targets, packed.size)
     packed.sample_weight = rows_of("sample_weight", sample_weight, packed.size, "float32")
-    return batches(Source(packed, batch_size, max_nodes, shuffle, seed, padded))
+    return batches(packed, batch_size, max_nodes, shuffle, seed, padded)
 
 
 def rows_of(name: str, values: Any, count: int, dtype: str | None = None) -> Any:
@@ -100,9 +96,15 @@ def rows_of(name: str, values: Any, count: int, dtype: str | None = None) -> Any
     return array.astype("float32") if array.dtype == "float64" else array
 
 
-def batches(source: Source) -> tf.data.Dataset:
+def batches(
+    packed: Packed,
+    batch_size: int,
+    max_nodes: int | None,
+    shuffle: bool,
+    seed: int | None,
+    padded: bool = True,
+) -> tf.data.Dataset:
     """`dataset`, of examples that are already packed."""
-    packed, batch_size, max_nodes, shuffle, seed, padded = source
     if batch_size < 1:
         raise ValueError(f"`batch_size` must be at least 1. Received: batch_size={batch_size}")
     indices = tf.data.Dataset.range(packed.size, output_type=tf.int32)
@@ -118,6 +120,32 @@ def batches(source: Source) -> tf.data.Dataset:
 
         indices = indices.flat_map(split)
     gather = tf.autograph.experimental.do_not_convert(lambda batch: packed.batch(batch, padded))
-    data = indices.map(gather).prefetch(2)
-    SOURCES[data] = source
+    return marked(indices.map(gather).prefetch(2), packed.target.labels if packed.target else None)
+
+
+def _mark(classes: Sequence[Label]) -> str:
+    return (
+        _CLASSES + hashlib.sha256(repr([class_key(x, False) for x in classes]).encode()).hexdigest()
+    )
+
+
+def marked(data: tf.data.Dataset, classes: Sequence[Label] | None) -> tf.data.Dataset:
+    """Notes the order of the classes in the options, which pass through all further stages."""
+    # A model on a plain `Input` has no use for these tags, and is right to ignore them.
+    warnings.filterwarnings("ignore", f"(?s)The structure of `inputs`.*{WORDLESS_TAGS}")
+    if not classes:
+        return data
+    options = tf.data.Options()
+    options.dataset_name = _mark(classes)
+    return data.with_options(options)
+
+
+def require_classes(data: tf.data.Dataset, classes: Sequence[Label] | None) -> tf.data.Dataset:
+    """Returns `data`, unless it was made for other classes than these, or another order."""
+    name = data.options().dataset_name or ""
+    if name.startswith(_CLASSES) and name != _mark(classes or ()):
+        raise InputError(
+            f"the dataset numbers its classes otherwise than the model, which has "
+            f"{str(classes)[:200]}. Make it with `model.labels`, or by `model.dataset`."
+        )
     return data

@@ -2,25 +2,31 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tf_mtree import atomic
-from tf_mtree.data.labels import Labels, Target, label_name
-from tf_mtree.data.layout import Field, Layout, tree_columns
+from tf_mtree.data.layout import WORDLESS_TAGS, Field, Layout, tree_columns
+from tf_mtree.data.pipeline import marked
 from tf_mtree.data.protos import parse_fields, parse_trees, serialize
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import label_from_text
 from tf_mtree.formats.source import PathLike
+from tf_mtree.heads.scores import needs_double
+from tf_mtree.heads.target import Labels, Target
+from tf_mtree.trees.labels import label_name
 from tf_mtree.trees.tree import Example, Pair, Tree, place_of, trees_of
 
 FORMAT_VERSION = 1
 INDEX = "records.json"
 _SHUFFLE_BUFFER = 10_000
+_PEEKED = 200  # The first examples tell which tensors a batch needs.
 _NAMES = Field("string", "length", "")  # Labels are stored by name; "" is none.
 
 
@@ -63,6 +69,8 @@ def _columns(example: Example, layout: Layout) -> dict[str, Any]:
         return ["" if label is None else label_name(label) for label in labels]
 
     columns: dict[str, Any] = {"label": names([example.label]), "id": [json.dumps(example.id)]}
+    if isinstance(example.label, tuple):  # The first entry tells an empty set from no label.
+        columns |= {"label": [""], "labels": ["", *names(example.label)]}
     for prefix, tree in zip(layout.prefixes(), trees_of(example), strict=True):
         columns |= {prefix + key: values for key, values in tree_columns(tree).items()}
         columns[prefix + "node_labels"] = names(tree.node_labels or ())
@@ -102,42 +110,79 @@ def read_records(
     seed: int | None = None,
     padded: bool = False,
 ) -> tf.data.Dataset:
-    """`dataset`, streamed from what `write_records` wrote. Shuffling mixes 10,000 at a time."""
+    """`dataset`, streamed from what `write_records` wrote. Shuffling mixes 10,000 at a time.
+
+    Labels that are sets of classes come as rows of 0 and 1.
+    """
     layout, _, files = _open(folder)
     targets = Target.of(labels, per_node)
-    table = None
-    if targets and targets.classes:
+    table, classes = None, targets and targets.labels
+    if classes:
         known = tf.lookup.KeyValueTensorInitializer(
-            list(targets.classes), tf.range(len(targets.classes))
+            list(map(label_name, classes)), tf.range(len(classes))
         )
         table = tf.lookup.StaticHashTable(known, -1)
+    first = list(itertools.islice(decode_records(folder), _PEEKED))
+    has_tags = any(
+        tag and not word
+        for e in first
+        for t in trees_of(e)
+        for word, tag in zip(t.tokens, t.tags or (), strict=False)
+    )
+    has_sets = not per_node and all(isinstance(example.label, tuple) for example in first)
+    dtype = tf.float64 if targets and not classes and _are_double(first, per_node) else tf.float32
 
     @tf.autograph.experimental.do_not_convert
     def parse(serialized: tf.Tensor) -> Any:
         batch = parse_trees(serialized, layout, padded)
+        if has_tags:
+            batch[WORDLESS_TAGS] = layout.nest(
+                [_tags(serialized, p, padded) for p in layout.prefixes()]
+            )
         if not targets:
             return batch
-        key = "node_labels" if per_node else "label"
+        key = "node_labels" if per_node else "labels" if has_sets else "label"
         names = parse_fields(serialized, {key: _NAMES})[key].to_tensor("")
         given = tf.not_equal(names, "")
         if table is None:
-            numbers = tf.strings.to_number(tf.where(given, names, "0"))
+            numbers = tf.strings.to_number(tf.where(given, names, "0"), dtype)
             faulty = tf.zeros_like(given)
         else:
             numbers = tf.where(given, table.lookup(names), 0)
             faulty = numbers < 0
-        faulty = faulty if per_node else faulty | ~given
+        faulty = faulty if per_node or has_sets else faulty | ~given
         cause = [
             f"{folder}: a label is missing or not among `labels`:",
             tf.boolean_mask(names, faulty),
         ]
         with tf.control_dependencies([tf.Assert(~tf.reduce_any(faulty), cause)]):
             numbers = tf.identity(numbers)
+        if has_sets and classes:
+            members = tf.one_hot(tf.where(given, numbers, -1), len(classes))
+            return batch, tf.reduce_max(members, 1)
         return (batch, numbers, tf.cast(given, tf.float32)) if per_node else (batch, numbers[:, 0])
 
     records = _in_order(files)
     records = records.shuffle(_SHUFFLE_BUFFER, seed) if shuffle else records
-    return records.batch(batch_size).map(parse).prefetch(2)
+    return marked(records.batch(batch_size).map(parse).prefetch(2), classes or None)
+
+
+def _are_double(examples: Iterable[Any], per_node: bool) -> bool:
+    labels = (x for e in examples for x in ((e.node_labels or ()) if per_node else [e.label]))
+    scores = [label for label in labels if isinstance(label, int | float)]
+    return bool(scores) and needs_double(np.array(scores, "float64"))
+
+
+def _tags(serialized: tf.Tensor, prefix: str, padded: bool) -> Any:
+    """One side's tokens, with its tag for each node that has no word. A tree may have none."""
+    tokens, tags = parse_fields(
+        serialized, {prefix + k: _NAMES for k in ("tokens", "tags")}
+    ).values()
+    tags = tags.to_tensor("", shape=tokens.bounding_shape())
+    words = tokens.to_tensor("")
+    tags = tf.where(tf.equal(words, "") & tf.not_equal(tags, ""), "<" + tags + ">", words)
+    tags = tf.ensure_shape(tags, [None, None])
+    return tags if padded else tf.RaggedTensor.from_tensor(tags, tokens.row_lengths())
 
 
 def decode_records(folder: PathLike) -> Iterator[Example]:
@@ -179,7 +224,10 @@ def _example(proto: Any, layout: Layout, place: str) -> Example:
             **details,
         )
 
+    label: Any
     label, id = label_from_text(column("label")[0]), json.loads(column("id")[0])
+    if members := column("labels"):
+        label = tuple(map(label_from_text, members[1:]))
     if layout.pair:
         return Pair(tree("a_"), tree("b_"), label, id, place)
     return tree("", label=label, id=id, source=place)

@@ -36,6 +36,7 @@ class Spool:
             weakref.finalize(self, self._file.close)
             for part in parts:
                 self.layout, self.target = part.layout, part.target
+                self._label_shape = part.numbers.shape[1:]
                 longest.extend(part.longest.tolist())
                 for name, field in part.layout.fields().items():
                     if field.dtype == "string":
@@ -63,12 +64,14 @@ class Spool:
         """The examples at `indices` as `fit` takes them, padded."""
         assert self.target
         records = tf.ensure_shape(tf.numpy_function(self._read, [indices], tf.string), [None])
-        kinds = {"numbers": self.target.dtype, "weights": "float32"}
+        dtype = self.target.head.dtype
+        kinds = {"numbers": "string" if dtype == "float64" else dtype, "weights": "float32"}
         labels = parse_fields(records, {k: Field(kind, "length", 0) for k, kind in kinds.items()})
         x, y = parse_trees(records, self.layout, padded=True), labels["numbers"]
+        y = y.with_values(tf.strings.to_number(y.values, dtype)) if dtype == "float64" else y
         if self.target.per_node:
             return x, y.to_tensor(), labels["weights"].to_tensor()
-        return x, y.values
+        return x, tf.reshape(y.values, [-1, *self._label_shape])
 
     def _read(self, indices: np.ndarray) -> np.ndarray:
         records = np.empty(len(indices), object)
@@ -87,9 +90,11 @@ def _records(part: Packed) -> Iterator[bytes]:
     columns = {k: strings[v] if fields[k].dtype == "string" else v for k, v in part.columns.items()}
     bounds = {name: [0, *np.cumsum(counts).tolist()] for name, counts in part.counts.items()}
     labelled = bounds["length"] if part.target.per_node else range(part.size + 1)
+    # A `tf.Example` has no float64.
+    numbers = part.numbers.astype(str) if part.numbers.dtype == "float64" else part.numbers
     for example in range(part.size):
         rows = slice(labelled[example], labelled[example + 1])
-        values = {"numbers": part.numbers[rows], "weights": part.weights[rows]}
+        values = {"numbers": numbers[rows], "weights": part.weights[rows]}
         for tree, prefix in enumerate(prefixes, example * len(prefixes)):
             for name, field in fields.items():
                 start, end = bounds[field.counted_by][tree : tree + 2]

@@ -7,51 +7,63 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_mtree import migrations
 from tf_mtree.engine.graph import on_host, take
+from tf_mtree.heads.base import Counted, full_precision
+from tf_mtree.heads.calibration import FLOOR, Calibration
+from tf_mtree.heads.linear import fit_classes
 from tf_mtree.layers.forest import Rows
-from tf_mtree.models.linear import best_linear
-from tf_mtree.models.spelling import pieces_of
+from tf_mtree.models.embedders.spelled import pieces_of
 
 _LINK_WEIGHT = 0.5
-_FLOOR = 1e-12
-_PRIOR = 1.0  # The pull towards the tree as it is, in dev examples. A small dev set needs one.
+_STRENGTH = 0.5  # Not chosen on dev, whose score would then flatter.
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
 class Blend(keras.layers.Layer):
-    """softmax(a · log(tree's probabilities) + b · bag's scores), with a = 1 and b = 0 at first.
+    """Applies a `Calibration` to the tree's probabilities and the bag's scores.
 
     The bag holds a tree's words, their pieces, and each word with its parent's, hashed and
-    weighted by TF-IDF. No weight is trained by gradient: `fit_bag` and `calibrate` set them.
+    weighted by TF-IDF. No weight is trained by gradient, and at first the layer changes nothing.
 
     Args:
-        buckets: How many features the bag has; 0 for no bag, which leaves a temperature.
+        buckets: How many features the bag has; 0 for no bag.
+        exclusive: Whether the probabilities are of one class out of all, and not of each class.
+        thresholds: Whether calibration chooses the offsets by macro F1.
     """
 
-    def __init__(self, buckets: int, **kwargs: Any) -> None:
-        super().__init__(autocast=False, **kwargs | {"dtype": "float32"})
-        self.buckets = buckets
+    def __init__(
+        self, buckets: int, exclusive: bool = True, thresholds: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(autocast=False, **{"dtype": full_precision()} | kwargs)
+        self.buckets, self.exclusive, self.thresholds = buckets, exclusive, thresholds
         self.supports_jit = False
 
     def build(self, probabilities_shape: Any, trees_shape: Any) -> None:
         def zeros(name: str, *shape: int) -> keras.Variable:
             return self.add_weight(shape, "zeros", trainable=False, name=name)
 
-        self.mix, self.idf = zeros("mix", 2), zeros("idf", self.buckets)
-        self.kernel = zeros("kernel", self.buckets, probabilities_shape[-1])
-        self.bias = zeros("bias", probabilities_shape[-1])
+        width, self.mix = probabilities_shape[-1], zeros("mix", 2)
+        if self.buckets:
+            self.idf, self.kernel = zeros("idf", self.buckets), zeros("kernel", self.buckets, width)
+            self.bias = zeros("bias", width)
+        self.offsets = zeros("offsets", width)
 
     def call(self, probabilities: tf.Tensor, trees: Mapping[str, Any]) -> tf.Tensor:
         sharpness, weight = tf.unstack(tf.identity(self.mix))
-        logits = tf.exp(sharpness) * tf.math.log(tf.cast(probabilities, tf.float32) + _FLOOR)
+        shares = tf.cast(probabilities, self.compute_dtype)
+        logits = tf.math.log(shares + FLOOR)
+        logits = logits if self.exclusive else logits - tf.math.log(1 - shares + FLOOR)
+        logits *= tf.exp(sharpness)
         if self.buckets:
             # The tree layer has checked the trees by now.
             with tf.control_dependencies([logits]):
                 trees = tf.nest.map_structure(lambda x: x if x is None else tf.identity(x), trees)
             logits += tf.cond(
-                weight > 0, lambda: weight * self._scores(trees), lambda: tf.zeros_like(logits)
+                weight > 0, lambda: weight * self.scores(trees), lambda: tf.zeros_like(logits)
             )
-        return tf.nn.softmax(logits)
+        logits += self.offsets
+        return tf.nn.softmax(logits) if self.exclusive else tf.sigmoid(logits)
 
     def count(self, trees: Mapping[str, Any]) -> tuple[tf.Tensor, ...]:
         """The bags of a batch: each entry's example, bucket and damped count, and the examples."""
@@ -83,43 +95,39 @@ class Blend(keras.layers.Layer):
             values = weight * (1 + tf.math.log(tf.cast(times, tf.float32)))
             return distinct // self.buckets, distinct % self.buckets, values, nodes.count
 
-    def _scores(self, trees: Mapping[str, Any]) -> tf.Tensor:
+    def scores(self, trees: Mapping[str, Any]) -> tf.Tensor:
+        """The bag's, `[examples, classes]`."""
         example, bucket, values, count = self.count(trees)
-        values *= tf.gather(self.idf.value, bucket)
-        terms = values[:, None] * tf.gather(self.kernel.value, bucket)
+        values = tf.cast(values, self.compute_dtype) * tf.gather(self.idf.value, bucket)
         squares = tf.math.unsorted_segment_sum(tf.square(values), example, count)
-        sums = tf.math.unsorted_segment_sum(terms, example, count)
-        return sums * tf.math.rsqrt(squares + _FLOOR)[:, None] + self.bias
+        # As a sparse product, since a row of the kernel for each entry is huge with many classes.
+        shape = tf.cast([count, self.buckets], tf.int64)
+        bags = tf.SparseTensor(tf.stack([example, bucket], 1), values, shape)
+        sums = tf.ensure_shape(tf.sparse.sparse_dense_matmul(bags, self.kernel.value), [None, None])
+        return sums * tf.math.rsqrt(squares + FLOOR)[:, None] + self.bias
 
-    def bags(self, counted: Iterable[Any]) -> Any:
-        """A sparse matrix of what `count` gave for some batches."""
+    def fit_bag(self, counted: Iterable[Any], truth: np.ndarray, weights: np.ndarray) -> None:
+        """Fits the linear model to what `count` gave for the training batches."""
         from scipy import sparse
 
-        shaped = ((v, (e, b), (n, self.buckets)) for e, b, v, n in counted)
-        return sparse.vstack([sparse.csr_matrix((v, at), shape) for v, at, shape in shaped], "csr")
-
-    def fit_bag(self, train: Any, labels: np.ndarray, dev: Any, dev_labels: np.ndarray) -> Any:
-        """Fits the linear model to `bags`, with its penalty chosen on dev; returns dev's scores."""
-        found = best_linear(train, labels, dev, dev_labels, self.kernel.shape[1])
+        rows = [sparse.csr_matrix((v, (e, b)), (n, self.buckets)) for e, b, v, n in counted]
+        train = Counted(sparse.vstack(rows, "csr"), truth, weights / (weights.mean() or 1))
+        (found,) = fit_classes(train, self.kernel.shape[1], [_STRENGTH])
         self.idf.assign(found.idf)
-        self.kernel.assign(found.kernel)
+        self.kernel.assign(found.kernel.astype("float32").toarray())
         self.bias.assign(found.bias)
-        return found.dev_scores
 
-    def calibrate(self, probabilities: np.ndarray, scores: Any, labels: np.ndarray) -> None:
-        """Sets a and b to what makes these dev labels likeliest. `scores` are the bag's, or 0."""
-        from scipy import optimize, special
+    def calibrate(self, calibration: Calibration) -> None:
+        """Takes its numbers."""
+        self.mix.assign([calibration.sharpness, calibration.weight])
+        self.offsets.assign(calibration.offsets + np.zeros(self.offsets.shape))
 
-        logs, rows = np.log(probabilities.astype("float64") + _FLOOR), np.arange(len(labels))
-
-        def loss(mix: np.ndarray) -> float:
-            logits = special.log_softmax(np.exp(mix[0]) * logs + mix[1] * scores, axis=1)
-            return float(_PRIOR * (mix[0] ** 2 + 0.1 * mix[1] ** 2) - logits[rows, labels].sum())
-
-        self.mix.assign(optimize.minimize(loss, [0.0, 0.0], bounds=[(-5, 5), (0, 50)]).x)
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(migrations.blend_arrays(dict(store)))
 
     def compute_output_spec(self, probabilities: Any, trees: Any) -> Any:
-        return keras.KerasTensor(probabilities.shape, "float32")
+        return keras.KerasTensor(probabilities.shape, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"buckets": self.buckets}
+        own = {name: getattr(self, name) for name in ("buckets", "exclusive", "thresholds")}
+        return super().get_config() | own

@@ -5,12 +5,15 @@ Adam moves every row of an embedding table in every step.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from tf_mtree import migrations
 from tf_mtree.engine.graph import on_host
 
 _STARTS = {"adam": (0.0, 0.0), "adagrad": (0.1,), "adadelta": (0.0, 0.0), "sgd": ()}
@@ -37,6 +40,9 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         averaging: The decay of a moving average of the dense weights; 0 keeps none.
         loss_scale_factor: As in Keras.
         name: As in Keras.
+
+    Attributes:
+        swapped: Whether the weights hold their averages, and the averages' slots the weights.
     """
 
     def __init__(
@@ -60,15 +66,23 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         )
         self.rule, self.l2, self.averaging = rule, l2, averaging
         self.table_rule, self.table_scale = table_rule, table_scale
-        self._decay = self.add_variable((2,), dtype="int64", name="decay")
+        self._decay = self.add_variable((2,), dtype="int64", name="decay")  # First step, steps.
         self._slots: dict[str, list[keras.Variable]] = {}
         self._averages: dict[str, keras.Variable] = {}
-        self._lent: dict[str, Any] = {}
+        # Not in a container, where Keras would take the model's weights for the optimizer's.
+        self._model = SimpleNamespace(weights={})
+        self.swapped = False
+
+    def name_weights(self, weights: Mapping[str, keras.Variable]) -> None:
+        """Gives the names under which each weight's slots are stored, frozen weights included."""
+        self._model.weights = dict(weights)
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
-        if self.built:
-            return
-        for variable in variables:
+        """Makes the slots that are missing, so a weight may be unfrozen at any time."""
+        named = set(map(id, self._model.weights.values()))
+        for variable in (v for v in variables if str(id(v)) not in self._slots):
+            if id(variable) not in named:
+                self._model.weights[f"weight_{len(self._slots)}"] = variable
             starts = _STARTS[self.table_rule if _is_table(variable) else self.rule]
             self._slots[str(id(variable))] = [
                 self.add_variable_from_reference(
@@ -78,30 +92,76 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             ]
             if self.averaging and not _is_table(variable):
                 average = self.add_variable_from_reference(variable, "average")
+                with tf.init_scope():
+                    average.assign(variable)
                 self._averages[str(id(variable))] = average
-        super().build(variables)
+        if not self.built:
+            super().build(variables)
+
+    @property
+    def learning_rate(self) -> Any:
+        """The rate of the next step. Setting it ends a decay."""
+        if tf.executing_eagerly() and not self._decay.numpy()[1]:
+            return super().learning_rate
+        start, steps = tf.unstack(tf.identity(self._decay))
+        done = tf.minimum(tf.cast(self.iterations, "int64") - start, steps)
+        share = tf.math.divide_no_nan(tf.cast(done, "float32"), tf.cast(steps, "float32"))
+        return tf.cast(super().learning_rate, "float32") * 0.5 * (1 + tf.cos(math.pi * share))
+
+    @learning_rate.setter
+    def learning_rate(self, rate: Any) -> None:
+        keras.optimizers.Optimizer.learning_rate.fset(self, rate)
+        self.decay_over(0)
+
+    @property
+    def is_decaying(self) -> bool:
+        """Whether `decay_over` is in force."""
+        return bool(self._decay.numpy()[1])
 
     def decay_over(self, steps: int, done: int = 0) -> None:
-        """Lowers the rate to 0 on a cosine over `steps`, of which `done` are past. 0 keeps it."""
+        """Lowers the rate to 0 on a cosine over `steps`, of which `done` are past. 0 ends it."""
         self._decay.assign([int(self.iterations.numpy()) - done, steps])
 
-    def lend_averages(self, variables: Sequence[keras.Variable]) -> None:
-        """Gives the variables their moving averages, until `take_back`."""
-        for variable in variables if self.iterations.numpy() else ():
-            if (key := str(id(variable))) in self._averages and key not in self._lent:
-                self._lent[key] = variable.numpy()
-                variable.assign(self._averages[key])
-
-    def take_back(self, variables: Sequence[keras.Variable]) -> None:
-        """Gives the variables the values that they had before `lend_averages`."""
+    def swap_averages(self, variables: Sequence[keras.Variable]) -> None:
+        """Exchanges the variables' values with their moving averages, and flips `swapped`."""
         for variable in variables:
-            if (value := self._lent.pop(str(id(variable)), None)) is not None:
-                variable.assign(value)
+            if (average := self._averages.get(str(id(variable)))) is not None:
+                value = variable.numpy()
+                variable.assign(average)
+                average.assign(value)
+        self.swapped = not self.swapped
 
-    def finalize_variable_values(self, var_list: Sequence[keras.Variable]) -> None:
-        """`fit` calls this at its end. The variables then keep their averages."""
-        self.lend_averages(var_list)
-        self._lent.clear()
+    def restart_averages(self, variables: Sequence[keras.Variable]) -> None:
+        """Makes the variables' values their averages."""
+        for variable in variables:
+            if (average := self._averages.get(str(id(variable)))) is not None:
+                average.assign(variable)
+        self.swapped = False
+
+    def state(self) -> dict[str, keras.Variable]:
+        """Its variables by name, in Keras' order."""
+        names: dict[int, str] = {}
+        for name, weight in self._model.weights.items():
+            slots = self._slots.get(str(id(weight)), ())
+            names |= {id(slot): f"{name}:{i}" for i, slot in enumerate(slots)}
+            names[id(self._averages.get(str(id(weight))))] = f"{name}:average"
+        return {names.get(id(variable), variable.name): variable for variable in self.variables}
+
+    def save_own_variables(self, store: Any) -> None:
+        """A decay is left out. It belongs to one call of `fit`, which plans it from the epoch."""
+        for name, variable in self.state().items():
+            if variable is not self._decay:
+                store[name] = variable.numpy()
+        store["swapped"] = np.array(int(self.swapped))
+
+    def load_own_variables(self, store: Any) -> None:
+        arrays = migrations.optimizer_arrays(dict(store), self.state())
+        owners = {name.rpartition(":")[0] for name in arrays}
+        self.build([weight for name, weight in self._model.weights.items() if name in owners])
+        for name, variable in self.state().items():
+            if name in arrays:
+                variable.assign(arrays[name])
+        self.swapped = bool(arrays.get("swapped"))
 
     def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
         given = list(trainable_variables or self._trainable_variables)
@@ -118,17 +178,14 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         ]
         if self.global_clipnorm:
             gradients = tf.clip_by_global_norm(gradients, self.global_clipnorm)[0]
-        start, steps = tf.unstack(tf.identity(self._decay))
-        done = tf.minimum(tf.cast(self.iterations, "int64") - start, steps)
-        share = tf.math.divide_no_nan(tf.cast(done, "float32"), tf.cast(steps, "float32"))
-        rate = self.learning_rate * 0.5 * (1 + tf.cos(math.pi * share))
         count = tf.cast(self.iterations + 1, tf.float32)
-        powers = (_BETA_1**count, _BETA_2**count)
         # The first steps weigh more, so that the average does not start at zero.
-        newest = (1 - self.averaging) / (1 - self.averaging**count)
+        share = (1 - self.averaging) / (1 - self.averaging**count)
+        numbers = (tf.convert_to_tensor(self.learning_rate), share, _BETA_1**count, _BETA_2**count)
         for gradient, variable in zip(gradients, variables, strict=True):
             key, weight = str(id(variable)), variable.value
             slots = [slot.value for slot in self._slots[key]]
+            rate, newest, *powers = (tf.cast(number, weight.dtype) for number in numbers)
             if _is_table(variable):
                 _step_rows(
                     self.table_rule, weight, slots, gradient, rate * self.table_scale, powers

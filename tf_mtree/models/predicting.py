@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.joining import NODE_BUDGET, by_size
+from tf_mtree.data.joining import NODE_BUDGET, by_size, joined, padded_spec
 from tf_mtree.data.packing import Packed
 from tf_mtree.layers.tracing import step_function
 
@@ -39,16 +39,21 @@ class Overlapped:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
-    def groups(self, packed: Packed, groups: list[np.ndarray]) -> Iterator[Any]:
-        """The results for each group of examples."""
-        return self.over(groups, packed.layout.spec(), packed.trees)
+    def joined_rows(self, data: tf.data.Dataset) -> np.ndarray:
+        """The step's output for a dataset, whose labels it passes over."""
+        spec = padded_spec(data)
+        if isinstance(spec, tuple):
+            return np.concatenate(list(self.over(joined(data), spec[0], lambda batch: batch[0])))
+        return np.concatenate(list(self.over(joined(data), spec)))
 
-    def rows(self, packed: Packed, per_node: bool = False) -> np.ndarray:
+    def rows(self, packed: Packed, per_node: bool = False, callbacks: Any = None) -> np.ndarray:
         """The step's output in the examples' order: a row for each or, `per_node`, each node."""
         groups = by_size(packed.longest, NODE_BUDGET)
         sizes = packed.longest if per_node else np.ones_like(packed.longest)
         starts, rows = np.cumsum(sizes) - sizes, None
-        for group, output in zip(groups, self.groups(packed, groups), strict=True):
+        outputs = self.over(groups, packed.layout.spec(), packed.trees)
+        outputs = outputs if callbacks is None else _announced(outputs, len(groups), callbacks)
+        for group, output in zip(groups, outputs, strict=True):
             output = output if per_node else output[:, None]
             if rows is None:
                 rows = np.empty((sizes.sum(), *output.shape[2:]), output.dtype)
@@ -57,3 +62,14 @@ class Overlapped:
             rows[(starts[group, None] + steps)[real]] = output[real]
         assert rows is not None
         return rows
+
+
+def _announced(outputs: Iterator[Any], steps: int, callbacks: Any) -> Iterator[Any]:
+    """Tells a Keras `CallbackList` of each batch, as `predict` does."""
+    callbacks.set_params({"verbose": 0, "epochs": 1, "steps": steps})
+    callbacks.on_predict_begin()
+    for step in range(steps):
+        callbacks.on_predict_batch_begin(step)
+        callbacks.on_predict_batch_end(step, {"outputs": (output := next(outputs))})
+        yield output
+    callbacks.on_predict_end()

@@ -2,11 +2,14 @@
 
 import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import numpy as np
+
 from tf_mtree.errors import InputError
+from tf_mtree.parts import stored
 
 MAX_ALIGNED_NODES = 1000  # In one tree, under `attention`. Memory grows with the square.
 CHILD_SUM_CELLS = ("multiplicative", "child-sum", "additive", "full")
@@ -28,18 +31,22 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 # What a model must share with the one that it starts from.
 BACKBONE = ["cell", "units", "relation_size", "embedding_size", "arity", "word_lstm", "top_down"]
 BACKBONE += ["worlds", "read_tags", "word_tags", "pieces", "saturation"]
-BACKBONE += ["parent_relations", "forget_bias"]
+BACKBONE += ["parent_relations", "forget_bias", "embedder", "scale_edges"]
+_OPTIONS_OF = {
+    "cell": ("units", "relation_size", "arity"),
+    "embedder": ("embedding_size", "tune_vectors", "pieces", "word_dropout"),
+}
 _AT_LEAST_ONE = ("units", "relation_size", "embedding_size", "arity", "batch_size", "epochs")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The fields are described in docs/training.md.
+    """The fields are described in docs/reference.md.
 
     A new field needs a line in `migrations.py`, for the stored runs that lack it.
     """
 
-    cell: str = "multiplicative"
+    cell: Any = "multiplicative"
     units: int = 150
     relation_size: int = 100
     embedding_size: int = 300
@@ -85,6 +92,11 @@ class Settings:
     root_weight: float = 1.0
     parent_relations: bool = False
     forget_bias: float = 0.0
+    embedder: Any = "auto"
+    head: Any = "auto"
+    scale_edges: bool = True
+    metric: str = ""
+    class_weight: Any = ""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -92,6 +104,10 @@ class Settings:
             allowed = _allowed(name, value, type(field.default))
             if allowed:
                 raise InputError(f"{name} cannot be {value!r}. Give {allowed}.")
+
+    def to_json(self) -> dict[str, Any]:
+        """With each part that is an object as its registered name and config."""
+        return {name: stored(value) for name, value in vars(self).items()}
 
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         """A copy with `changes`, whose values may be text as typed on the command line."""
@@ -102,6 +118,7 @@ class Settings:
             if name not in kinds:
                 close = difflib.get_close_matches(name, kinds) or kinds
                 raise InputError(f"there is no setting {name!r}. Try {', '.join(close)}.")
+            value = value.item() if isinstance(value, np.generic) else value
             values[name] = _typed(value, kinds[name]) if isinstance(value, str) else value
         if "epochs" in values:
             # Exactly that many, with any decay stretched over them.
@@ -110,6 +127,20 @@ class Settings:
                 "decay_epochs": self.decay_epochs and values["epochs"],
             } | values
         return replace(self, **values)
+
+
+def open_options(given: Mapping[str, Any]) -> Callable[[str], bool]:
+    """Tells whether a setting has any effect, beside the parts that are given as objects."""
+    objects = [part for part in _OPTIONS_OF if not isinstance(given.get(part, ""), str)]
+    return lambda name: not any(name in _OPTIONS_OF[part] for part in objects)
+
+
+def refuse_options_of_replaced_parts(given: Mapping[str, Any]) -> None:
+    """Unless they come from a stored run, which lists every setting."""
+    is_open = open_options({k: v for k, v in given.items() if not isinstance(v, Mapping)})
+    if closed := [name for name in given if not is_open(name)]:
+        cause = f"{closed[0]} is an option of a part that is given as an object. Give it to that."
+        raise InputError(cause)
 
 
 def _typed(text: str, kind: type) -> Any:
@@ -123,12 +154,21 @@ def _typed(text: str, kind: type) -> Any:
 
 def _allowed(name: str, value: Any, kind: type) -> str:
     """What to give in place of `value`; empty if it will do."""
+    if name in ("cell", "embedder", "head") and not isinstance(value, str):
+        is_part = isinstance(value, Mapping) or hasattr(value, "get_config")
+        return "" if is_part and not isinstance(value, type) else "a name, or a part as an object"
+    if name == "class_weight":
+        return (
+            "" if value in ("", "balanced") or isinstance(value, Mapping) else "balanced or a dict"
+        )
     if name in _CHOICES:
         return (
             ""
             if value in _CHOICES[name]
             else f"one of {', '.join(map(str, _CHOICES[name])).lower()}"
         )
+    if kind is str:
+        return "" if isinstance(value, str) else "a name"
     if kind is bool:
         return "" if isinstance(value, bool) else "true or false"
     if kind is int:

@@ -16,12 +16,13 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.language.formulas import CONNECTIVES
 from tf_mtree.formats.source import PathLike
 from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.parts import UnknownPart
 from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.files import Skipper, decided, read_file, taken
 from tf_mtree.tasks.job import SPLITS, Job
-from tf_mtree.tasks.metrics import mistakes
+from tf_mtree.tasks.mistakes import mistakes
 from tf_mtree.tasks.registry import TASKS, load_corpus
 from tf_mtree.tasks.repeats import scored
 from tf_mtree.tasks.split import Split, input_keys
@@ -49,7 +50,9 @@ class Run:
         self.config = config = files.read_config(self.folder)
         try:
             job, self.description = Job.from_json(config), Description.from_json(config)
-            self.labels = config["target"]["labels"]
+            self.labels = self.description.target.labels
+        except UnknownPart as error:
+            raise InputError(error.cause, str(self.folder)) from None
         except (KeyError, TypeError, AttributeError, InputError) as error:
             cause = f"the config is damaged ({error}). Restore it."
             raise InputError(cause, str(self.folder / files.CONFIG)) from None
@@ -176,6 +179,11 @@ class Run:
         """Returns the vector that the head reads for each tree; for pairs, `[pairs, 2, size]`."""
         return self.model.embed(list(taken(self.reading, examples)))
 
+    def explain(self, example: Any, label: Any = None) -> Any:
+        """`TreeModel.explain`, for one item of those that `predict` takes."""
+        (read,) = taken(self.reading, [example])
+        return self.model.explain(read, label)
+
     def evaluate(
         self, examples: Iterable[Any] | PathLike | None = None, *, errors: int = 0
     ) -> dict[str, Any]:
@@ -184,16 +192,20 @@ class Run:
         `errors` adds that many of the worst mistakes, each with its place in the file. If
         some inputs were trained on, `repeated` counts them and `unseen` scores the rest.
         """
+        is_dev = False
         if examples is None:
             corpus = load_corpus(self.job)
-            kept = self._examples(corpus, "test" if corpus.test else "dev")
+            is_dev = not corpus.test
+            kept = self._examples(corpus, "dev" if is_dev else "test")
         else:
             given = list(map(TASKS[self.job.task].relabel, decided(taken(self.reading, examples))))
             kept = [example for example in given if example is not None]
             if len(kept) < len(given):
                 log.info(f"Left out {len(given) - len(kept):,} examples of a dropped class.")
         packed = self._checked(self.description.pack(kept))
-        outputs = self.model.outputs_of(packed)
+        # The calibration was fitted on dev, whichever way that is named.
+        is_dev |= self.split is not None and np.array_equal(input_keys(kept), self.split.dev)
+        outputs = self.model.held_out_outputs(packed) if is_dev else self.model.outputs_of(packed)
         metrics = scored(self.description, packed, outputs, kept, self.split)
         return metrics | {"errors": mistakes(packed, outputs, kept, errors)} if errors else metrics
 
@@ -201,29 +213,25 @@ class Run:
         """Each tree as the model reads it, with its nodes' forget gates if the cell has them."""
         import keras
 
-        from tf_mtree import layers
+        from tf_mtree.layers import JoinPair
 
         trees = trees_of(self.description.shaped(example, place_of(example, 0)))
-        kinds = (layers.Recursive, layers.Bidirectional)
-        outer = next((layer for layer in self.model.layers if isinstance(layer, kinds)), None)
-        layer: Any = getattr(outer, "forward_layer", outer)
-        if outer is None or len(layer.cell.state_size) != 2:
+        network = self.model.network
+        if network.passes is None or len(network.tree_layer.cell.state_size) != 2:
             return [(tree, None) for tree in trees]
         batch = self.description.pack([example], labelled=False).trees(np.zeros(1, "int32"))
-        sides = layers.JoinPair()(batch) if len(trees) == 2 else batch
-        ids = self._vectorization(sides)
-        if outer.input[0].dtype == "string":
-            inputs = sides["tokens"]
-        else:
-            inputs = keras.Model(self.model.input, outer.input[0])(batch)
-        gates = layer.forget_gates(inputs, ids).numpy().tolist()
+        inputs, ids = network.passes.input[0], network.passes.input[1:]
+        sides = JoinPair()(batch) if len(trees) == 2 else batch
+        read = keras.Model(network.graph.input, ids)(batch)
+        ids = dict(zip(sorted(sides), read, strict=True))
+        is_text = inputs.dtype == "string"
+        inputs = sides["tokens"] if is_text else keras.Model(network.graph.input, inputs)(batch)
+        gates = network.tree_layer.forget_gates(inputs, ids).numpy().tolist()
         return [(tree, row[: len(tree)]) for tree, row in zip(trees, gates, strict=True)]
 
-    @functools.cached_property
+    @property
     def _vectorization(self) -> Any:
-        from tf_mtree.layers import TreeVectorization
-
-        return next(layer for layer in self.model.layers if isinstance(layer, TreeVectorization))
+        return self.model.network.vectorization
 
     def _checked(self, packed: Any) -> Any:
         """Warns once if the trees seem to come from another parser."""

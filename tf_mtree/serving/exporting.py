@@ -10,17 +10,18 @@ import keras
 import tensorflow as tf
 
 from tf_mtree import atomic, migrations
-from tf_mtree.data.labels import label_name
 from tf_mtree.errors import InputError
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import PathLike
 from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.heads import Classes, Head
 from tf_mtree.layers.tracing import tracing_with_xla
-from tf_mtree.models.heads import ENCODING
+from tf_mtree.models.network import ENCODING
 from tf_mtree.runs.run import Run
 from tf_mtree.serving import parts, remote, server_files, versions
 from tf_mtree.serving.response import is_per_node
 from tf_mtree.serving.signatures import Signatures
+from tf_mtree.trees.labels import label_name
 from tf_mtree.trees.tree import Label
 
 
@@ -61,9 +62,13 @@ def export(
         run = model if isinstance(model, Run) else Run(model)
         out = out or Path("saved_models") / run.folder.resolve().name
         model, labels = run.model, None
-    if about := getattr(model, "description", None) if hasattr(model, "views") else None:
-        config, labels, output = about.to_json(), labels or about.target.labels, None
-        reading = about.reading
+    head = None if labels is None else Classes(list(labels))
+    if network := getattr(model, "network", None) if hasattr(model, "compile_for_task") else None:
+        about, model, output = model.description, network.view("answer"), None
+        if about:
+            # A client has no need of the head, which may be a class that it cannot import.
+            config = {key: value for key, value in about.to_json().items() if key != "target"}
+            head, reading = head or about.target.head, about.reading
     functional = isinstance(model, keras.Function)
     if out is None or (inputs is None and not functional):
         raise ValueError("A Keras model needs `out` and, if it is subclassed, `inputs`.")
@@ -77,7 +82,7 @@ def export(
         model,
         inputs=model.input if inputs is None else inputs,
         encoder=encoder,
-        labels=labels,
+        head=head,
         from_logits=from_logits,
         output=output,
         reading=reading.with_parser(parser) if parser else reading,
@@ -101,7 +106,7 @@ def write_version(
     inputs: Any,
     *,
     encoder: keras.Model | None,
-    labels: Sequence[Label] | None,
+    head: Head | None,
     from_logits: bool = False,
     output: str | None = None,
     reading: Reading,
@@ -113,20 +118,19 @@ def write_version(
     """`export`, with no run folder. The arguments that are not listed here are the same.
 
     Args:
+        head: Makes the response of the main output. Without one, that is served as it is.
         encoder: From `inputs` to what `embed` gives.
         reading: How `Client` is to make trees of what it is given.
-        task: For a task's model, its description, by which `Client` shapes trees. Such a model
-            serves its first output only.
+        task: For a task's model, its description, by which `Client` shapes trees.
     """
-    names = None if labels is None else [label_name(label) for label in labels]
+    names = list(map(label_name, head.labels)) if head and head.labels else None
     with tracing_with_xla(xla), parts.without_cudnn(model):
         signatures = Signatures(
             model,
             inputs,
-            labels=names,
+            head=head,
             from_logits=from_logits,
             output=output,
-            only_first=task is not None,
             encoder=encoder,
             max_nodes=max_nodes,
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_mtree.heads import Head, Scores
 from tf_mtree.layers.forest import refuse
 from tf_mtree.serving.groups import widened
 
@@ -36,10 +37,10 @@ def _flat(parts: Mapping[str, Any]) -> dict[str, tf.Tensor]:
     return flat
 
 
-def servable(output: Any, count: tf.Tensor) -> tf.Tensor:
+def servable(output: Any, count: tf.Tensor, double: bool = False) -> tf.Tensor:
     """A signature has no ragged tensors, and Serving wants a row for each of `count` examples."""
     output = output.to_tensor() if isinstance(output, tf.RaggedTensor) else output
-    output = tf.cast(output, tf.float32) if output.dtype.is_floating else output
+    output = tf.cast(output, tf.float32) if output.dtype.is_floating and not double else output
     return tf.fill([count], output) if output.shape.rank == 0 else output
 
 
@@ -64,27 +65,18 @@ def check_room(specs: Mapping[str, tf.TensorSpec], sizes: tf.Tensor) -> tf.Tenso
     return refuse((cells > allowed) & tf.equal(nodes, tf.reduce_max(nodes)), None, cause, sizes)
 
 
-def answers(
-    output: tf.Tensor, lengths: tf.Tensor, width: Any, labels: Sequence[str] | None
-) -> dict[str, Any]:
-    """A model's probabilities or scores as a response. Every first dimension is the batch."""
-    output = tf.cast(output, tf.float32)
-    if labels is None and output.shape.rank > 1 and output.shape[-1] != 1:
-        return {"outputs": output}
-    if labels is not None and output.shape[-1] != len(labels):
-        raise ValueError(f"The model has {output.shape[-1]} columns, but {len(labels)} labels.")
-    if per_node := output.shape.rank == 3:
-        output = widened(output[:, :width], tf.stack([0, width, 0]))
-        real = tf.sequence_mask(lengths, tf.shape(output)[1])
-        output = tf.where(real[..., None], output, 0.0)
-    if labels is None:
-        score = output[..., 0] if output.shape.rank > 1 else output
-        return {"node_labels" if per_node else "score": score}
-    best = tf.argmax(output, -1, tf.int32)
-    names = tf.tile(tf.constant([labels]), [tf.shape(output)[0], 1])
-    answer = tf.gather([*labels, ""], tf.where(real, best, len(labels)) if per_node else best)
-    return {
-        "node_labels" if per_node else "label": answer,
-        "probabilities": output,
-        "labels": names,
-    }
+def answers(output: tf.Tensor, lengths: tf.Tensor, width: Any, head: Head | None) -> dict[str, Any]:
+    """A model's main output as a response. Every first dimension is the batch."""
+    output = output if output.dtype.is_floating else tf.cast(output, tf.float32)
+    if head is None:
+        if output.shape.rank > 1 and output.shape[-1] != 1:
+            return {"outputs": output}
+        head, output = Scores(), output if output.shape.rank > 1 else output[:, None]
+    if output.shape.rank != 3:
+        return head.served(output)
+    output = widened(output[:, :width], tf.stack([0, width, 0]))
+    real = tf.sequence_mask(lengths, tf.shape(output)[1])
+    served = head.served(tf.where(real[..., None], output, tf.zeros_like(output)))
+    answer = served.pop(head.key)
+    real = real if answer.shape.rank == 2 else real[..., None]
+    return served | {"node_labels": tf.where(real, answer, tf.zeros_like(answer))}

@@ -1,11 +1,12 @@
 """The functions that an export serves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from tf_mtree.heads import Head
 from tf_mtree.serving import response
 from tf_mtree.serving.groups import in_groups
 from tf_mtree.serving.request import Request, sides_of, specs_of
@@ -17,12 +18,14 @@ Tensors = dict[str, tf.Tensor]
 class _Traced:
     """A model as one graph on flat, padded tensors, which several signatures can share."""
 
-    def __init__(self, call: Callable[[Any], Tensors], inputs: Any) -> None:
+    def __init__(self, call: Callable[[Any], Tensors], inputs: Any, double: bool = False) -> None:
         def flat(tensors: Tensors) -> Tensors:
             count = tf.shape(tensors[next(iter(sides_of(inputs))) + "length"])[0]
             outputs = call(keras.tree.map_structure(lambda x: tensors[x.name], inputs))
             self.names = list(outputs)  # Tracing sorts a dict.
-            return {name: response.servable(output, count) for name, output in outputs.items()}
+            return {
+                name: response.servable(output, count, double) for name, output in outputs.items()
+            }
 
         self.specs = specs_of(inputs)
         self.function = tf.function(flat, autograph=False).get_concrete_function(self.specs)
@@ -68,19 +71,18 @@ class Signatures:
         model: keras.Model,
         inputs: Any,
         *,
-        labels: Sequence[str] | None,
+        head: Head | None,
         from_logits: bool,
         output: str | None,
-        only_first: bool,
         encoder: keras.Model | None,
         max_nodes: int,
     ) -> None:
         def call(batch: Any) -> Tensors:
             outputs = model(batch, training=False)
-            named = response.by_name(outputs, getattr(model, "output_names", ()))
-            return {"": next(iter(named.values()))} if only_first else named
+            return response.by_name(outputs, getattr(model, "output_names", ()))
 
-        self._model, self._labels, self._from_logits = _Traced(call, inputs), labels, from_logits
+        self._model = _Traced(call, inputs, double=head is not None and head.dtype == "float64")
+        self._head, self._from_logits = head, from_logits
         self._main = self._model.names[0] if output is None else output
         if self._main not in self._model.names:
             names = list(filter(None, self._model.names))
@@ -117,7 +119,7 @@ class Signatures:
         main = tf.nn.softmax(tf.cast(main, tf.float32)) if self._from_logits else main
         lengths = batch[next(iter(self._request.sides)) + "length"]
         width = tf.reduce_max(lengths) if width is None else width
-        usual = response.answers(main, lengths, width, self._labels)
+        usual = response.answers(main, lengths, width, self._head)
         # Where a name is also a usual key, the main output is there already, and another wins.
         return usual | {
             k: v for k, v in outputs.items() if k and (k != self._main or k not in usual)

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from tf_mtree.data.packing import Packed
-from tf_mtree.models.linear import MOST_EXAMPLES, best_linear
+from tf_mtree.heads.base import Counted
+from tf_mtree.heads.calibration import Evidence, out_of_fold
+from tf_mtree.heads.linear import MOST_EXAMPLES
 
 
 def _bags(packed: Packed, columns: dict[str, int]) -> Any:
@@ -23,17 +25,27 @@ def _bags(packed: Packed, columns: dict[str, int]) -> Any:
     return bags[packed.truth()[1]]
 
 
-def baselines(train: Packed, dev: Packed) -> dict[str, float]:
-    """The dev accuracy or mean squared error of one constant answer, and of TF-IDF on tokens."""
+def baselines(train: Packed, dev: Packed, metric: str, class_weights: Any) -> dict[str, Any]:
+    """The dev score of each of the head's simple models, by the metric that the run chooses by.
+
+    They get the run's class weights, and its calibration and thresholds, also out of fold.
+    """
     assert train.target
-    y, dev_y = (numbers[given] for numbers, given in (train.truth(), dev.truth()))
+    head = train.target.head
     columns = {string: i for i, string in enumerate(dict.fromkeys(train.strings))}
-    some = np.random.default_rng(0).permutation(len(y))[:MOST_EXAMPLES]
-    classes = None if train.target.labels is None else len(train.target.labels)
-    found = best_linear(_bags(train, columns)[some], y[some], _bags(dev, columns), dev_y, classes)
-    if classes:
-        guesses = {"majority": np.bincount(y).argmax(), "tfidf": found.dev_scores.argmax(1)}
-        return {name: float(np.mean(guess == dev_y)) for name, guess in guesses.items()}
-    guesses = {"mean": y.mean(dtype="float64"), "tfidf": found.dev_scores[:, 0]}
-    errors = {name: dev_y.astype("float64") - guess for name, guess in guesses.items()}
-    return {name: float(np.mean(error**2)) for name, error in errors.items()}
+
+    def counted(packed: Packed, most: int | None) -> Counted:
+        truth, given = packed.truth()
+        some = np.random.default_rng(0).permutation(given.sum())[:most] if most else slice(None)
+        truth = truth[given][some]
+        weights = np.ones(len(truth)) if class_weights is None else class_weights[truth]
+        return Counted(_bags(packed, columns)[some], truth, weights / (weights.mean() or 1))
+
+    held = counted(dev, None)
+    outputs = head.baselines(counted(train, MOST_EXAMPLES), held)
+    if head.labels and "tfidf" in outputs:
+        evidence = Evidence(
+            outputs["tfidf"], np.zeros((len(held.truth), 1)), held.truth, held.weights
+        )
+        outputs["tfidf"] = out_of_fold(evidence, thresholds=metric == "macro_f1")
+    return {name: head.metrics(held.truth, output)[metric] for name, output in outputs.items()}

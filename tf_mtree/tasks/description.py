@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tf_mtree import migrations
-from tf_mtree.data.labels import Target, label_name
 from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
 from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.heads.target import Target
 from tf_mtree.models.settings import MAX_ALIGNED_NODES, ORDERED_CELLS, Settings
-from tf_mtree.tasks.metrics import class_metrics, score_metrics
-from tf_mtree.tasks.registry import TASKS
+from tf_mtree.tasks.objective import Objective
+from tf_mtree.tasks.registry import TASKS, objective_of
 from tf_mtree.trees import transforms
 from tf_mtree.trees.tree import Example, Tree, place_of, require_example, trees_of
 
@@ -27,10 +27,6 @@ def origin_of(example: Example, position: int) -> dict[str, Any]:
     """The keys that lead from an answer back to its input."""
     named = {} if example.id is None else {"id": example.id}
     return named | {"source": place_of(example, position)}
-
-
-def _number(value: np.float32) -> float:
-    return float(str(value))  # The shortest decimal that gives the same float32.
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,7 @@ class Description:
             config["structure"],
             config["binarize"],
             settings=Settings(**config["settings"]),
-            target=Target(**config.get("target", {})),
+            target=Target.from_json(config["target"]) if "target" in config else Target(),
             layout=Layout(**config.get("layout", {})),
             parser=config.get("parser"),
             reading=Reading.from_json(config["reading"]),
@@ -67,12 +63,13 @@ class Description:
         """The reverse of `from_json`."""
         version = {"format_version": migrations.FORMAT_VERSION}
         parts = {"layout": self.layout.to_json(), "reading": self.reading.to_json()}
-        return version | dataclasses.asdict(self) | parts
+        parts |= {"settings": self.settings.to_json(), "target": self.target.to_json()}
+        return version | vars(self) | parts
 
     @property
-    def objective(self) -> str:
+    def objective(self) -> Objective:
         """The dev metric that picks the best epoch."""
-        return TASKS[self.task].objective
+        return objective_of(self.task, self.settings, self.target)
 
     def shaped(self, example: Example, place: str) -> Example:
         """An example in the structure that the model reads."""
@@ -130,11 +127,15 @@ class Description:
         truth, given = packed.truth()
         if not given.any():
             raise InputError("no node has a label, so there is nothing to score.")
-        if self.target.labels is None:
-            return score_metrics(truth[given], outputs[given, 0])
-        group = TASKS[self.task].group
-        groups = list(map(group, examples)) if group else None
-        return class_metrics(truth[given], outputs[given], self.target.labels, groups)
+        head, truth, outputs = self.target.head, truth[given], outputs[given]
+        metrics = head.metrics(truth, outputs)
+        if group := TASKS[self.task].group:
+            bins, right = (
+                np.array(list(map(group, examples))),
+                np.isnan(head.faults(truth, outputs)),
+            )
+            metrics["by_size"] = {str(b): float(right[bins == b].mean()) for b in np.unique(bins)}
+        return metrics
 
     def by_example(self, packed: "Packed", outputs: np.ndarray, examples: Sequence[Any]) -> Any:
         """A per-node model's rows, cut into trees. Any other's stay as they are."""
@@ -152,24 +153,16 @@ class Description:
         start: int = 0,
     ) -> Iterator[dict[str, Any]]:
         """What `mtree predict` prints, given `by_example`."""
-        labels = self.target.labels
-
-        def answer(row: np.ndarray) -> Any:
-            return _number(row[0]) if labels is None else labels[row.argmax()]
-
-        def shares(row: np.ndarray) -> dict[str, float]:
-            return dict(zip(map(label_name, labels or ()), map(_number, row), strict=True))
-
+        head = self.target.head
         for position, (example, output) in enumerate(zip(examples, outputs, strict=True), start):
             prediction = origin_of(example, position)
-            if self.target.per_node:
-                prediction["node_labels"] = list(map(answer, output))
-                if probabilities and labels:
-                    prediction["node_probabilities"] = list(map(shares, output))
-            elif labels is None:
-                prediction["score"] = answer(output)
-            else:
-                prediction |= {"label": answer(output), "probabilities": shares(output)}
+            if not self.target.per_node:
+                yield prediction | {head.key: head.answer(output)} | head.details(output)
+                continue
+            prediction["node_labels"] = list(map(head.answer, output))
+            for details in map(head.details, output) if probabilities else ():
+                for name, value in details.items():
+                    prediction.setdefault(f"node_{name}", []).append(value)
             yield prediction
 
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tf_mtree.data.labels import Target, score_of
+from tf_mtree.heads import Scores
+from tf_mtree.heads.target import Target
 from tf_mtree.tasks.split import Split, hash_of, input_key
+from tf_mtree.trees.labels import score_of
 from tf_mtree.trees.tree import Example, Label, Tree
 
 _MOST_SCORE_BINS = 20
@@ -79,9 +81,12 @@ class Census:
 
         keys, units = self.keys, np.arange(len(self._keys)) if copies else self._units()
         sizes, owners = np.bincount(units), units[np.asarray(self._rows)]
-        values = np.array(
-            [target.number(x, "") if target.labels else score_of(x, "") for x in self._labels]
-        )[np.asarray(self._label_ids)]
+        number = target.column if target.labels else score_of
+        is_ordered = target.labels or isinstance(
+            target.head, Scores
+        )  # A user's head may be neither.
+        numbers = [number(label, "") if is_ordered else 0 for label in self._labels]
+        values = np.array(numbers)[np.asarray(self._label_ids)]
         classes = values.astype(int) if target.labels else np.zeros(len(values), int)
         counts = coo_array((np.ones(len(classes), int), (owners, classes))).tocsr()
         left = np.bincount(classes)

@@ -10,6 +10,7 @@ from typing import Any
 from tf_mtree.formats.parser import STANZA, WORDS, Parser
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.formats.writing import write
+from tf_mtree.parts import stored
 from tf_mtree.tasks.files import record_count
 from tf_mtree.tasks.split import Split
 
@@ -24,7 +25,7 @@ MOST_RECORDS_LOADED = 20_000
 
 @dataclass(frozen=True)
 class Job:
-    """A task and its options. They are the options of `mtree train`; see docs/training.md."""
+    """A task and its options. They are the options of `mtree train`; see docs/reference.md."""
 
     task: str
     data: str | None = None
@@ -120,7 +121,8 @@ class Job:
         for name in (*_PATHS, "parser_dir", "init_from"):
             if values[name] not in (None, "-") and not (name == "vectors" and self._wants_glove()):
                 values[name] = str(Path(values[name]).resolve())
-        return values | {"columns": list(self.columns)}
+        settings = {name: stored(value) for name, value in self.settings.items()}
+        return values | {"columns": list(self.columns), "settings": settings}
 
     def vectors_file(self) -> Path | None:
         """The file that `vectors` names; GloVe is downloaded if it has to be."""

@@ -4,11 +4,12 @@ import functools
 from dataclasses import replace
 from pathlib import Path
 
-from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.formats.language.brackets import bracket_tree
 from tf_mtree.formats.language.formulas import RELATIONS, parse_formula
 from tf_mtree.formats.reading import read
+from tf_mtree.heads import Classes
+from tf_mtree.heads.target import Target
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.propositions import Postfix, formula_size, generate, postfix
@@ -91,7 +92,7 @@ def _load(job: Job) -> Corpus:
             for split, last in (("train", job.max_size), ("test", LAST_BIN))
         )
     train, dev = hold_out(train, 0.05)
-    return Corpus(train, dev, test, Target(LABELS))
+    return Corpus(train, dev, test, Target(Classes(LABELS)))
 
 
 def _quick(job: Job) -> Settings:
@@ -128,7 +129,7 @@ LOGIC = Task(
     structures=("operator", "constituency", "sequence"),
     shape=_shape,
     group=size_bin,
-    target=Target(LABELS),
+    target=Target(Classes(LABELS)),
     options=("max_size",),
     default_recipe=lambda job: "paper" if job.data else "quick",
     reads_formulas=True,

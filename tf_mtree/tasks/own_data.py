@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from tf_mtree.data.labels import Target, class_key, label_key, score_of
 from tf_mtree.errors import InputError
 from tf_mtree.formats.folders import splits_of
 from tf_mtree.formats.reading import Paths
 from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.heads import Classes, Scores, Sets
+from tf_mtree.heads.choices import Choices
+from tf_mtree.heads.target import Target, head_for
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.files import Skipper, decided, is_records, names_of, read_file, record_count
 from tf_mtree.tasks.holdout import labels_of
@@ -18,6 +20,7 @@ from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.quick import QUICK
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import PARSER_OPTIONS, Corpus, Task
+from tf_mtree.trees.labels import class_key, label_key, score_of
 from tf_mtree.trees.tree import Example, Label, place_of, require_example
 
 log = logging.getLogger(__name__)
@@ -77,6 +80,9 @@ def _load(job: Job, scores: bool) -> Corpus:
     if job.train is None and "train" not in job.examples:
         raise InputError(f"{job.task} needs your data. Give --train FILE.")
     files, per_node, notes = _files(job), job.per_node, []
+    asked = job.settings.get("head", "auto")
+    head = head_for(asked) if asked != "auto" else Scores() if scores else None
+    scores, has_classes = isinstance(head, Scores), head is None or isinstance(head, Choices)
     reading = job.reading or _settled(job, scores, files.get("train"))
     flags = {name: getattr(job, name) or None for name in _READING_FLAGS}
     counts: Counter[Label] = Counter()  # Of the training classes.
@@ -85,7 +91,7 @@ def _load(job: Job, scores: bool) -> Corpus:
         return split if split in job.examples else names_of(files[split])
 
     def valid(split: str) -> Iterator[tuple[int, Example]]:
-        nonlocal per_node
+        nonlocal per_node, head
         path, labels = files.get(split), getattr(job, f"{split}_labels")
         if ((given := job.examples.get(split)) == [] and split != "train") or (
             given is None and path is None
@@ -118,14 +124,17 @@ def _load(job: Job, scores: bool) -> Corpus:
                         place,
                     )
                 taught = labels_of(example, bool(per_node))
+                if scores and isinstance(example.label, tuple):
+                    raise InputError("the label is a list. Give one score, or use classify.", place)
                 for label in taught if scores else ():
                     score_of(label, place)
             except InputError as error:
                 skip(error)
                 continue
             any_label = any_label or bool(taught)
-            if split == "train" and not scores:
+            if split == "train" and has_classes:
                 counts.update(taught)
+                head = head or (Sets() if isinstance(example.label, tuple) else None)
             yield position, example
         if not any_label:
             raise InputError("there are no labelled examples. Give some.", name(split))
@@ -136,7 +145,11 @@ def _load(job: Job, scores: bool) -> Corpus:
     else:
         train = [example for _, example in valid("train")]
     dev, test = ([example for _, example in valid(split)] for split in ("dev", "test"))
-    labels = None if scores else _classes(counts, job, bool(per_node), name("train"))
+    head = head or Classes()
+    if isinstance(head, Choices):
+        head.labels = head.labels or _classes(counts, job, bool(per_node), name("train"))
+    if per_node and isinstance(head, Sets):
+        raise InputError("a node has one label, and no set of them. Leave head out.")
     parser = reading.text_parser
     parsed = parser is not None and parser.used
     reading = reading.with_parser(parser) if parser and parsed else reading
@@ -145,7 +158,7 @@ def _load(job: Job, scores: bool) -> Corpus:
         for s, found in (("dev", dev), ("test", test))
         if found and s in files and not getattr(job, s)
     ]
-    return Corpus(train, dev, test, Target(labels, bool(per_node)), parsed, notes, reading)
+    return Corpus(train, dev, test, Target(head, bool(per_node)), parsed, notes, reading)
 
 
 _PAPER = replace(Settings(), state="c", l2=1e-4)
@@ -160,4 +173,4 @@ _task = functools.partial(
 )
 
 CLASSIFY = _task(lambda job: _load(job, scores=False))
-REGRESS = _task(lambda job: _load(job, scores=True), objective="mse")
+REGRESS = _task(lambda job: _load(job, scores=True))

@@ -5,7 +5,9 @@ import math
 from collections import Counter
 from typing import Any
 
+from tf_mtree.heads import Classes
 from tf_mtree.models.settings import BASELINES, ORDERED_CELLS, Settings
+from tf_mtree.tasks.holdout import labels_of
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import Tree, trees_of
 
@@ -27,7 +29,8 @@ QUICK = Settings(
     calibrate=True,
 )
 _FEW_WORDS = 200  # With no more, an answer lies in how they are arranged.
-_MOST_BAG_WEIGHTS = 2**22
+_MOST_BAG_WEIGHTS, _MOST_BUCKETS = 2**22, 2**19
+_LOPSIDED = 0.9  # Beyond this share of one class, always naming it is hard to beat by accuracy.
 _LEAST_STEPS, _LEAST_EPOCHS, _MOST_EXAMPLES_SEEN = 1500, 4, 1_100_000
 
 
@@ -61,6 +64,19 @@ def _for_rules(settings: Settings, corpus: Corpus, structure: str | None) -> dic
     return changes | {"learning_rate": 1.5e-3, "units": 192} if is_large else changes
 
 
+def _for_lopsided_classes(settings: Settings, corpus: Corpus) -> dict[str, Any]:
+    if settings.metric or not isinstance(corpus.target.head, Classes):
+        return {}
+    labels = Counter(x for e in corpus.sample for x in labels_of(e, corpus.target.per_node))
+    if (share := max(labels.values(), default=0) / max(labels.total(), 1)) <= _LOPSIDED:
+        return {}
+    corpus.notes.append(
+        f"One class has {share:.0%} of the labels, so the epoch and the thresholds are chosen by "
+        "macro F1. --metric accuracy turns that off."
+    )
+    return {"metric": "macro-f1"}
+
+
 def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[str, Any]:
     """Changes to `QUICK` for this training data. `settings` holds the user's own choices."""
     count, target = len(corpus.train), corpus.target
@@ -72,7 +88,7 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
     by_rule = words <= _FEW_WORDS and not target.per_node
     epochs = min(epochs, max(_LEAST_EPOCHS, _MOST_EXAMPLES_SEEN * (1 + by_rule) // count))
     changes: dict[str, Any] = {"batch_size": batch_size, "epochs": epochs, "decay_epochs": epochs}
-    changes["patience"] = QUICK.patience
+    changes |= {"patience": QUICK.patience} | _for_lopsided_classes(settings, corpus)
     is_plain = settings.cell in BASELINES or settings.worlds
     if target.per_node:
         changes |= {"top_down": True}
@@ -85,5 +101,5 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
             changes |= {"readout": "root+max", "units": 64}
         if target.labels and not (is_plain or target.per_node):
             most = _power_of_two(_MOST_BAG_WEIGHTS / len(target.labels) / 2)
-            changes["bag"] = min(most, _power_of_two(16 * words))
+            changes["bag"] = min(most, _MOST_BUCKETS, _power_of_two(16 * words))
     return changes

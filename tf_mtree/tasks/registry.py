@@ -6,9 +6,17 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.stored_reading import Reading
-from tf_mtree.models.settings import BASELINES, ORDERED_CELLS, Settings
+from tf_mtree.heads.choices import Choices
+from tf_mtree.heads.target import Target, head_for
+from tf_mtree.models.settings import (
+    BASELINES,
+    ORDERED_CELLS,
+    Settings,
+    refuse_options_of_replaced_parts,
+)
 from tf_mtree.tasks import dev_split, logic, own_data, quick, sick, snli, sst
 from tf_mtree.tasks.job import SPLITS, Job
+from tf_mtree.tasks.objective import Objective
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus, Task
 from tf_mtree.trees.tree import require_example
@@ -54,6 +62,7 @@ def resolve(job: Job) -> tuple[Job, Settings]:
     recipe = job.recipe or task.default_recipe(job)
     _one_of(f"{job.task} recipe", recipe, task.recipes)
     settings = task.recipes[recipe](job).changed(job.settings)
+    refuse_options_of_replaced_parts(job.settings)
     cell = settings.cell
 
     structure = job.structure or task.structures[0]
@@ -78,6 +87,11 @@ def adapt(job: Job, corpus: Corpus) -> Settings:
     return settings.changed(job.settings)
 
 
+def objective_of(task: str, settings: Settings, target: Target) -> Objective:
+    """The dev metric that picks the best epoch and trial."""
+    return Objective.of(target.head, settings.metric, TASKS[task].objective)
+
+
 def ignored_options(job: Job) -> list[str]:
     """The options that would change nothing in this job."""
     read = {*TASKS[job.task].options, *(("keep_words", "encoding") if job.vectors else ())}
@@ -98,6 +112,11 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
         corpus = Corpus(given[0], given[1], given[2], task.target)
     else:
         corpus = task.load(job)
+    if not task.own_data and (asked := job.settings.get("head", "auto")) != "auto":
+        head = head_for(asked)
+        if isinstance(head, Choices):
+            head.labels = head.labels or corpus.target.labels
+        corpus.target = Target(head)
     if task.reads_formulas:
         corpus.reading = Reading(format="logic", looks_like="logic")
     elif not task.own_data:

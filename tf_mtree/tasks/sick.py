@@ -3,13 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Unparsed
 from tf_mtree.formats.options import Options
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
 from tf_mtree.formats.tables.table import read_table
+from tf_mtree.heads import Classes, Scale
+from tf_mtree.heads.target import Target
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.parsing import parse_corpus
@@ -117,21 +118,21 @@ _QUICK = Settings(l2=1e-4, batch_size=100, learning_rate=4e-3, epochs=4, decay_e
 
 
 ENTAILMENT = Task(
-    lambda job: _load(job, Target(LABELS)),
+    lambda job: _load(job, Target(Classes(LABELS))),
     {
         "paper": lambda _: _ENTAILMENT,
         "quick": lambda _: replace(_QUICK, state="c"),
         "best": lambda _: _BEST_ENTAILMENT,
     },
-    target=Target(LABELS),
+    target=Target(Classes(LABELS)),
 )
 RELATEDNESS = Task(
-    lambda job: _load(job, Target(scale=[1, 5])),
+    lambda job: _load(job, Target(Scale(1, 5))),
     {
         "paper": lambda _: _RELATEDNESS,
         "quick": lambda _: replace(_QUICK, comparison="similarity"),
         "best": lambda _: _BEST_RELATEDNESS,
     },
     objective="pearson",
-    target=Target(scale=[1, 5]),
+    target=Target(Scale(1, 5)),
 )

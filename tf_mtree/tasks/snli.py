@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.formats.language import conllu
 from tf_mtree.formats.language.brackets import bracket_tree
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
+from tf_mtree.heads import Classes
+from tf_mtree.heads.target import Target
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.parsing import parse_corpus
@@ -116,7 +117,7 @@ def _load(job: Job) -> Corpus:
             cause = "the file is missing. Put it here, or leave --data out to download SNLI."
             raise InputError(cause, str(folder / f"snli_1.0_{split}.jsonl"))
         splits.append([pair for path in paths.values() for pair in _pairs(job, parser, path)])
-    return Corpus(splits[0], splits[1], splits[2], Target(LABELS), parser.used)
+    return Corpus(splits[0], splits[1], splits[2], Target(Classes(LABELS)), parser.used)
 
 
 _PAPER = Settings(units=100, hidden=200, state="c", batch_size=128, l2=1e-4)
@@ -136,5 +137,5 @@ _BEST = replace(
 SNLI = Task(
     _load,
     {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK, "best": lambda _: _BEST},
-    target=Target(LABELS),
+    target=Target(Classes(LABELS)),
 )

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
+from tf_mtree.heads import Classes
+from tf_mtree.heads.target import Target
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.parsing import parse_corpus
@@ -86,7 +87,7 @@ def _split(folder: Path, split: str, structure: str, parser: Parser) -> list[Exa
 def _load(job: Job, labels: list[Label]) -> Corpus:
     folder, parser = corpus_folder(job, "sst", "trees/{train,dev,test}.txt"), job.parser()
     train, dev, test = (_split(folder, split, job.structure or "", parser) for split in SPLITS)
-    return Corpus(train, dev, test, Target(labels), parser.used)
+    return Corpus(train, dev, test, Target(Classes(labels)), parser.used)
 
 
 _QUICK = Settings(
@@ -137,11 +138,13 @@ _BEST_BINARY = replace(_BEST_FINE, dropout=0.1, input_dropout=0.45, word_dropout
 _RECIPES = {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK}
 
 FINE = Task(
-    lambda job: _load(job, LABELS), _RECIPES | {"best": lambda _: _BEST_FINE}, target=Target(LABELS)
+    lambda job: _load(job, LABELS),
+    _RECIPES | {"best": lambda _: _BEST_FINE},
+    target=Target(Classes(LABELS)),
 )
 BINARY = Task(
     lambda job: _load(job, ["negative", "positive"]),
     _RECIPES | {"best": lambda _: _BEST_BINARY},
     relabel=_binary,
-    target=Target(["negative", "positive"]),
+    target=Target(Classes(["negative", "positive"])),
 )

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from tf_mtree.data.labels import Target
 from tf_mtree.errors import InputError
 from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.heads.target import Target
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.split import Split, input_keys
@@ -65,7 +65,7 @@ class Task:
         load: Reads the corpus.
         target: What a built-in task predicts; `None` where the data decides.
         recipes: Each gives the settings for a job.
-        objective: The dev metric that picks the best epoch and trial.
+        objective: The dev metric that picks the best epoch and trial, if it is not the head's own.
         structures: The trees that it can run on.
         shape: Turns a tree as read into the job's structure.
         relabel: Turns a label of the corpus's files into the task's; `None` drops the example.
@@ -78,7 +78,7 @@ class Task:
 
     load: Callable[[Job], Corpus]
     recipes: Mapping[str, Callable[[Job], Settings]]
-    objective: str = "accuracy"
+    objective: str = ""
     structures: Sequence[str] = field(default=("dependency", "constituency", "amr", "sequence"))
     shape: Callable[[Tree, str], Tree] = _sentence_shape
     relabel: Callable[[Example], Example | None] = lambda example: example

@@ -13,7 +13,11 @@ import tensorflow as tf
 
 from tf_mtree.errors import InputError
 from tf_mtree.layers.tracing import step_function
+from tf_mtree.models.loss import HeadLoss
 from tf_mtree.tasks.job import STRATEGIES
+from tf_mtree.training.pacing import callback_list
+from tf_mtree.training.recipe import recipe_callbacks
+from tf_mtree.training.tree_model import TreeModel
 
 
 def make_strategy(name: str) -> tf.distribute.Strategy:
@@ -62,9 +66,12 @@ class DistributedFit:
         initial_epoch: int = 0,
     ) -> keras.callbacks.History:
         """Repeats `epoch`, and tells the callbacks when training and each epoch begin and end."""
-        model, logs = self._model, {}
+        model, logs, callbacks = self._model, {}, callback_list(callbacks)
+        if isinstance(model, TreeModel):
+            dataset = model.weighted(dataset, None, None)
+            callbacks = recipe_callbacks(model, dataset, None, callbacks, epochs)
         told = keras.callbacks.CallbackList(
-            list(callbacks), add_history=True, model=model, epochs=epochs, steps=None, verbose=0
+            callbacks, add_history=True, model=model, epochs=epochs, steps=None, verbose=0
         )
         model.stop_training = False
         told.on_train_begin()
@@ -97,17 +104,21 @@ class DistributedFit:
         model, replica = self._model, tf.distribute.get_replica_context()
         x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
         with tf.GradientTape() as tape:
-            output = model.teach(x, y, True) if hasattr(model, "teach") else model(x, training=True)
+            if isinstance(model, TreeModel):
+                output, weights, _ = model.lesson(batch, training=True)
+                y = tf.cast(y, self._loss.dtype) if isinstance(self._loss, HeadLoss) else y
+            else:
+                output = model(x, training=True)
             if output.dtype.size < 4:  # A scaled loss would overflow half precision.
                 output = tf.cast(output, tf.float32)
             # A loss object's `call` gives the losses before their mean.
             losses = getattr(self._loss, "call", self._loss)(y, output)
-            weights = tf.ones_like(losses) if weights is None else weights
+            weights = tf.ones_like(losses) if weights is None else tf.cast(weights, losses.dtype)
             by_weight = getattr(self._loss, "reduction", "") == "mean_with_sample_weight"
             count = tf.reduce_sum(weights if by_weight else tf.ones_like(losses))
             total = replica.all_reduce("SUM", tf.stop_gradient(count))
             loss = tf.math.divide_no_nan(tf.reduce_sum(losses * weights), total)
-            loss += sum(model.losses) / replica.num_replicas_in_sync
+            loss += tf.cast(sum(model.losses) / replica.num_replicas_in_sync, loss.dtype)
             scaled = model.optimizer.scale_loss(loss)
         gradients = tape.gradient(scaled, model.trainable_weights)
         model.optimizer.apply(gradients, model.trainable_weights)

@@ -6,13 +6,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.joining import by_size
+from tf_mtree.data.joining import NODE_BUDGET, by_size
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.spool import Spool
 
 
 class Epochs(keras.callbacks.Callback):
-    """Training batches whose order depends on the seed and the epoch's number alone.
+    """Training batches whose order depends on the model's `order_seed` and its steps so far alone.
 
     That is what lets a run resume to the same numbers. Pass `dataset` to `fit`, and this among
     the callbacks. Examples too large for `max_nodes` in a full batch go in smaller ones of their
@@ -22,22 +22,22 @@ class Epochs(keras.callbacks.Callback):
         packed: The examples.
         batch_size: How many a step takes.
         max_nodes: The most that a batch's examples times its largest tree may be.
-        seed: `None` keeps the examples' order.
+        shuffle: Without it, the examples keep their order.
     """
 
     def __init__(
-        self, packed: Packed | Spool, batch_size: int, max_nodes: int, seed: int | None
+        self, packed: Packed | Spool, batch_size: int, max_nodes: int, shuffle: bool
     ) -> None:
         super().__init__()
         if batch_size < 1:
             raise ValueError(f"`batch_size` must be at least 1. Received: batch_size={batch_size}")
-        self._seed, self._batch_size, self._size = seed, batch_size, packed.size
+        self._shuffle, self._batch_size, self._size = shuffle, batch_size, packed.size
         self._spooled = isinstance(packed, Spool)
         self._usual = packed.longest * batch_size <= (max_nodes or np.inf)
         large = np.flatnonzero(~self._usual).astype("int32")
         self._large = [large[g] for g in by_size(packed.longest[large], max_nodes, batch_size)]
         with tf.device("CPU"):
-            self._order, self._bounds = map(tf.Variable, self._arranged(0))
+            self._order, self._bounds = map(tf.Variable, self._arranged(None))
         self.steps = self._bounds.shape[0] - 1
 
         @tf.autograph.experimental.do_not_convert
@@ -53,16 +53,16 @@ class Epochs(keras.callbacks.Callback):
         )
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        for variable, values in zip(
-            (self._order, self._bounds), self._arranged(epoch), strict=True
-        ):
+        # Not `epoch`, which starts anew with each call of `fit`.
+        passes = round(int(self.model.optimizer.iterations.numpy()) / self.steps)
+        seed = self.model.order_seed * 100_003 + passes + 1 if self._shuffle else None
+        for variable, values in zip((self._order, self._bounds), self._arranged(seed), strict=True):
             variable.assign(values)
 
-    def _arranged(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+    def _arranged(self, seed: int | None) -> tuple[np.ndarray, np.ndarray]:
         """The examples in order, and where each batch starts."""
         order = np.arange(self._size, dtype="int32")
-        if self._seed is not None:
-            seed = self._seed * 100_003 + epoch + 1
+        if seed is not None:
             if self._spooled:  # `shuffle` would hold a tensor for each example.
                 np.random.default_rng(seed).shuffle(order)
             else:
@@ -70,14 +70,14 @@ class Epochs(keras.callbacks.Callback):
                 order = next(iter(shuffled.batch(self._size))).numpy()
         order, size = order[self._usual[order]], self._batch_size
         batches = [order[i : i + size] for i in range(0, len(order), size)] + self._large
-        if self._large and self._seed is not None:
+        if self._large and seed is not None:
             batches = [batches[i] for i in np.random.default_rng(seed).permutation(len(batches))]
         return np.concatenate(batches), np.cumsum([0, *map(len, batches)], dtype="int32")
 
 
-def grouped(packed: Packed, budget: int) -> tf.data.Dataset:
+def grouped(packed: Packed) -> tf.data.Dataset:
     """Batches of like size for `evaluate`."""
-    groups = by_size(packed.longest, budget)
+    groups = by_size(packed.longest, NODE_BUDGET)
     indices = tf.RaggedTensor.from_row_lengths(np.concatenate(groups), list(map(len, groups)))
     gather = tf.autograph.experimental.do_not_convert(lambda step: packed.batch(indices[step]))
     return tf.data.Dataset.range(len(groups)).map(gather).prefetch(2)

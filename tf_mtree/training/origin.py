@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import json
 from pathlib import Path
 from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.models.settings import BACKBONE, Settings
+from tf_mtree.parts import stored
 from tf_mtree.runs import folder as files
 from tf_mtree.runs.run import Run
 from tf_mtree.tasks.job import SPLITS, Job
@@ -25,7 +27,7 @@ def starting_from(job: Job) -> Job:
     asked, kept = about.settings.changed(job.settings), {}
     for name in BACKBONE:
         kept[name] = getattr(about.settings, name)
-        if getattr(asked, name) != kept[name]:
+        if stored(getattr(asked, name)) != kept[name]:
             cause = f"the run has {name}={kept[name]}, and a model that starts from it must too."
             raise InputError(f"{cause} Leave {name} out.", job.init_from)
     # These have no weights, but the backbone was trained for them.
@@ -74,7 +76,7 @@ def resumed_settings(job: Job, folder: Path) -> Settings:
         for name in names
     ]
     for name, old, new in differences:
-        if old != new:
+        if old != json.loads(json.dumps(stored(new))):
             raise InputError(f"the run has {name}={old}, not {new}. {_ADVICE}", str(folder))
     return settings
 

@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from tf_mtree.runs.folder import replacing
-from tf_mtree.tasks.metrics import merit
+from tf_mtree.tasks.objective import Objective
 
 _MOST_PLOTTED = 30
 
 
-def ranked(trials: list[dict[str, Any]], objective: str) -> list[dict[str, Any]]:
+def ranked(trials: list[dict[str, Any]], objective: Objective) -> list[dict[str, Any]]:
     """Best on dev first, and failed trials last."""
     scored = [trial for trial in trials if "dev" in trial]
-    scored.sort(key=lambda trial: merit(objective, trial["dev"]), reverse=True)
+    scored.sort(key=lambda trial: objective.merit(trial["dev"]), reverse=True)
     return scored + [trial for trial in trials if "dev" not in trial]
 
 

@@ -1,6 +1,7 @@
 """`train`: from a task's name to a finished run folder."""
 
 import contextlib
+import dataclasses
 import logging
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ def train(
     overwrite: bool = False,
     distribute: str | None = None,
     score_test: bool = True,
+    callbacks: Any = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Does what `mtree train` does, and returns the run's metrics.
@@ -41,6 +43,7 @@ def train(
         overwrite: Replace the run in the folder, once the new one is whole.
         distribute: `"mirrored"` or `"multi-worker"`. Only the chief writes and gets metrics.
         score_test: Whether to score the test split. Leave it alone while choosing settings.
+        callbacks: Keras callbacks. Their logs have each dev score, as `val_accuracy` and the like.
         **options: The command's options and any setting, such as `data=`, `cell=` and `epochs=`.
             `train`, `dev` and `test` are paths, or examples, which the run folder then keeps.
     """
@@ -59,6 +62,7 @@ def train(
     source = run_to_resume(job, folder) if resume else None
     own = resumed_settings(job, source) if source else None
     job = job.continuing(Run(source).job) if source else job
+    job = dataclasses.replace(job, settings={"head": own.head} | job.settings) if own else job
     # What is there stays as it is until the new is whole, unless it is itself unfinished.
     is_new = not (files.is_run(folder) or files.is_search(folder))
     in_place = is_new or (resume and source in (None, folder))
@@ -68,23 +72,25 @@ def train(
     corpus = load_corpus(job)
 
     # TensorFlow takes seconds to import, and a mistake in the options should not wait for it.
+    from tf_mtree.training.pacing import callback_list
     from tf_mtree.training.prepared import Prepared
+    from tf_mtree.training.recording import WriteRun
     from tf_mtree.training.trainer import Trainer
 
     sizes = f"{len(corpus.train):,} training, {len(corpus.dev):,} dev, {len(corpus.test):,} test"
     data = Prepared(job, own or adapt(job, corpus), corpus)
-    trainer = Trainer(data, place, strategy)
-    log.info("\n".join([f"{sizes}; {trainer.path()}.", *corpus.notes, *data.vocabulary.notes]))
     config = {"tf_mtree": __version__, **job.to_json(), **data.description.to_json()}
     config["data_sha256"] = data.fingerprint()
+    trainer, callbacks = Trainer(data, strategy), callback_list(callbacks)
+    log.info("\n".join([f"{sizes}; {trainer.path()}.", *corpus.notes, *data.survey.notes]))
     with contextlib.ExitStack() as stack:
         if writes:
             stack.enter_context(files.claimed(folder, resume, overwrite))
         if source:
             require_same_data(source, config["data_sha256"])
-            trainer.restore(source)
+            trainer.restore(source / files.CHECKPOINT)
         if not writes:
-            trainer.fit(writes)
+            trainer.fit(callbacks)
             return {}
         if in_place:
             draft.discard(folder)
@@ -99,11 +105,16 @@ def train(
         with files.replacing(place / files.SPLIT) as partial:
             corpus.split.save(partial)
         job.write_examples()
+        writer = WriteRun(place, trainer.scores)
         try:
-            trainer.fit(writes)
+            trainer.fit([*callbacks, writer], str(place))
         except KeyboardInterrupt:
-            if best := trainer.scores.progress.best_epoch:
-                trainer.save_best_model()
+            if trainer.scores.has_begun and (best := trainer.scores.progress.best_epoch):
+                trainer.scores.keep_best()
+                writer.write_model()
                 log.warning(f"Kept the model of epoch {best} in {place}.")
             raise
-        return trainer.finish(score_test)
+        writer.write_model()
+        metrics, predictions = trainer.results(score_test)
+        writer.write_results(metrics, predictions)
+        return metrics

@@ -1,7 +1,9 @@
-"""One `fit` of a run's model, from its checkpoint to its results."""
+"""The procedure of `train`: one `fit` that chooses its epoch on dev. It needs no folder."""
 
 import contextlib
 import logging
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,133 +11,108 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.documents.jsonl import json_line
-from tf_mtree.layers import Bidirectional, Recursive, fusing
+from tf_mtree.layers import fusing
 from tf_mtree.layers.loop import has_gpu
-from tf_mtree.models.heads import count_parameters
-from tf_mtree.runs import folder as files
-from tf_mtree.runs.checkpoint import Progress, load_checkpoint
+from tf_mtree.runs.checkpoint import load_checkpoint
 from tf_mtree.tasks.baselines import baselines
-from tf_mtree.tasks.metrics import last_gain
+from tf_mtree.tasks.objective import last_gain
 from tf_mtree.tasks.registry import TASKS
 from tf_mtree.tasks.repeats import scored
-from tf_mtree.training.callbacks import Averages, DevScores, Record
+from tf_mtree.training.calibrating import held_out_outputs
+from tf_mtree.training.dev_scores import DevScores
 from tf_mtree.training.distributed import DistributedFit
 from tf_mtree.training.epochs import Epochs
 from tf_mtree.training.prepared import Prepared
+from tf_mtree.training.recipe import own_optimizer
+from tf_mtree.training.recording import ShowProgress
 from tf_mtree.training.tree_model import TreeModel
 
 log = logging.getLogger(__name__)
 
 
-class Trainer:
-    """An epoch's numbers depend only on the seed and the checkpoint before it."""
+def batches_and_scores(model: TreeModel, data: Prepared) -> tuple[Epochs, DevScores]:
+    """The two callbacks that make `fit` the procedure of `train`."""
+    assert model.description
+    settings = model.description.settings
+    epochs = Epochs(data.train, settings.batch_size, settings.max_nodes, shuffle=True)
+    return epochs, DevScores(data, epochs.steps)
 
-    def __init__(
-        self, data: Prepared, folder: Path, strategy: tf.distribute.Strategy | None
-    ) -> None:
-        self.data, self.folder, self.strategy = data, folder, strategy
-        self.settings = settings = data.description.settings
-        keras.utils.set_random_seed(data.seed)
+
+class Trainer:
+    """An epoch's numbers depend only on the seed and the checkpoint before it.
+
+    Attributes:
+        model: When `fit` has ended, it has the best epoch's weights.
+        scores: Has the epochs so far.
+    """
+
+    def __init__(self, data: Prepared, strategy: tf.distribute.Strategy | None = None) -> None:
+        self._data, self._strategy, self._settings = data, strategy, data.description.settings
         with strategy.scope() if strategy else contextlib.nullcontext():
-            self.model = model = TreeModel.for_data(data, settings)
-        self.epochs = Epochs(data.train, settings.batch_size, settings.max_nodes, data.seed)
-        self.scores = DevScores(data, self.epochs.steps, Progress())
-        # The order of the checkpoint's arrays. What follows from the settings is not among them.
-        seeds = [v for v in model.non_trainable_variables if v.name == "seed_generator_state"]
-        derived = ("decay", "learning_rate") if settings.decay_epochs else ("decay",)
-        slots = [v for v in model.optimizer.variables if v.name not in derived]
-        self.state = [*model.trainable_weights, *seeds, *slots]
+            self.model = TreeModel.for_data(data, seed=data.seed)
+        self._epochs, self.scores = batches_and_scores(self.model, data)
 
     def path(self) -> str:
         """Where and how the trees will be computed."""
-        kinds = (Recursive, Bidirectional)
-        trees: Any = [
-            getattr(x, "forward_layer", x) for x in self.model.layers if isinstance(x, kinds)
-        ]
-        if trees and fusing.is_chosen(trees[0].use_fused, trees[0].cell):
+        layer = self.model.network.tree_layer
+        if layer and fusing.is_chosen(layer.use_fused, layer.cell):
             threads = f"{fusing.cores()} threads" if fusing.cores() > 1 else "1 thread"
             return f"on the CPU ({threads}), in the fused kernel"
-        loop = "the XLA loop" if self.settings.xla else "the plain loop"
-        return f"on the {'GPU' if has_gpu() else 'CPU'}, in {loop if trees else 'stock layers'}"
+        loop = "the XLA loop" if self._settings.xla else "the plain loop"
+        return f"on the {'GPU' if has_gpu() else 'CPU'}, in {loop if layer else 'stock layers'}"
 
-    def restore(self, folder: Path) -> None:
-        """Goes on from a folder's checkpoint, if it has one."""
-        if (path := folder / files.CHECKPOINT).exists():
-            self.scores.progress = load_checkpoint(path, self.state)
-            if (done := len(self.scores.progress.history)) > self.settings.epochs:
-                raise InputError(f"it already has {done} epochs. Ask for more.", str(folder))
+    def restore(self, checkpoint: Path) -> None:
+        """Goes on from a checkpoint, if there is one."""
+        if checkpoint.exists():
+            optimizer = own_optimizer(self.model)
+            self.scores.progress = load_checkpoint(checkpoint, self.model.network, optimizer)
+            if (done := len(self.scores.progress.history)) > self._settings.epochs:
+                cause = f"it already has {done} epochs. Ask for more."
+                raise InputError(cause, str(checkpoint.parent))
             log.info(f"Resuming after epoch {done}.")
 
-    def fit(self, writes: bool) -> None:
-        """Runs the epochs that are left."""
-        model, scores, epochs = self.model, self.scores, self.settings.epochs
-        done, data = len(scores.progress.history), self.epochs.dataset
-        callbacks = [
-            self.epochs,
-            scores,
-            Record(scores, self.state, self.folder if writes else None),
-        ]
-        if scores.is_done(model):
-            return
-        if self.strategy:
-            model.plan_decay(self.epochs.steps, epochs, done)
-            DistributedFit(model, self.strategy).fit(data, epochs, [Averages(), *callbacks], done)
+    def fit(self, callbacks: Sequence[keras.callbacks.Callback] = (), place: str = "") -> None:
+        """Runs the epochs that are left. `place` names the run in an error."""
+        model, scores, data = self.model, self.scores, self._epochs.dataset
+        done = len(scores.progress.history)
+        epochs = done if scores.is_done(model) else self._settings.epochs
+        callbacks = [self._epochs, scores, *callbacks, ShowProgress(scores)]
+        if self._strategy:
+            DistributedFit(model, self._strategy).fit(data, epochs, callbacks, done)
         else:
             model.fit(data, epochs=epochs, initial_epoch=done, callbacks=callbacks, verbose=0)
-        done = len(scores.progress.history)
+        devs = [epoch["dev"] for epoch in scores.progress.history]
         if scores.diverged:
-            kept = f"The checkpoint of epoch {done} is kept. " if done else ""
+            kept = f"The checkpoint of epoch {len(devs)} is kept. " if devs and place else ""
             raise InputError(
-                f"training diverged in epoch {done + 1}: the loss or the outputs are NaN. "
+                f"training diverged in epoch {len(devs) + 1}: the loss or the outputs are NaN. "
                 f"{kept}Try a lower --learning-rate.",
-                str(self.folder),
+                place,
             )
-        if done < epochs:
-            devs = [epoch["dev"] for epoch in scores.progress.history]
-            gain = last_gain(model.description.objective, devs)
+        if len(devs) < epochs and scores.is_done(model):
+            gain = last_gain(self._data.description.objective, devs)
             log.info(f"Stopping: dev has hardly improved since epoch {gain}.")
 
-    def save_best_model(self) -> None:
-        """Goes back to the best epoch's weights, calibrates them, and writes the model."""
-        model, data = self.model, self.data
-        for weight, value in zip(
-            model.trainable_weights, self.scores.progress.best_weights, strict=True
-        ):
-            weight.assign(value)
-        model.views.calibrate(data.labelled_train, data.dev)
-        # The optimizer's slots are the last epoch's, and twice the size of the rest.
-        bare = TreeModel(model.input, model.output, description=model.description)
-        with files.replacing(self.folder / files.MODEL) as partial:
-            bare.save(partial)
-
-    def finish(self, score_test: bool) -> dict[str, Any]:
-        """Writes the results. `metrics.json` comes last, and marks the run as finished."""
-        self.save_best_model()
-        model, data, about, progress = (
-            self.model,
-            self.data,
-            self.data.description,
-            self.scores.progress,
-        )
-        split = data.corpus.split
+    def results(self, score_test: bool) -> tuple[dict[str, Any], Iterator[Any] | None]:
+        """The run's metrics and, if it scores a test split, the predictions for that."""
+        model, data, about = self.model, self._data, self._data.description
+        split, progress = data.corpus.split, self.scores.progress
+        dense = (w for w in model.trainable_weights if not w.name.endswith("embeddings"))
         metrics = {
-            "parameters": count_parameters(model),
+            "parameters": sum(math.prod(weight.shape) for weight in dense),
             "best_epoch": progress.best_epoch,
             "epochs": len(progress.history),
             "train_count": data.train.size,
-            "dev": scored(about, data.dev, model.outputs_of(data.dev), data.corpus.dev, split),
+            "metric": about.objective.name,
+            "dev": scored(
+                about, data.dev, held_out_outputs(model, data.dev), data.corpus.dev, split
+            ),
         }
         if TASKS[about.task].own_data:
-            metrics["baselines"] = baselines(data.labelled_train(), data.dev)
-        if score_test and data.test:
-            outputs, examples = model.outputs_of(data.test), data.corpus.test
-            metrics["test"] = scored(about, data.test, outputs, examples, split)
-            predictions = about.predictions(
-                about.by_example(data.test, outputs, examples), examples
-            )
-            with files.replacing(self.folder / files.PREDICTIONS) as partial:
-                text = "".join(json_line(prediction) + "\n" for prediction in predictions)
-                partial.write_text(text, encoding="utf-8")
-        files.write_json(self.folder / files.METRICS, metrics)
-        return metrics
+            train, name = data.labelled_train(), about.objective.name
+            metrics["baselines"] = baselines(train, data.dev, name, model.class_weights)
+        if not (score_test and data.test):
+            return metrics, None
+        outputs, examples = model.outputs_of(data.test), data.corpus.test
+        metrics["test"] = scored(about, data.test, outputs, examples, split)
+        return metrics, about.predictions(about.by_example(data.test, outputs, examples), examples)

@@ -14,14 +14,17 @@ from tf_mtree import atomic, migrations
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import PathLike
 from tf_mtree.models.settings import Settings
+from tf_mtree.parts import stored
 from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
 from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.objective import Objective
 from tf_mtree.tasks.registry import (
     TASKS,
     adapt,
     ignored_options,
     load_corpus,
+    objective_of,
     resolve,
 )
 from tf_mtree.tasks.search_space import sample_settings
@@ -70,6 +73,9 @@ def tune(
     job, _ = resolve(starting_from(Job.of(task, **options)))
     if job.examples and not TASKS[task].own_data:
         raise InputError(f"a search of {task} takes its corpus. Give `data`, not examples.")
+    parts = (stored(job.settings.get(name)) for name in ("embedder", "cell", "head"))
+    if any(isinstance(p, dict) and not p["registered_name"].startswith("tf_mtree>") for p in parts):
+        raise InputError("a trial's process cannot load a part of your own. Use `HyperModel`.")
     if method not in METHODS or (trials is not None and trials < 1):
         raise InputError(f"give --trials from 1, and a --method among {', '.join(METHODS)}.")
     if "-" in (job.train, job.dev, job.test):
@@ -111,7 +117,7 @@ def tune(
         _search(job, base, corpus, lambda: place, method, trials)
         with draft.taking_over(folder):
             run = draft.begin(folder, keeps_search=True) if place == folder else place
-            return _keep_best(job, search, run, folder)
+            return _keep_best(job, objective_of(task, base, corpus.target), search, run, folder)
 
 
 def _noted_job(place: Path) -> tuple[Job, dict[str, Any]]:
@@ -142,16 +148,17 @@ def _place_to_resume(job: Job, method: str, folder: Path) -> Path:
     return place if place != folder and _fits(job, method, place) else folder
 
 
-def _keep_best(job: Job, search: Path, run: Path, folder: Path) -> dict[str, Any]:
+def _keep_best(
+    job: Job, objective: Objective, search: Path, run: Path, folder: Path
+) -> dict[str, Any]:
     """Makes a run of the best trial, in the draft of `folder`."""
-    objective = TASKS[job.task].objective
     ranking = ranked(trial_runs.finished_trials(search), objective)
     if not ranking or "dev" not in ranking[0]:
         reason = ranking[0]["error"] if ranking else "none ran to its end."
         raise InputError(f"every trial failed: {reason}", str(folder))
     files.remove_run(run, with_search=False, needed=job.files())  # A kill may have left one.
     files.copy_progress(search / ranking[0]["trial"], run)
-    plot_ranking(ranking, objective, run / files.RANKING)
+    plot_ranking(ranking, objective.name, run / files.RANKING)
     # No epoch is left to run. This saves the model and scores the test split, for the first time.
     chosen = job.to_json() | {"settings": job.settings | ranking[0]["settings"]}
     return train(**chosen, out=run, resume=True) | {"ranking": ranking}
@@ -174,7 +181,8 @@ def _search(
 
     from tf_mtree.training.hypermodel import tuner_objective
 
-    space, objective = keras_tuner.HyperParameters(), tuner_objective(job.task)
+    measure = objective_of(job.task, base, corpus.target)
+    space, objective = keras_tuner.HyperParameters(), tuner_objective(measure)
     sample_settings(space, job, base, corpus)
     if not space.space:
         raise InputError("every searched setting is fixed. Leave one out, or use `mtree train`.")
@@ -224,7 +232,7 @@ def _search(
                 result = trial_runs.run_trial(search, options, settings, parent)
             except InputError as error:
                 raise keras_tuner.errors.FatalError(error) from None
-            score = result.get("dev", {}).get(TASKS[job.task].objective)
+            score = result.get("dev", {}).get(measure.name)
             cause = result.get("error", "it gives every dev example the same score.")
             outcome = f"failed: {cause}" if score is None else f"{score:.4f}"
             log.info(f"Trial {describe(settings)}: {outcome}")

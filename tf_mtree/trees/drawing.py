@@ -1,5 +1,6 @@
 """Trees as terminal text and as SVG."""
 
+import functools
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,10 @@ from tf_mtree.trees.tree import Tree
 
 _MOST_INDENTS = 40
 _CHARACTER, _GAP, _ROW, _MARGIN = 8.2, 22, 78, 24
+_LEGENDS = {
+    "gates": "Edges show the forget gate: thick blue is kept, thin orange is forgotten.",
+    "falls": "Edges show the answer's fall without the subtree: blue is for it, orange against.",
+}
 _BIDI_CONTROLS = {*map(chr, range(0x202A, 0x202F)), *map(chr, range(0x2066, 0x206A))}
 
 
@@ -31,6 +36,7 @@ class Picture:
 
     Attributes:
         gates: For each node, from 0 to 1, how much of its memory its parent keeps.
+        falls: For each node, how far a model's answer falls without its subtree.
         notes: A text for each node; by default its label.
     """
 
@@ -38,6 +44,7 @@ class Picture:
     title: str = ""
     gates: Sequence[float] | None = None
     notes: Sequence[object] | None = None
+    falls: Sequence[float] | None = None
 
     def name(self, node: int) -> str:
         """A node's word, or else its tag."""
@@ -45,9 +52,24 @@ class Picture:
         return printable(tree.tokens[node] or (tree.tags[node] if tree.tags else "") or "•")
 
     def edge(self, node: int) -> str:
-        """The relation of a node's edge to its parent, and its gate."""
-        gate = "" if self.gates is None else f" {self.gates[node]:.2f}"
-        return printable(self.tree.relations[node]) + gate
+        """The relation of a node's edge to its parent, and its gate or its fall."""
+        mark = "" if self.gates is None else f" {self.gates[node]:.2f}"
+        if self.falls is not None:
+            mark = (
+                f" {self.falls[node]:+.2f}" if self._largest >= 0.1 else f" {self.falls[node]:+.2g}"
+            )
+        return printable(self.tree.relations[node]) + mark
+
+    @functools.cached_property
+    def _largest(self) -> float:
+        return max(map(abs, self.falls or ()), default=0) or 1
+
+    def stroke(self, node: int) -> tuple[tuple[int, ...], float] | None:
+        """The colour and the width of a node's edge, if it shows a number."""
+        if self.falls is not None:
+            share = self.falls[node] / self._largest
+            return _colour(0.5 + share / 4), 1.5 + 4 * abs(share)
+        return None if self.gates is None else (_colour(self.gates[node]), 1 + 4 * self.gates[node])
 
     def note(self, node: int) -> str:
         """A node's prediction or label."""
@@ -86,8 +108,8 @@ def as_text(picture: Picture, colour: bool = False) -> str:
         edge = ""
         if depth:
             edge = f"{'└─' if last else '├─'} {picture.edge(node)}"
-            if colour and picture.gates is not None:
-                edge = "\x1b[38;2;{};{};{}m{}\x1b[0m".format(*_colour(picture.gates[node]), edge)
+            if colour and (stroke := picture.stroke(node)):
+                edge = "\x1b[38;2;{};{};{}m{}\x1b[0m".format(*stroke[0], edge)
             indent = "".join(rails[:_MOST_INDENTS]) + (
                 f"({depth}) " if depth > _MOST_INDENTS else ""
             )
@@ -144,11 +166,8 @@ def _svg_parts(picture: Picture, top: float) -> tuple[list[str], float, float]:
 
     for child, parent in ((n, p) for n, p in enumerate(tree.parents) if p >= 0):
         stroke = 'stroke="#999" stroke-width="1.5"'
-        if picture.gates is not None:
-            gate = picture.gates[child]
-            stroke = 'stroke="rgb({},{},{})" stroke-width="{:.1f}"'.format(
-                *_colour(gate), 1 + 4 * gate
-            )
+        if shown := picture.stroke(child):
+            stroke = 'stroke="rgb({},{},{})" stroke-width="{:.1f}"'.format(*shown[0], shown[1])
         (x1, y1), x2, y2 = under(parent), xs[child], ys[child] - 31
         lines.append(f'<line x1="{x1:.0f}" y1="{y1:.0f}" x2="{x2:.0f}" y2="{y2:.0f}" {stroke}/>')
         texts.append(_text(x2, y2 + 13, picture.edge(child), small))
@@ -174,8 +193,9 @@ def as_svg(pictures: Sequence[Picture]) -> str:
     for picture in pictures:
         more, needed, height = _svg_parts(picture, height)
         parts, width = parts + more, max(width, needed)
-    if any(picture.gates is not None for picture in pictures):
-        legend = "Edges show the forget gate: thick blue is kept, thin orange is forgotten."
+    for legend in (
+        text for name, text in _LEGENDS.items() if any(getattr(p, name) for p in pictures)
+    ):
         parts.append(_text(_MARGIN, height + 4, legend, 'font-size="12" fill="#444"'))
         height += 20
     return (

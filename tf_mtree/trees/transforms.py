@@ -161,3 +161,18 @@ def tags_as_relations(tree: Tree) -> Tree:
     if tree.tags is None:
         raise InputError("the tree has no tags. Read it from a file that has them.", tree.source)
     return tree.replace(relations=tree.tags)
+
+
+def without_subtree(tree: Tree, top: int) -> Tree:
+    """Removes a node that is not the root, and all below it. Relations stay as they are."""
+    children, gone = tree.children(), [top]
+    for node in gone:
+        gone += children[node]
+    kept = sorted(set(range(len(tree))).difference(gone))
+    index = {old: new for new, old in enumerate(kept)} | {-1: -1}
+    parents, relations = [index[tree.parents[n]] for n in kept], [tree.relations[n] for n in kept]
+    rest = _rebuilt(tree, kept, parents, relations)
+    edges = [
+        (index[c], index[p], name) for c, p, name in tree.extra_edges if {c, p} <= index.keys()
+    ]
+    return rest.replace(extra_edges=edges) if edges else rest

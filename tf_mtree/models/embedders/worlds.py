@@ -5,12 +5,31 @@ between worlds, and they are learned from the labels; no truth table is given.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tf_mtree.cells.multiplicative import MultiplicativeCell
+from tf_mtree.formats.language.formulas import CONNECTIVES
+from tf_mtree.layers.vectorization import FIRST_WORD_ID
+from tf_mtree.models.embedders.base import WordEmbedder
+
+
+@dataclass
+class Worlds(WordEmbedder):
+    """A vector of `size` for each variable in each of `count` worlds, for `WorldsCell`."""
+
+    size: int
+    count: int
+
+    def adapt(self, data: Any) -> None:
+        self._tokens = data.num_tokens
+        self._fixed = [i for i, word in enumerate(data.words, FIRST_WORD_ID) if word in CONNECTIVES]
+
+    def make_layer(self) -> "WorldEmbedding":
+        return WorldEmbedding(self._tokens, self.size, self.count, self._fixed)
 
 
 @keras.saving.register_keras_serializable("tf_mtree")

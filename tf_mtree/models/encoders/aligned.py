@@ -1,15 +1,51 @@
 """Attention between the two trees of a pair."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from tf_mtree.layers import Recursive
 from tf_mtree.layers.forest import refuse
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
+from tf_mtree.models.embedders.base import Embedder
+from tf_mtree.models.encoders.base import Encoded, Encoder
+from tf_mtree.models.encoders.tree import TreeEncoder
 from tf_mtree.models.settings import MAX_ALIGNED_NODES
 
 _MARK = 3.0  # Half the length of a GloVe vector, so that one column is heard among hundreds.
+
+
+@dataclass
+class Aligned(Encoder):
+    """A tree encoder whose head also reads how each tree of a pair differs from the other.
+
+    Args:
+        tree: It must give its nodes and their inputs.
+        units: Of `Alignment`.
+        overlap: Whether to mark each word that the other tree has too.
+        second_pass: Makes a cell that composes the compared nodes. Without one they are pooled.
+    """
+
+    tree: TreeEncoder
+    units: int
+    overlap: bool = False
+    second_pass: Any = None
+
+    def adapt(self, data: Any) -> None:
+        self.tree.adapt(data)
+
+    def encode(self, embedder: Embedder, trees: Any, ids: Any) -> Encoded:
+        first = self.tree.encode(embedder, trees, ids)
+        marks = [Overlap()(ids["tokens"])] if self.overlap else []
+        nodes = keras.layers.Concatenate()([first.inputs, first.nodes, *marks])
+        aligned = Alignment(self.units, pooled=self.second_pass is None)(nodes, ids["length"])
+        if self.second_pass is not None:
+            options: Any = {"jit_compile": self.tree.jit_compile, "use_fused": self.tree.use_fused}
+            layer = Recursive(self.second_pass(), readout="root+max", name="second_pass", **options)
+            aligned = layer(aligned, first.ids)
+        return Encoded(first.whole, beside=aligned)
 
 
 @keras.saving.register_keras_serializable("tf_mtree")

@@ -1,27 +1,44 @@
-"""What the training data says about a model's inputs and outputs."""
+"""What the training data says about a model's inputs."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from tf_mtree.data.layout import Layout
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.spool import Spool
 from tf_mtree.errors import InputError
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
+from tf_mtree.trees.tree import Example
 
 
 @dataclass(frozen=True)
-class Vocabulary:
-    """The words and relations in id order, and the scales of the numbers."""
+class Survey:
+    """What the parts of a model adapt to. It iterates over the training examples."""
 
-    words: list[str]  # Empty for trees that have features alone.
+    words: list[str]  # In the order of their ids. Empty for trees that have features alone.
     relations: list[str]
+    layout: Layout = field(default_factory=Layout)
     vectors: np.ndarray | None = None  # A row per token id.
-    feature_moments: tuple[Any, Any] | None = None  # Mean and variance.
-    score_moments: tuple[float, float] = (0.0, 1.0)  # Mean and deviation.
+    # The mean and the variance of `features` and of `edge_features`.
+    moments: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
+    examples: Sequence[Example] = ()
     notes: Sequence[str] = ()  # For the user.
+
+    def __iter__(self) -> Iterator[Example]:
+        return iter(self.examples)
+
+    @property
+    def num_tokens(self) -> int:
+        """How many token ids there are."""
+        return FIRST_WORD_ID + len(self.words)
+
+    @property
+    def num_relations(self) -> int:
+        """How many relation ids there are."""
+        return len(self.relations) + 1
 
 
 def survey(
@@ -29,31 +46,32 @@ def survey(
     others: Sequence[Packed] = (),
     look_up: Callable[[list[str]], Any] | None = None,
     seed: int = 0,
-    known: Vocabulary | None = None,
+    known: Survey | None = None,
     whole: Packed | Spool | None = None,
-) -> Vocabulary:
+) -> Survey:
     """Counts the training data.
 
     Args:
-        train: With its labels.
+        train: The training examples, or a sample of them.
         others: Their words are known too if they have a vector, without being trained on.
         look_up: Gives what `read_vectors` does for these words.
         seed: For the words that have no vector.
         known: An earlier model's, whose ids and feature scales stay as they are.
         whole: Gives the words and relations, where `train` is a sample of it.
     """
-    known, whole = known or Vocabulary([], []), whole or train
+    known, whole = known or Survey([], []), whole or train
     counts = whole.counted("tokens", "tags")
     by_count = sorted(counts, key=lambda word: (-counts[word], word))
     words = list(dict.fromkeys([*known.words, *by_count]))
     relations = sorted(whole.counted("relations", "extra_relations"))
-    moments, matrix, scores = known.feature_moments, None, (0.0, 1.0)
-    notes = []
-    if train.layout.features:
-        rows = train.columns["features"][:-1]
+    moments, matrix, notes = dict(known.moments), None, []
+    for name in train.columns.keys() & {"features", "edge_features"}:
+        rows = train.columns[name][:-1]
+        if name == "edge_features" and (has_edge := train.columns["parents"][:-1] >= 0).any():
+            rows = rows[has_edge]  # A root's row stands for no edge.
         mean, variance = rows.mean(0, dtype=np.float64), rows.var(0, dtype=np.float64)
-        moments = moments or (mean, np.where(variance > 0, variance, 1.0))
-        words = words if any(words) else []
+        moments.setdefault(name, (mean, np.where(variance > 0, variance, 1.0)))
+    words = words if any(words) or not train.layout.features else []
     if words and look_up:
         unseen = {word for packed in others for word in packed.counted("tokens")} - set(words)
         found = look_up(words + sorted(unseen))
@@ -65,12 +83,5 @@ def survey(
         matrix = np.pad(found.matrix(words, seed), [(FIRST_WORD_ID, 0), (0, 0)])
     elif words and not known.words:
         notes.append("No --vectors: the embeddings start random.")
-    if train.target and train.target.labels is None:
-        truth, given = train.truth()
-        scores = (
-            float(truth[given].mean(dtype="float64")),
-            float(truth[given].std(dtype="float64")) or 1.0,
-        )
-    return Vocabulary(
-        words, list(dict.fromkeys(known.relations + relations)), matrix, moments, scores, notes
-    )
+    relations = list(dict.fromkeys(known.relations + relations))
+    return Survey(words, relations, train.layout, matrix, moments, notes=notes)

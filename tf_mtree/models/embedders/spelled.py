@@ -1,6 +1,7 @@
 """Vectors for words by how they are written, so that rare and unknown ones have a meaning too."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -9,8 +10,32 @@ import tensorflow as tf
 from tf_mtree.engine.graph import on_host, take
 from tf_mtree.layers.embedding import Embedding
 from tf_mtree.layers.vectorization import FIRST_WORD_ID, UNKNOWN_ID, lookup_table
+from tf_mtree.models.embedders.words import Words
 
 _LONGEST = 80  # Characters of a word that count; a string constant can be a whole page.
+
+
+@keras.saving.register_keras_serializable("tf_mtree")
+@dataclass
+class Spelled(Words):
+    """`Words`, plus vectors for their pieces, starts and endings.
+
+    Args:
+        pieces: How many hashed vectors those share; 0 for none.
+        word_dropout: The chance that a rare word counts as unknown in a training batch.
+
+    The other arguments are those of `Words`.
+    """
+
+    pieces: int = 8192
+    word_dropout: float = 0.0
+
+    def adapt(self, data: Any) -> None:
+        super().adapt(data)
+        self._words = data.words
+
+    def make_layer(self) -> Any:
+        return Spelling(super().make_layer(), self._words, self.pieces, self.word_dropout)
 
 
 def pieces_of(words: tf.Tensor) -> tf.RaggedTensor:

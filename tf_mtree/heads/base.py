@@ -1,0 +1,112 @@
+"""The base class of all heads."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from tf_mtree.parts import Part
+from tf_mtree.trees.labels import score_of
+
+
+class Counted(NamedTuple):
+    """A split as simple models read it, with a row for each label."""
+
+    counts: Any  # A sparse matrix of damped counts of words.
+    truth: np.ndarray
+    weights: np.ndarray
+
+
+def shortest(value: np.floating) -> float:
+    """The shortest decimal that gives the same number in its own precision."""
+    return float(str(value))
+
+
+def full_precision() -> str:
+    """The dtype for a head's last layers. Half precision is too coarse for a loss."""
+    import keras
+
+    return keras.config.dtype_policy().variable_dtype
+
+
+class Head(Part):
+    """One kind of answer: its labels, layers, loss, metrics and predictions.
+
+    A head does not know whether it answers about a tree, a pair or each node. A new one needs
+    `layers` and `loss`; the other methods have defaults for a label that is a number.
+
+    Attributes:
+        key: The name of the answer in a prediction.
+        measures: The metrics that dev can choose by, each with whether higher is better. The
+            first is the default.
+        labels: The names of the output's columns, if they are classes.
+        dtype: That of the encoded labels.
+    """
+
+    key: ClassVar[str] = "outputs"
+    measures: ClassVar[Mapping[str, bool]] = {"loss": False}
+    labels: Any = None
+
+    @property
+    def dtype(self) -> str:
+        return "float32"
+
+    def adapt(self, data: Iterable[Any]) -> None:
+        """Looks at the training labels, those of the trees or of their nodes."""
+
+    def encode(self, label: Any, place: str) -> Any:
+        """A label as the number, or the row of numbers, that `loss` takes as `y`."""
+        return score_of(label, place)
+
+    def decode(self, truth: Any) -> Any:
+        """The reverse of `encode`."""
+        return truth.tolist()
+
+    def layers(self) -> list[Any]:
+        """New Keras layers that lead, one after another, from a vector to the output."""
+        raise NotImplementedError(f"{type(self).__name__} must define layers()")
+
+    def answering_layers(self) -> list[Any]:
+        """Layers after those, which `loss` does not see, for an output that it cannot judge."""
+        return []
+
+    def loss(self, y: Any, output: Any) -> Any:
+        """A tensor with one loss for each label. `output` has a last axis that `y` may lack."""
+        raise NotImplementedError(f"{type(self).__name__} must define loss()")
+
+    def keras_metrics(self) -> list[Any]:
+        """What `fit` shows beside the loss."""
+        return []
+
+    def for_metric(self, metric: Any) -> Any:
+        """A metric that `compile` was given, in a form that takes this head's tensors."""
+        return metric
+
+    def metrics(self, truth: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
+        """The scores of a split, for `metrics.json`. They include `loss` and `count`."""
+        losses = self.loss(truth.astype(outputs.dtype), outputs)
+        return {"loss": float(np.mean(losses)), "count": len(truth)}
+
+    def faults(self, truth: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """How bad each answer is, and NaN for one that is right."""
+        return np.asarray(self.loss(truth.astype(outputs.dtype), outputs))
+
+    def baselines(self, train: Counted, dev: Counted) -> dict[str, np.ndarray]:
+        """The outputs on dev of simple models, by name."""
+        return {}
+
+    def answer(self, output: np.ndarray) -> Any:
+        """What a prediction has under `key`, given one row of the output."""
+        return list(map(shortest, output))
+
+    def details(self, output: np.ndarray) -> dict[str, Any]:
+        """The prediction's other keys."""
+        return {}
+
+    def strength(self, outputs: np.ndarray, answered: np.ndarray) -> np.ndarray:
+        """How much of the answer in `answered` each row of `outputs` has, for `explain`."""
+        return -np.abs(outputs - answered).mean(-1)
+
+    def served(self, outputs: Any) -> dict[str, Any]:
+        """The tensors that an export returns. The first axis of each is the batch."""
+        return {self.key: outputs}

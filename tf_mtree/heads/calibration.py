@@ -1,0 +1,145 @@
+"""The few numbers that are fitted on dev: a temperature, the bag's weight, and thresholds."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+FLOOR = 1e-12
+_FOLDS = 5
+_PRIOR = np.array([1.0, 0.1, 0.1])  # The pull towards the tree as it is. A small dev set needs one.
+_MOST_CELLS = 500_000  # Rows times classes. Three numbers need no more.
+_LEAST_FOR_OWN_THRESHOLD = 20  # Examples of a class in dev. Fewer share a threshold.
+
+
+def squashed(logits: np.ndarray, exclusive: bool) -> np.ndarray:
+    """Probabilities, by a softmax or by a sigmoid for each class."""
+    from scipy import special
+
+    return special.softmax(logits, axis=-1) if exclusive else special.expit(logits)
+
+
+class Evidence(NamedTuple):
+    """What is known of each dev label."""
+
+    probabilities: np.ndarray  # The tree's own.
+    scores: np.ndarray  # The bag's; one column of zeros where there is none.
+    truth: np.ndarray  # Columns, or rows of 0 and 1 for sets.
+    weights: np.ndarray
+
+    def rows(self, chosen: np.ndarray) -> "Evidence":
+        """Some of the labels."""
+        return Evidence(*(part[chosen] for part in self))
+
+    @property
+    def exclusive(self) -> bool:
+        """Whether each label is one class."""
+        return self.truth.ndim == 1
+
+    def logits(self) -> np.ndarray:
+        """Of `probabilities`."""
+        shares = self.probabilities.astype("float64")
+        return np.log(shares + FLOOR) - (0 if self.exclusive else np.log(1 - shares + FLOOR))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The logits become `exp(sharpness) * tree's + weight * bag's + offsets`."""
+
+    sharpness: float = 0.0
+    weight: float = 0.0
+    offsets: Any = 0.0
+
+    @classmethod
+    def fitted(cls, dev: Evidence, thresholds: bool) -> "Calibration":
+        """The mix that makes dev likeliest and, with `thresholds`, offsets for its macro F1."""
+        dev = dev.rows(dev.weights > 0)
+        if not len(dev.truth):
+            return cls()
+        most = max(_MOST_CELLS // dev.probabilities.shape[1], 200)
+        mixed = _likeliest(dev.rows(np.random.default_rng(0).permutation(len(dev.truth))[:most]))
+        if not thresholds:
+            return mixed
+        offsets = _class_offsets if dev.exclusive else _set_offsets
+        return replace(mixed, offsets=mixed.offsets + offsets(mixed.logits(dev), dev.truth))
+
+    def logits(self, dev: Evidence) -> np.ndarray:
+        """Before the softmax or the sigmoid."""
+        return np.exp(self.sharpness) * dev.logits() + self.weight * dev.scores + self.offsets
+
+
+def out_of_fold(dev: Evidence, thresholds: bool) -> np.ndarray:
+    """Each row's probabilities under a calibration that was fitted without it."""
+    folds = np.random.default_rng(0).permutation(len(dev.truth)) % _FOLDS
+    outputs = np.empty_like(dev.probabilities)
+    for fold in np.unique(folds):
+        fitted = Calibration.fitted(dev.rows(folds != fold), thresholds)
+        outputs[folds == fold] = squashed(fitted.logits(dev.rows(folds == fold)), dev.exclusive)
+    return outputs
+
+
+def _favour(dev: Evidence) -> np.ndarray:
+    """The logarithm of how much each class is weighted. It is 0 where they all weigh alike."""
+    width = dev.probabilities.shape[1]
+    if not dev.exclusive:
+        return np.zeros(width)
+    counts, sums = (
+        np.bincount(dev.truth, w, width) for w in (None, dev.weights / dev.weights.mean())
+    )
+    return np.log(np.divide(sums, counts, out=np.ones(width), where=counts > 0))
+
+
+def _likeliest(dev: Evidence) -> Calibration:
+    """Under class weights it also finds how far to lean, since the bag hardly heeds them."""
+    from scipy import optimize, special
+
+    logs, weights = dev.logits(), (dev.weights / dev.weights.mean())[:, None]
+    favour = _favour(dev)
+    wanted = dev.truth[:, None] == np.arange(logs.shape[1]) if dev.exclusive else dev.truth
+
+    def loss_and_slope(mix: np.ndarray) -> tuple[float, np.ndarray]:
+        tree = np.exp(mix[0]) * logs
+        logits = tree + mix[1] * dev.scores + mix[2] * favour
+        totals = (
+            special.logsumexp(logits, 1, keepdims=True)
+            if dev.exclusive
+            else np.logaddexp(0, logits)
+        )
+        loss = np.sum(weights * totals) - np.sum(weights * wanted * logits) + _PRIOR @ mix**2
+        errors = weights * (np.exp(logits - totals) - wanted)
+        slope = np.array([np.sum(errors * term) for term in (tree, dev.scores, favour)])
+        return loss, slope + 2 * _PRIOR * mix
+
+    bounds = [(-5, 5), (0, 50), (0, 5)]
+    sharpness, weight, lean = optimize.minimize(
+        loss_and_slope, np.zeros(3), jac=True, bounds=bounds
+    ).x
+    return Calibration(sharpness, weight, lean * favour)
+
+
+def _f1(right: np.ndarray, chosen: np.ndarray, true: np.ndarray) -> np.ndarray:
+    return 2 * right / np.maximum(chosen + true, 1)
+
+
+def _class_offsets(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Favours each class by its rarity, and never the common ones, which would undo class weights.
+
+    One number says how much, since a dev set has too few of a rare class to choose more.
+    """
+    width = logits.shape[1]
+    true = np.bincount(truth, minlength=width)
+    rarity = np.log((true.max() + 1) / (true + 1)) * (true > 0)
+
+    def macro_f1(amount: float) -> float:
+        chosen = (logits + amount * rarity).argmax(1)
+        right = np.bincount(truth[chosen == truth], minlength=width)
+        return _f1(right, np.bincount(chosen, minlength=width), true).sum()
+
+    return max(np.linspace(0, 2, 41), key=macro_f1) * rarity
+
+
+def _set_offsets(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    amounts, is_true = np.array(sorted(np.linspace(-5, 5, 41), key=abs)), truth > 0.5
+    true, choices = is_true.sum(0), (logits + amount > 0 for amount in amounts)
+    f1 = np.array([_f1((chosen & is_true).sum(0), chosen.sum(0), true) for chosen in choices])
+    return amounts[np.where(true >= _LEAST_FOR_OWN_THRESHOLD, f1.argmax(0), f1.sum(1).argmax())]

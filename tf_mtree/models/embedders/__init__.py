@@ -1,0 +1,1 @@
+"""What gives each node of a tree its vector."""

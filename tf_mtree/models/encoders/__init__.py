@@ -1,0 +1,1 @@
+"""What makes a tree's vector out of those of its nodes."""

@@ -1,0 +1,81 @@
+"""Chooses the epoch on dev."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+
+from tf_mtree.errors import InputError
+from tf_mtree.heads.calibration import out_of_fold
+from tf_mtree.runs.checkpoint import Progress
+from tf_mtree.tasks.objective import TREE_LOSS, has_stalled
+from tf_mtree.training.calibrating import calibrate, evidence_of
+from tf_mtree.training.prepared import Prepared
+
+
+class DevScores(keras.callbacks.Callback):
+    """Scores each epoch on dev, stops when there is no gain, and ends with the best one's weights.
+
+    Later callbacks find each score in the logs, as `val_accuracy` and the like.
+
+    Attributes:
+        progress: The epochs so far.
+        has_begun: Whether `fit` has come as far as this callback, and so has fitted the bag.
+        diverged: Whether training ended on a NaN.
+    """
+
+    calibrates = skips_batches = True
+
+    def __init__(self, data: Prepared, steps: int) -> None:
+        super().__init__()
+        self._data, self._steps, self.progress, self.diverged = data, steps, Progress(), False
+        self.has_begun = False
+
+    def is_done(self, model: Any) -> bool:
+        """Whether patience has run out."""
+        about = model.description
+        return has_stalled(about.settings, about.objective, self.progress.history, self._steps)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.has_begun = True
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.model.stop_training |= not math.isfinite(float(logs["loss"]))
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        about, data, before = self.model.description, self._data, self.progress
+        objective, blend = about.objective, self.model.network.blend
+        evidence = evidence_of(self.model, data.dev) if blend else None
+        outputs = evidence.probabilities if evidence else self.model.outputs_of(data.dev)
+        logs[f"val_{objective.name}"] = math.nan
+        if not (math.isfinite(logs["loss"]) and np.isfinite(outputs).all()):
+            self.diverged = self.model.stop_training = True
+            return
+        dev = about.metrics(data.dev, outputs, data.corpus.dev)
+        if evidence:
+            calibrate(self.model, evidence)
+            held_out = out_of_fold(evidence, blend.thresholds)
+            dev = about.metrics(data.dev, held_out, data.corpus.dev) | {TREE_LOSS: dev["loss"]}
+        if objective.name not in dev:
+            raise InputError(
+                f"{objective.name} is not computed for this data. Give another --metric."
+            )
+        history = [*before.history, {"loss": float(logs["loss"]), "dev": dev}]
+        self.progress = Progress(history, before.best_epoch, before.best_weights)
+        if all(objective.merit(dev) > objective.merit(past["dev"]) for past in before.history):
+            weights = {name: weight.numpy() for name, weight in self.model.network.learned.items()}
+            self.progress = Progress(history, len(history), weights)
+        logs |= {f"val_{name}": value for name, value in dev.items() if isinstance(value, float)}
+        self.model.stop_training |= self.is_done(self.model)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if self.progress.best_epoch and not self.diverged:
+            self.keep_best()
+
+    def keep_best(self) -> None:
+        """Goes back to the best epoch's weights, and calibrates them."""
+        for name, value in self.progress.best_weights.items():
+            self.model.network.variables[name].assign(value)
+        if self.model.network.blend:
+            calibrate(self.model, evidence_of(self.model, self._data.dev))
