@@ -142,10 +142,16 @@ def test_a_row_for_each_node(tmp_path, name):
     reading, expected = stored(path, nodes=NODES, drop="fold"), first.replace(label=None)
     posts = [{k: v for k, v in post.items() if k != "label"} for post in POSTS[::2]]
     assert list(reading.read(written(posts, tmp_path / "b.csv"))) == [expected]
-    for given in (posts, pyarrow.Table.from_pylist(posts), [expected]):
+    table = pyarrow.Table.from_pylist(posts)
+    for given in (posts, table, table.to_pydict(), [expected]):
         assert reading.examples(given) == [expected]
     mt.write([first], tmp_path / "ready.jsonl")
     assert list(reading.read(tmp_path / "ready.jsonl")) == [first]
+
+
+def test_nodes_that_are_taken_for_sentences_are_warned_of(caplog):
+    mt.loads("thread,id,parent_id,text\na,1,,Hi", parser=mt.Parser(name="words"))
+    assert "If 'parent_id' joins the rows into trees, give --nodes" in caplog.text
 
 
 def test_a_bad_row_spoils_only_its_tree():

@@ -111,6 +111,8 @@ class Reading(Findings):
         Rows are dicts, or a pandas or pyarrow table.
         """
         records = Records([], options := self._options({}))
+        if self.nodes and isinstance(items, Mapping) and isinstance(items.get(self.nodes[1]), list):
+            items = table_rows(items)  # A dict of columns.
         given = [items] if isinstance(items, str | Mapping | Example) else list(table_rows(items))
         if are_nodes(given, options):
             rows = (dict(row) if isinstance(row, Mapping) else row for row in given)

@@ -1,6 +1,6 @@
 """Tables with a row for each node, which `--nodes` names."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tf_mtree.errors import InputError
@@ -15,10 +15,11 @@ from tf_mtree.trees.node_rows import NodeTable
 
 def are_nodes(rows: list[Any], options: Options) -> bool:
     """Whether rows are nodes. A run that was trained on such rows takes whole trees too."""
-    if options.nodes or options.columns or not (names := options.earlier.nodes):
+    if options.nodes or options.columns or not options.earlier.nodes:
         return bool(options.nodes)
-    keys = [key for row in rows if isinstance(row, dict) and "parents" not in row for key in row]
-    return any(key_like(name, keys) for name in names[::2])
+    keys = [key for row in rows if isinstance(row, Mapping) for key in row]
+    has_ids = all(key_like(name, keys) for name in options.earlier.nodes[:2])
+    return has_ids or (bool(keys) and {"parents", "tree"}.isdisjoint(keys))
 
 
 def _roles(keys: list[str], options: Options) -> NodeTable:

@@ -18,6 +18,7 @@ from tf_mtree.formats.tables.nodes import read_nodes
 from tf_mtree.formats.tables.rows import read_rows
 
 _SAMPLE_ROWS = 20
+_PARENT = re.compile(r"(?i)parent(?:[ _-]?id)?")
 _ANNOTATOR = re.compile(r"label\d")
 
 
@@ -111,6 +112,11 @@ def read_table(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
         return
     header, top = _header(head, options)
     (_, start, delimiter, names), columns = header, _columns(header, options, top)
+    if not options.wanted_columns and (link := next(filter(_PARENT.fullmatch, names), None)):
+        options.warn(
+            f"{top}: Warning: each row is read as an example of its own. If {link!r} joins the "
+            "rows into trees, give --nodes TREE,NODE,PARENT."
+        )
     rows = read_rows(itertools.islice(lines, start, None), delimiter, len(names), name)
     # A lone column's `""` is a row without its text, where a line of delimiters is padding.
     rows = (row for row in rows if any(map(str.strip, row[1])) or len(row[1]) == len(names) == 1)
