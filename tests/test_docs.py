@@ -80,7 +80,7 @@ def test_the_public_names():
         mt: "Client DistributedFit HyperModel Input InputError Pair Parser Run Tree TreeClassifier "
         "TreeModel TreeRegressor "
         "__version__ cells dataset embedders export "
-        "from_ast from_json from_networkx from_nltk from_penman "
+        "from_ast from_json from_networkx from_nltk from_objects from_penman from_rows "
         "from_spacy from_stanza from_tree_sitter from_xml "
         "heads layers loads logic read read_records read_vectors "
         "train transforms tune write write_records",
@@ -90,8 +90,8 @@ def test_the_public_names():
         "TreeRNNCell TreeRNTNCell",
         mt.embedders: "Embedder Features Joined Spelled WordEmbedder Words",
         mt.heads: "Head Classes Sets Scores Scale",
-        mt.transforms: "binarize chain collapse_unary drop_extra_edges map_tokens "
-        "tags_as_relations",
+        mt.transforms: "binarize chain collapse_unary contract_chains drop_extra_edges "
+        "map_tokens tags_as_relations",
         importlib.import_module("tf_mtree.builders"): "TreeLogic TreeSick TreeSnli TreeSst",
         mt.logic: "formula_size generate parse_formula relation",
     }

@@ -35,7 +35,7 @@ _SETTINGS = {
     "metric": "",
     "class_weight": "",
 }
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "parser_name": None,
     "init_from": None,
     "stream": False,
@@ -43,6 +43,12 @@ _OPTIONS = {
     "merge_labels": False,
     "find_splits": False,
     "label_separator": None,
+    "children": None,
+    "nodes": [],
+    "context": [],
+    "drop": [],
+    "group": None,
+    "contract_chains": None,
 }
 # An export's `batching.config` with this text is not the user's own, and may be replaced.
 OUTDATED_BATCHING = """\

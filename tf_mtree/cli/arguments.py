@@ -35,10 +35,15 @@ def _reading(command: Any, labels: bool = True) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="the column with the tree or text; give it twice for pairs",
+        help="the column with the tree or text, or a path such as plan.Plan; twice for pairs",
     )
     add("--label-column", metavar="NAME", help="the column with the label")
     add("--label-separator", metavar="TEXT", help="splits each label into a set of classes")
+    add("--children", metavar="KEY", help="nested JSON: the key with each object's children")
+    add("--nodes", metavar="TREE,NODE,PARENT", help="the id columns of a table of nodes")
+    add("--context", action="append", metavar="COLUMN", help="give every node this as a field")
+    add("--drop", action="append", metavar="PATTERN", help="leave out these fields or keys")
+    add("--group", metavar="COLUMN", help="what examples that belong together share")
     if labels:
         add("--labels", metavar="FILE", help="a file with one label a line")
     add("--encoding", help="for a file that is not UTF-8, such as cp1252")
@@ -80,6 +85,11 @@ def _training(command: Any) -> None:
     add("--per-node", action="store_const", const=True, help="learn each node's label")
     add("--structure", metavar="S", help="dependency, constituency, amr, sequence or operator")
     add("--binarize", action="store_true", help="give no node more than two children")
+    add(
+        "--contract-chains",
+        action=argparse.BooleanOptionalAction,
+        help="make one node of each unbranched chain (default: for SWC files)",
+    )
     add(
         "--vectors",
         metavar="FILE",

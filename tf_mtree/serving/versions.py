@@ -65,6 +65,7 @@ def _requests(notes: dict[str, Any]) -> dict[str, Any]:
         "parses' versions": reading.parser_version,
         "input columns": reading.columns or None,
         "has usual columns": reading.any_columns,
+        "nodes and context": [reading.children, reading.nodes, reading.context, reading.drop],
         "hidden inputs": [reading.hidden_part],
         "transforms": [reading.transforms, run.get("binarize", False)],
         "trees' structures": run.get("structure"),

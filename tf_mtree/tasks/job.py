@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from tf_mtree.formats.parser import STANZA, WORDS, Parser
+from tf_mtree.formats.reading import node_columns
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.formats.writing import write
 from tf_mtree.parts import stored
 from tf_mtree.tasks.files import record_count
 from tf_mtree.tasks.split import Split
+from tf_mtree.trees.fields import listed_names
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
 _UNSTORED = ("examples", "split", "reading", "origin_split")
@@ -48,6 +50,12 @@ class Job:
     columns: list[str] = field(default_factory=list)
     label_column: str | None = None
     label_separator: str | None = None
+    children: str | None = None
+    nodes: list[str] = field(default_factory=list)
+    context: list[str] = field(default_factory=list)
+    drop: list[str] = field(default_factory=list)
+    group: str | None = None
+    contract_chains: bool | None = None  # By default only those of SWC files.
     encoding: str | None = None
     skip_invalid: bool = False
     language: str = "en"
@@ -86,6 +94,9 @@ class Job:
         given["examples"] = {split: list(given.pop(split)) for split in listed}
         for name in given.keys() & {*_PATHS, "parser_dir", "init_from"}:
             given[name] = str(given[name])
+        for name in given.keys() & {"columns", "context", "drop"}:
+            given[name] = list(listed_names(given[name]))
+        given["nodes"] = list(node_columns(given.get("nodes")))
         if "train" in given:
             given.setdefault("stream", record_count(given["train"]) > MOST_RECORDS_LOADED)
         return cls(task, **{k: v for k, v in given.items() if k in own}, settings=settings)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from tf_mtree.errors import InputError
 from tf_mtree.formats.folders import splits_of
 from tf_mtree.formats.reading import Paths
-from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.formats.stored_reading import FIELD_FLAGS, Reading
 from tf_mtree.heads import Classes, Scores, Sets
 from tf_mtree.heads.choices import Choices
 from tf_mtree.heads.target import Target, head_for
@@ -26,10 +26,10 @@ from tf_mtree.trees.tree import Example, Label, place_of, require_example
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 10_000
-_READING_FLAGS = ("format", "columns", "label_column", "label_separator", "encoding")
+_READING_FLAGS = ("format", "columns", "label_column", "label_separator", "encoding", *FIELD_FLAGS)
 FILE_OPTIONS = (
     *_READING_FLAGS,
-    *("per_node", "skip_invalid", "train_labels", "dev_labels", "test_labels"),
+    *("contract_chains", "per_node", "skip_invalid", "train_labels", "dev_labels", "test_labels"),
 )
 
 
@@ -72,8 +72,11 @@ def _settled(job: Job, scores: bool, train: Paths | None) -> Reading:
     flags = {name: getattr(job, name) for name in _READING_FLAGS}
     reading = replace(job.unsettled_reading(scores), **flags)
     if train is None or is_records(train):
-        return replace(reading, format=None)  # It is that of dev or test.
-    return reading.settled(train, labels=job.train_labels)
+        reading = replace(reading, format=None)  # It is that of dev or test.
+    else:
+        reading = reading.settled(train, labels=job.train_labels)
+    contracts = reading.format == "swc" if job.contract_chains is None else job.contract_chains
+    return replace(reading, transforms=reading.transforms + ("contract_chains",) * contracts)
 
 
 def _load(job: Job, scores: bool) -> Corpus:
@@ -111,6 +114,7 @@ def _load(job: Job, scores: bool) -> Corpus:
             read = decided(read)
         for position, example in enumerate(read):
             require_example(example, position)
+            example = reading.transformed(example) if given else example
             place = place_of(example, position)
             has_node_labels = getattr(example, "node_labels", None) is not None
             if per_node is None and (has_node_labels or example.label is not None):
@@ -158,6 +162,8 @@ def _load(job: Job, scores: bool) -> Corpus:
         for s, found in (("dev", dev), ("test", test))
         if found and s in files and not getattr(job, s)
     ]
+    if "contract_chains" in reading.transforms and job.contract_chains is None:
+        notes.append("Each unbranched chain is one node. --no-contract-chains keeps every point.")
     return Corpus(train, dev, test, Target(head, bool(per_node)), parsed, notes, reading)
 
 

@@ -5,7 +5,7 @@ import random
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.formats.stored_reading import FIELD_FLAGS, Reading
 from tf_mtree.heads.choices import Choices
 from tf_mtree.heads.target import Target, head_for
 from tf_mtree.models.settings import (
@@ -97,7 +97,7 @@ def ignored_options(job: Job) -> list[str]:
     read = {*TASKS[job.task].options, *(("keep_words", "encoding") if job.vectors else ())}
     read -= {f"{s}_labels" for s in SPLITS if s in job.examples or not getattr(job, s)}
     if job.examples and not any(getattr(job, s) for s in SPLITS if s not in job.examples):
-        read -= {"format", "columns", "label_column", "label_separator"}
+        read -= {"format", "columns", "label_column", "label_separator", *FIELD_FLAGS}
     every = {"keep_words", *(name for task in TASKS.values() for name in task.options)}
     return sorted(every - read)
 

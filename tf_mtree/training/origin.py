@@ -37,6 +37,8 @@ def starting_from(job: Job) -> Job:
         plain, names = Job(job.task), ("language", "parser_dir", "pretokenized")
         unset: Any = {n: getattr(run.job, n) for n in names if getattr(job, n) == getattr(plain, n)}
         job = dataclasses.replace(job, **unset).remembering(about.parser)
+    if job.contract_chains is None and job.task in TASKS and TASKS[job.task].own_data:
+        job = dataclasses.replace(job, contract_chains=run.job.contract_chains)
     return dataclasses.replace(
         job,
         settings=kept | job.settings,

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
+from tf_mtree.trees.fields import Value
 from tf_mtree.trees.tree import Tree
 
 _MOST_INDENTS = 40
 _CHARACTER, _GAP, _ROW, _MARGIN = 8.2, 22, 78, 24
+_MOST_FIELDS, _LINE = 5, 13
 _LEGENDS = {
     "gates": "Edges show the forget gate: thick blue is kept, thin orange is forgotten.",
     "falls": "Edges show the answer's fall without the subtree: blue is for it, orange against.",
@@ -28,6 +30,11 @@ def printable(text: str) -> str:
         else c
         for c in text
     )
+
+
+def _brief(value: str | float, width: int) -> str:
+    text = f"{value:.6g}" if isinstance(value, float) else printable(str(value))
+    return text if len(text) <= width else f"{text[: width - 1]}…"
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,23 @@ class Picture:
         """A node's word, or else its tag."""
         tree = self.tree
         return printable(tree.tokens[node] or (tree.tags[node] if tree.tags else "") or "•")
+
+    @functools.cached_property
+    def _fields(self) -> list[tuple[str, Sequence[Value], bool]]:
+        """Each with whether all nodes have one value. Those that tell nodes apart come first."""
+        fields = (self.tree.fields or {}).items()
+        return sorted(((k, v, len(set(v)) == 1) for k, v in fields), key=lambda field: field[2])
+
+    def details(self, node: int, width: int = 40) -> list[str]:
+        """A node's first few fields. One that is the same everywhere is shown at the root only."""
+        shown = [
+            f"{_brief(name, width)}={_brief(value, width)}"
+            for name, values, is_same in self._fields
+            if (value := values[node]) is not None
+            and not (is_same and self.tree.parents[node] >= 0)
+        ]
+        more = len(shown) - _MOST_FIELDS
+        return [*shown[:_MOST_FIELDS], f"{more} more"] if more > 1 else shown
 
     def edge(self, node: int) -> str:
         """The relation of a node's edge to its parent, and its gate or its fall."""
@@ -115,8 +139,8 @@ def as_text(picture: Picture, colour: bool = False) -> str:
             )
             edge = f"{indent}{edge} ─ "
             rails.append("   " if last else "│  ")
-        note = picture.note(node)
-        lines.append(edge + picture.name(node) + (f"  [{note}]" if note else ""))
+        note, name = picture.note(node), f"{picture.name(node)} {', '.join(picture.details(node))}"
+        lines.append(edge + name.removesuffix(" ") + (f"  [{note}]" if note else ""))
     for child, parent, relation in tree.extra_edges:
         lines.append(
             f"also: {picture.name(parent)} ─ {printable(relation)} ─ {picture.name(child)}"
@@ -133,7 +157,7 @@ def _positions(picture: Picture) -> tuple[list[float], list[int], float]:
     in_order = all(tree.tokens) and not any(r.isdigit() or r[:1] == ":" for r in tree.relations)
     columns = range(len(tree)) if in_order else [n for n, _, _ in order if not children[n]]
     widths = [
-        max(len(picture.name(n)), len(picture.note(n)), len(picture.edge(n)))
+        max(map(len, [picture.name(n), picture.note(n), picture.edge(n), *picture.details(n, 20)]))
         for n in range(len(tree))
     ]
     for node, _, _ in order:
@@ -156,13 +180,15 @@ def _text(x: float, y: float, text: str, style: str) -> str:
 def _svg_parts(picture: Picture, top: float) -> tuple[list[str], float, float]:
     tree = picture.tree
     xs, depths, width = _positions(picture)
-    ys = [top + 58 + depth * _ROW for depth in depths]
+    details = [picture.details(node, 20) for node in range(len(tree))]
+    extra = _LINE * max(map(len, details))
+    ys = [top + 58 + depth * (_ROW + extra) for depth in depths]
     halo = 'stroke="white" stroke-width="4" paint-order="stroke" text-anchor="middle"'
     lines, texts = [], [_text(_MARGIN, top + 22, printable(picture.title), 'font-weight="bold"')]
-    small, bottom = f'font-size="11" fill="#444" {halo}', max(ys) + 30
+    small, bottom = f'font-size="11" fill="#444" {halo}', max(ys) + 30 + extra
 
     def under(node: int) -> tuple[float, float]:
-        return xs[node], ys[node] + (22 if picture.note(node) else 8)
+        return xs[node], ys[node] + (22 if picture.note(node) else 8) + _LINE * len(details[node])
 
     for child, parent in ((n, p) for n, p in enumerate(tree.parents) if p >= 0):
         stroke = 'stroke="#999" stroke-width="1.5"'
@@ -180,6 +206,8 @@ def _svg_parts(picture: Picture, top: float) -> tuple[list[str], float, float]:
         bottom = max(bottom, low + 10)
     for node in range(len(tree)):
         texts.append(_text(xs[node], ys[node], picture.name(node), halo))
+        first = ys[node] + (28 if picture.note(node) else 14)
+        texts += [_text(xs[node], first + _LINE * n, t, small) for n, t in enumerate(details[node])]
         if note := picture.note(node):
             texts.append(
                 _text(xs[node], ys[node] + 15, note, f'font-size="11" fill="#b00060" {halo}')
