@@ -21,15 +21,7 @@ MODULES = {
     "mt.logic": mt.logic,
 }
 # Other modules of the package call these, so they have no underscore.
-INTERNAL = {"as_read", "assembled", "for_data", "held_out_outputs", "is_at_nodes", "lesson"}
-INTERNAL |= {
-    "columns_of",
-    "make_train_function",
-    "outputs_of",
-    "runner",
-    "save_own_variables",
-    "weighted",
-}
+INTERNAL = {"assembled", "columns_of", "for_data", "held_out_outputs", "weighted"}
 INTRODUCTION = """# API
 
 Every public name, after `import tf_mtree as mt`. `mt.__version__` is the version. Layers and models

@@ -7,6 +7,8 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# The test processes share the cores, and idle threads of PyTorch and BLAS would spin on them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Traced graphs are millions of long-lived objects, which frequent collections walk in vain.
 gc.set_threshold(100_000)
 

@@ -59,6 +59,7 @@ def test_a_tagger_of_relations_is_never_sent_them(tmp_path):
     run, gold = mt.Run(tmp_path / "run"), list(mt.read(data))
     wanted = list(run.predict(data, probabilities=True))
     assert list(run.predict(gold, probabilities=True)) == wanted
+    np.testing.assert_array_equal(run.model.embed(gold), run.embed(data))
     client = mt.Client(mt.export(run, tmp_path / "out"))
     assert client.rest_body(gold) == client.rest_body(run.read(data))
     assert "amod" not in json.dumps(client.rest_body(gold))

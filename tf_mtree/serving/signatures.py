@@ -28,7 +28,7 @@ class _Traced:
             }
 
         self.specs = specs_of(inputs)
-        self.function = tf.function(flat, autograph=False).get_concrete_function(self.specs)
+        self.function = _traced(flat, self.specs)
         outputs = self.function.structured_outputs
         self.outputs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in outputs.items()}
 
@@ -101,14 +101,15 @@ class Signatures:
         if encoder is not None:
             self._add_embed(encoder, inputs)
 
-    def _add(self, name: str, call: Callable[[Tensors, bool], Tensors], request: Request) -> None:
-        self.requests[name] = request
-        self.functions[name] = _function(lambda tensors: call(tensors, True), request.specs)
-        self.methods[name] = _function(lambda tensors: call(tensors, False), request.specs)
+    def _add(self, name: str, call: Callable[..., Tensors], request: Request) -> None:
+        """`call` takes the request, the checked batch, and whether to run it in groups."""
+        self.requests[name], checked = request, _traced(request.from_padded, request.specs)
+        self.functions[name] = _function(lambda x: call(x, checked(x), True), request.specs)
+        self.methods[name] = _function(lambda x: call(x, checked(x), False), request.specs)
 
-    def _serve(self, tensors: Tensors, grouped: bool) -> Tensors:
+    def _serve(self, tensors: Tensors, batch: dict[str, Any], grouped: bool) -> Tensors:
         width = tf.shape(tensors[next(iter(self._request.sides)) + "parents"])[1]
-        return self._answer(self._request.from_padded(tensors), width, grouped)
+        return self._answer(batch, width, grouped)
 
     def _examples(self, examples: tf.Tensor) -> Tensors:
         return self._answer(self._request.from_examples(examples), None, grouped=True)
@@ -141,13 +142,19 @@ class Signatures:
 
         traced = _Traced(encode, inputs)
 
-        def embed(tensors: Tensors, grouped: bool) -> Tensors:
-            return traced.run(request, request.from_padded(tensors), keys, grouped)
+        def embed(_: Tensors, batch: dict[str, Any], grouped: bool) -> Tensors:
+            return traced.run(request, batch, keys, grouped)
 
         self._add("embed", embed, request)
 
 
+def _traced(python: Callable[[Any], Any], spec: Any) -> Any:
+    return tf.function(python, autograph=False).get_concrete_function(spec)
+
+
 def _function(python: Callable[[Any], Tensors], spec: Any) -> Any:
-    function = tf.function(python, input_signature=[spec], autograph=False)
+    """Saving traces a `tf.function` anew, so this one only calls a graph that is traced already."""
+    graph = _traced(python, spec)
+    function = tf.function(lambda given: graph(given), input_signature=[spec], autograph=False)
     function.get_concrete_function()
     return function

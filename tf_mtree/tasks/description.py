@@ -82,6 +82,8 @@ class Description:
         return example if a is example.a and b is example.b else example.replace(a=a, b=b)
 
     def _shaped(self, tree: Tree) -> Tree:
+        if hidden := self.reading.hidden_part:  # Also from trees that no `Reading` has read.
+            tree = tree.replace(**{hidden: None})
         tree, settings = TASKS[self.task].shape(tree, self.structure), self.settings
         tree = transforms.binarize(tree) if self.binarize else tree
         if settings.cell in ORDERED_CELLS:
