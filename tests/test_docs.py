@@ -84,12 +84,12 @@ def test_the_public_names():
         "from_spacy from_stanza from_tree_sitter from_xml "
         "heads layers loads logic read read_records read_vectors "
         "train transforms tune write write_records",
-        mt.layers: "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair "
+        mt.layers: "Bidirectional Embedding FieldEmbedding JoinPair MTreeLSTM Recursive SplitPair "
         "TreeVectorization",
         mt.cells: "AdditiveCell Cell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell "
         "TreeRNNCell TreeRNTNCell",
-        mt.embedders: "Embedder Features Joined Spelled WordEmbedder Words",
-        mt.heads: "Head Classes Sets Scores Scale",
+        mt.embedders: "Embedder Features Fields Joined Spelled WordEmbedder Words",
+        mt.heads: "Head Classes Sets Scores LogScores Scale",
         mt.transforms: "binarize chain collapse_unary contract_chains drop_extra_edges "
         "map_tokens tags_as_relations",
         importlib.import_module("tf_mtree.builders"): "TreeLogic TreeSick TreeSnli TreeSst",

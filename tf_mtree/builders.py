@@ -85,7 +85,7 @@ class _TreeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
 
     def _info(self) -> tfds.core.DatasetInfo:
         tree: dict[str, Any] = dict.fromkeys(self._layout.counts(), np.int32)
-        for name, field in self._layout.fields().items():
+        for name, field in self._layout.tensors().items():
             dtype = np.str_ if field.dtype == "string" else np.int32
             tree[name] = tfds.features.Tensor(shape=(None, *field.inner), dtype=dtype)
         features = dict.fromkeys(self.SIDES, tree) | self._more_features()
@@ -125,7 +125,7 @@ class _TreeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
     def _tensors(self, tree: Tree) -> dict[str, Any]:
         columns, counts = tree_columns(tree), (len(tree), len(tree.extra_edges))
         tensors: dict[str, Any] = dict(zip(self._layout.counts(), counts, strict=False))
-        for name, field in self._layout.fields().items():
+        for name, field in self._layout.tensors().items():
             dtype = object if field.dtype == "string" else np.int32
             tensors[name] = np.array(columns[name], dtype).reshape(-1, *field.inner)
         return tensors

@@ -34,6 +34,8 @@ _SETTINGS = {
     "scale_edges": False,
     "metric": "",
     "class_weight": "",
+    "sum_nodes": False,
+    "keep_fields": "",
 }
 _OPTIONS: dict[str, Any] = {
     "parser_name": None,
@@ -42,6 +44,7 @@ _OPTIONS: dict[str, Any] = {
     "holdout": "random",
     "merge_labels": False,
     "find_splits": False,
+    "find_log_scores": False,
     "label_separator": None,
     "children": None,
     "nodes": [],
@@ -196,7 +199,7 @@ def upgrade_compile(config: dict[str, Any]) -> dict[str, Any]:
 
 def recover_moments(head: Any, graph: Any) -> None:
     """Gives a `Scores` head the mean and the deviation that only the graph held."""
-    for layer in graph.layers if getattr(head, "deviation", 1) is None else ():
+    for layer in graph.layers if vars(head).get("deviation", 1) is None else ():
         if type(layer).__name__ == "Rescaling":
             head.mean, head.deviation = layer.offset, layer.scale
 

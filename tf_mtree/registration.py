@@ -13,8 +13,9 @@ from typing import Any
 CLASSES = {
     "cells": "AdditiveCell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell TreeRNNCell "
     "TreeRNTNCell",
-    "layers": "Bidirectional Embedding JoinPair MTreeLSTM Recursive SplitPair TreeVectorization",
-    "embedders": "Features Joined Spelled Words",
+    "layers": "Bidirectional Embedding FieldEmbedding JoinPair MTreeLSTM Recursive SplitPair "
+    "TreeVectorization",
+    "embedders": "Features Fields Joined Spelled Words",
     "heads.column_metric": "ByColumns",
     "models.blend": "Blend",
     "models.comparison": "Matching TensorComparison",
@@ -24,6 +25,7 @@ CLASSES = {
     "models.encoders.relations": "ParentRelations",
     "models.encoders.tree": "Root",
     "models.optimizer": "FusedOptimizer",
+    "models.shares": "LogSum",
     "models.wordless": "ReadTags",
     "training.tree_model": "TreeModel",
 }

@@ -39,6 +39,7 @@ CASES = {
     "classes": Case(TREES, "classes"),
     "sets": Case(relabelled(lambda t: sorted({"good", "bad", "the"} & {*t.tokens})), "sets"),
     "scores": Case(relabelled(lambda tree: 10.0 * len(tree)), "scores"),
+    "log-scores": Case(relabelled(lambda tree: 2.0 ** len(tree)), "log-scores"),
     "scale": Case(relabelled(lambda tree: 1 + len(tree) / 2), "scale"),
     "pairs": Case(
         [mt.Pair(a, b, a.label) for a, b in zip(TREES, TREES[::-1], strict=True)], "classes"

@@ -115,8 +115,10 @@ def _training(command: Any) -> None:
     add(
         "--metric",
         metavar="M",
-        help="what dev chooses by: accuracy, macro-f1, auc, loss, mse, mae, pearson or log-error",
+        help="what dev chooses by: accuracy, macro-f1, auc, loss, mse, mae, pearson, "
+        "log-error or q-error",
     )
+    add("--keep-fields", metavar="A,B", help="read these even if they look like ids or the label")
     add("--class-weight", choices=["balanced"], help="weigh each class by its rarity")
     add("--seed", type=int, metavar="N", help="the same seed gives the same numbers (default: 0)")
     add(

@@ -11,6 +11,10 @@ _NAMES = {
     "macro_f1": "macro-F1",
     "micro_f1": "micro-F1",
     "log_error": "log error",
+    "q_error": "median q-error",
+    "q_error_95": "95th percentile",
+    "picked_over_best": "picked over best",
+    "boosting": "boosting on the fields",
     "tfidf": "linear model on TF-IDF",
 }
 _GUESSES = {"majority": "majority baseline", "mean_mse": "guessing the mean has mse"}

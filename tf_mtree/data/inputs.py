@@ -15,6 +15,7 @@ def Input(
     extra_edges: bool = False,
     prefix: str = "",
     tags: bool = False,
+    fields: bool = False,
 ) -> dict[str, Any]:
     """Returns the `keras.Input`s for the batches of `dataset`, ragged or padded.
 
@@ -25,8 +26,9 @@ def Input(
         extra_edges: Whether any tree has `extra_edges`.
         prefix: Put before the inputs' names, for a model with several tree inputs.
         tags: Whether batches have the nodes' tags, as from `dataset(..., tags=True)`.
+        fields: Whether the trees have `fields`.
     """
-    layout = Layout(pair, features, edge_features, extra_edges, tags)
+    layout = Layout(pair, features, edge_features, extra_edges, tags, fields)
 
     def side(start: str) -> dict[str, Any]:
         inputs = {
@@ -36,7 +38,7 @@ def Input(
                 name=start + name,
                 optional=name == "levels",
             )
-            for name, field in layout.fields().items()
+            for name, field in layout.tensors().items()
         }
         for name in layout.counts():
             inputs[name] = keras.Input((), dtype="int32", name=start + name)

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tf_mtree.data.field_text import node_texts
 from tf_mtree.errors import InputError
 from tf_mtree.trees.tree import Example, Pair, Tree, trees_of
 
 SIDES = ("a", "b")
 # A batch's key for the tags of nodes without a word. It sorts last, where a model passes over it.
 WORDLESS_TAGS = "wordless_tags"
+GROUPS = "groups"  # In a training batch, a number for each example's group; -1 for none.
 
 
 class Field(NamedTuple):
@@ -30,6 +32,7 @@ class Layout:
     edge_features: int | None = None
     extra_edges: bool = False
     tags: bool = False
+    fields: bool = False
 
     @classmethod
     def of(cls, example: Example) -> "Layout":
@@ -41,9 +44,10 @@ class Layout:
             features=None if first.features is None else first.features.shape[1],
             edge_features=None if first.edge_features is None else first.edge_features.shape[1],
             extra_edges=any(tree.extra_edges for tree in trees),
+            fields=any(tree.fields for tree in trees),
         )
 
-    def fields(self) -> dict[str, Field]:
+    def tensors(self) -> dict[str, Field]:
         """One side's tensors, apart from the counts."""
         fields = {
             "tokens": Field("string", "length", ""),
@@ -53,6 +57,8 @@ class Layout:
         }
         if self.tags:
             fields["tags"] = Field("string", "length", "")
+        if self.fields:
+            fields["fields"] = Field("string", "length", "")
         for name in ("features", "edge_features"):
             if size := getattr(self, name):
                 fields[name] = Field("float32", "length", 0.0, (size,))
@@ -77,13 +83,15 @@ class Layout:
         """The `tf.TensorSpec`s of a padded batch."""
         import tensorflow as tf  # Not above, since the readers and the client do without it.
 
-        side = {k: tf.TensorSpec([None, None, *f.inner], f.dtype) for k, f in self.fields().items()}
+        side = {
+            k: tf.TensorSpec([None, None, *f.inner], f.dtype) for k, f in self.tensors().items()
+        }
         side |= {name: tf.TensorSpec([None], "int32") for name in self.counts()}
         return self.nest([dict(side) for _ in self.prefixes()])
 
     def to_json(self) -> dict[str, Any]:
-        """`tags` is left out unless it is set, as in files from before there was one."""
-        return {name: value for name, value in vars(self).items() if value or name != "tags"}
+        """`tags` and `fields` are left out unless they are set, as in files from before them."""
+        return {k: v for k, v in vars(self).items() if v or k not in ("tags", "fields")}
 
     def check(self, example: Example, place: str) -> None:
         """Refuses an example that lacks a part of this layout, or has vectors that it lacks."""
@@ -104,7 +112,7 @@ def tag_token(tag: str) -> str:
     return tag and f"<{tag}>"
 
 
-def tree_columns(tree: Tree, tags: bool = False) -> dict[str, Sequence[Any]]:
+def tree_columns(tree: Tree, tags: bool = False, fields: bool = False) -> dict[str, Sequence[Any]]:
     """A tree's values for every field that a layout can have, each flattened."""
     columns: dict[str, Any] = {
         "tokens": tree.tokens,
@@ -116,6 +124,8 @@ def tree_columns(tree: Tree, tags: bool = False) -> dict[str, Sequence[Any]]:
     }
     if tags:
         columns["tags"] = list(map(tag_token, tree.tags or [""] * len(tree)))
+    if fields:
+        columns["fields"] = node_texts(tree)
     for name in ("features", "edge_features"):
         if (vectors := getattr(tree, name)) is not None:
             columns[name] = vectors.ravel().tolist()

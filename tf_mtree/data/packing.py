@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.layout import WORDLESS_TAGS, Field, Layout, tag_token, tree_columns
+from tf_mtree.data.layout import GROUPS, WORDLESS_TAGS, Field, Layout, tag_token, tree_columns
 from tf_mtree.errors import InputError
 from tf_mtree.heads.target import Target
 from tf_mtree.trees.tree import Example, place_of, require_example, trees_of
@@ -35,12 +35,14 @@ class Packed:
         targets: The same, in place of the labels.
         sample_weight: A weight for each example.
         wordless_tags: The column of tokens as `reading_tags` has it, if batches carry that too.
+        groups: A number for each example's group, if batches carry that too.
     """
 
     inputs: dict[str, Any] | None = None
     targets: Any = None
     sample_weight: np.ndarray | None = None
     wordless_tags: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
     def __init__(
         self,
@@ -66,17 +68,21 @@ class Packed:
             require_example(example, position)
             layout = layout or replace(Layout.of(example), tags=tags)
             if not fields:
-                fields = replace(layout, extra_edges=True).fields()
+                fields = replace(layout, extra_edges=True).tensors()
                 columns = {
                     k: array("f" if f.dtype == "float32" else "i") for k, f in fields.items()
                 }
             place = place_of(example, position)
             layout.check(example, place)
+            if widen and not layout.fields and any(tree.fields for tree in trees_of(example)):
+                layout = replace(layout, fields=True)
+                fields = replace(layout, extra_edges=True).tensors()
+                columns["fields"] = array("i", [strings[""]]) * len(columns["tokens"])
             for tree in trees_of(example):
                 for node, tag in enumerate(tree.tags or () if "" in tree.tokens else ()):
                     if tag and not tree.tokens[node]:
                         self._tagged[tag].append(len(columns["tokens"]) + node)
-                for name, values in tree_columns(tree, layout.tags).items():
+                for name, values in tree_columns(tree, layout.tags, layout.fields).items():
                     append(name, values)
                 counts["length"].append(len(tree))
                 counts["extra_length"].append(len(tree.extra_edges))
@@ -95,7 +101,7 @@ class Packed:
         self.target, self.strings = target, list(strings)
         self.columns = {
             name: np.reshape(columns[name], [-1, *field.inner])
-            for name, field in self.layout.fields().items()
+            for name, field in self.layout.tensors().items()
         }
         self.counts = {name: np.asarray(values) for name, values in counts.items()}
         self.longest = self.counts["length"].reshape(self.size, -1).max(axis=1)
@@ -140,7 +146,8 @@ class Packed:
         """All the content, as numbers."""
         text = np.frombuffer("\0".join(self.strings).encode(), np.uint8)
         labels = [self.numbers, self.weights] if self.target else []
-        return [text, *self.columns.values(), *self.counts.values(), *labels]
+        groups = [] if self.groups is None else [self.groups]
+        return [text, *self.columns.values(), *self.counts.values(), *labels, *groups]
 
     def truth(self) -> tuple[np.ndarray, np.ndarray]:
         """The labels end to end, and which of them are given."""
@@ -166,6 +173,8 @@ class Packed:
                 tf.gather(held["strings"], tf.gather(held["wordless_tags"], at)) for at in places
             ]
             x[WORDLESS_TAGS] = self.layout.nest(tags)
+        if self.groups is not None:
+            x[GROUPS] = tf.gather(held["groups"], indices)
         if self.target and self.target.per_node:
             # Keras losses take no ragged labels.
             rows = self._rows("length", indices, padded=True)
@@ -178,7 +187,7 @@ class Packed:
     def _tensors(self) -> dict[str, Any]:
         held = {name: getattr(self, name) for name in ("columns", "counts", "numbers", "weights")}
         held["starts"] = {k: np.cumsum(c, dtype="int32") - c for k, c in self.counts.items()}
-        held["wordless_tags"] = self.wordless_tags
+        held["wordless_tags"], held["groups"] = self.wordless_tags, self.groups
         held["given"] = (self.inputs, self.targets, self.sample_weight)
         with tf.init_scope(), tf.device("CPU"):
             held = tf.nest.map_structure(lambda x: None if x is None else tf.constant(x), held)
@@ -188,7 +197,7 @@ class Packed:
         held = self._tensors
         rows = {name: self._rows(name, trees, padded) for name in self.layout.counts()}
         side = {name: tf.gather(held["counts"][name], trees) for name in rows}
-        for name, field in self.layout.fields().items():
+        for name, field in self.layout.tensors().items():
             values = tf.gather(held["columns"][name], rows[field.counted_by])
             side[name] = tf.gather(held["strings"], values) if field.dtype == "string" else values
         return side

@@ -52,13 +52,18 @@ def parse_fields(serialized: tf.Tensor, fields: Mapping[str, Field]) -> dict[str
 
 def parse_trees(serialized: tf.Tensor, layout: Layout, padded: bool) -> dict[str, Any]:
     """A batch of trees or pairs, as `dataset` gives it."""
-    fields = layout.fields()
+    fields = layout.tensors()
 
     def side(prefix: str) -> dict[str, Any]:
         parsed = parse_fields(serialized, {prefix + name: field for name, field in fields.items()})
         tensors = {}
         for name, field in fields.items():
             values = parsed[prefix + name]
+            if name == "fields":  # A tree without any has no such column.
+                tokens = parsed[prefix + "tokens"]
+                values = values.to_tensor("", shape=tokens.bounding_shape())
+                values = tf.ensure_shape(values, [None, None])
+                values = tf.RaggedTensor.from_tensor(values, tokens.row_lengths())
             tensors[name] = values.to_tensor(field.padding) if padded else values
             tensors[field.counted_by] = tf.cast(values.row_lengths(), tf.int32)
         return tensors

@@ -47,19 +47,20 @@ def write_records(examples: Iterable[Example], folder: PathLike, shards: int = 8
 
 def _write_shards(examples: Iterable[Example], folder: Path, shards: int) -> int:
     names = [f"part-{shard:05d}-of-{shards:05d}.tfrecord" for shard in range(shards)]
-    layout, is_dag, count = None, False, 0
+    layout, is_dag, has_fields, count = None, False, False, 0
     with contextlib.ExitStack() as stack:
         writers = [stack.enter_context(tf.io.TFRecordWriter(str(folder / n))) for n in names]
         for example in examples:
             layout = layout or Layout.of(example)
             layout.check(example, place_of(example, count))
             is_dag = is_dag or Layout.of(example).extra_edges
+            has_fields = has_fields or Layout.of(example).fields
             writers[count % shards].write(serialize(_columns(example, layout)))
             count += 1
     if layout is None:
         raise InputError("there are no examples. Give at least one tree.")
     index = {"format_version": FORMAT_VERSION, "count": count, "shards": names}
-    index["layout"] = dataclasses.replace(layout, extra_edges=is_dag).to_json()
+    index["layout"] = dataclasses.replace(layout, extra_edges=is_dag, fields=has_fields).to_json()
     (folder / INDEX).write_text(json.dumps(index, indent=2), encoding="utf-8")
     return count
 
@@ -71,8 +72,13 @@ def _columns(example: Example, layout: Layout) -> dict[str, Any]:
     columns: dict[str, Any] = {"label": names([example.label]), "id": [json.dumps(example.id)]}
     if isinstance(example.label, tuple):  # The first entry tells an empty set from no label.
         columns |= {"label": [""], "labels": ["", *names(example.label)]}
+    if example.group is not None:
+        columns["group"] = [json.dumps(example.group)]
     for prefix, tree in zip(layout.prefixes(), trees_of(example), strict=True):
-        columns |= {prefix + key: values for key, values in tree_columns(tree).items()}
+        own = tree_columns(tree, fields=bool(tree.fields))
+        columns |= {prefix + key: values for key, values in own.items()}
+        if tree.fields:  # The nodes' strings do not tell 7 from "7".
+            columns[prefix + "field_values"] = [json.dumps(dict(tree.fields))]
         columns[prefix + "node_labels"] = names(tree.node_labels or ())
         columns[prefix + "tags"] = tree.tags or ()
     return columns
@@ -210,6 +216,9 @@ def _example(proto: Any, layout: Layout, place: str) -> Example:
         values = column(key)
         return [values[i : i + size] for i in range(0, len(values), size)] if size else None
 
+    def loaded(key: str) -> Any:
+        return next(map(json.loads, column(key)), None)
+
     def tree(prefix: str, **details: Any) -> Tree:
         extra = zip(
             rows(prefix + "extra_edges", 2) or (), column(prefix + "extra_relations"), strict=True
@@ -221,6 +230,7 @@ def _example(proto: Any, layout: Layout, place: str) -> Example:
             features=rows(prefix + "features", layout.features),
             edge_features=rows(prefix + "edge_features", layout.edge_features),
             extra_edges=[(*ends, relation) for ends, relation in extra],
+            fields=loaded(prefix + "field_values"),
             **details,
         )
 
@@ -229,5 +239,5 @@ def _example(proto: Any, layout: Layout, place: str) -> Example:
     if members := column("labels"):
         label = tuple(map(label_from_text, members[1:]))
     if layout.pair:
-        return Pair(tree("a_"), tree("b_"), label, id, place)
-    return tree("", label=label, id=id, source=place)
+        return Pair(tree("a_"), tree("b_"), label, id, place, loaded("group"))
+    return tree("", label=label, id=id, group=loaded("group"), source=place)

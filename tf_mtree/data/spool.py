@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.layout import Field
+from tf_mtree.data.layout import GROUPS, Field
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.protos import parse_fields, parse_trees, serialize
 from tf_mtree.errors import InputError
@@ -30,7 +30,7 @@ class Spool:
     def __init__(self, parts: Iterable[Packed]) -> None:
         self._starts, longest, digest = array("q", [0]), array("i"), hashlib.sha256()
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
-        self._lock = threading.Lock()
+        self._lock, groups = threading.Lock(), []
         try:
             self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
@@ -38,8 +38,9 @@ class Spool:
                 self.layout, self.target = part.layout, part.target
                 self._label_shape = part.numbers.shape[1:]
                 longest.extend(part.longest.tolist())
-                for name, field in part.layout.fields().items():
-                    if field.dtype == "string":
+                groups.append(np.full(part.size, -1) if part.groups is None else part.groups)
+                for name, field in part.layout.tensors().items():
+                    if field.dtype == "string" and name != "fields":
                         self._counts[name].update(part.counted(name))
                 for record in _records(part):
                     digest.update(record)
@@ -51,6 +52,8 @@ class Spool:
             place = tempfile.gettempdir()
             raise InputError(f"{cause} Make room, or set TMPDIR.", place) from None
         self.size, self.longest, self._digest = len(longest), np.asarray(longest), digest.digest()
+        every = np.concatenate(groups)
+        self.groups = every if every.max() >= 0 else None
 
     def counted(self, *names: str) -> Counter[str]:
         """How often each string is in these columns."""
@@ -58,7 +61,8 @@ class Spool:
 
     def arrays(self) -> list[np.ndarray]:
         """Numbers that change if the content does."""
-        return [np.frombuffer(self._digest, np.uint8)]
+        groups = [] if self.groups is None else [self.groups]
+        return [np.frombuffer(self._digest, np.uint8), *groups]
 
     def batch(self, indices: tf.Tensor) -> Any:
         """The examples at `indices` as `fit` takes them, padded."""
@@ -69,6 +73,8 @@ class Spool:
         labels = parse_fields(records, {k: Field(kind, "length", 0) for k, kind in kinds.items()})
         x, y = parse_trees(records, self.layout, padded=True), labels["numbers"]
         y = y.with_values(tf.strings.to_number(y.values, dtype)) if dtype == "float64" else y
+        if self.groups is not None:
+            x[GROUPS] = tf.gather(self.groups, indices)
         if self.target.per_node:
             return x, y.to_tensor(), labels["weights"].to_tensor()
         return x, tf.reshape(y.values, [-1, *self._label_shape])
@@ -85,7 +91,7 @@ class Spool:
 def _records(part: Packed) -> Iterator[bytes]:
     """Each example as a `tf.Example`."""
     assert part.target
-    fields, prefixes = part.layout.fields(), part.layout.prefixes()
+    fields, prefixes = part.layout.tensors(), part.layout.prefixes()
     strings = np.array([string.encode() for string in part.strings], object)
     columns = {k: strings[v] if fields[k].dtype == "string" else v for k, v in part.columns.items()}
     bounds = {name: [0, *np.cumsum(counts).tolist()] for name, counts in part.counts.items()}

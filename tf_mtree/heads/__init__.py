@@ -2,10 +2,17 @@
 
 from tf_mtree.heads.base import Head
 from tf_mtree.heads.classes import Classes
+from tf_mtree.heads.log_scores import LogScores
 from tf_mtree.heads.scale import Scale
 from tf_mtree.heads.scores import Scores
 from tf_mtree.heads.sets import Sets
 
-HEADS: dict[str, type[Head]] = {"classes": Classes, "sets": Sets, "scores": Scores, "scale": Scale}
+HEADS: dict[str, type[Head]] = {
+    "classes": Classes,
+    "sets": Sets,
+    "scores": Scores,
+    "log-scores": LogScores,
+    "scale": Scale,
+}
 
 __all__ = ["Head", *(kind.__name__ for kind in HEADS.values())]

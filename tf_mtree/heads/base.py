@@ -1,6 +1,6 @@
 """The base class of all heads."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from tf_mtree.trees.labels import score_of
 class Counted(NamedTuple):
     """A split as simple models read it, with a row for each label."""
 
-    counts: Any  # A sparse matrix of damped counts of words.
+    counts: Any  # A sparse matrix of damped counts of words or, for boosting, a table.
     truth: np.ndarray
     weights: np.ndarray
 
@@ -40,11 +40,13 @@ class Head(Part):
         measures: The metrics that dev can choose by, each with whether higher is better. The
             first is the default.
         labels: The names of the output's columns, if they are classes.
+        compares_groups: Whether training keeps each `group` together, for `group_loss`.
         dtype: That of the encoded labels.
     """
 
     key: ClassVar[str] = "outputs"
     measures: ClassVar[Mapping[str, bool]] = {"loss": False}
+    compares_groups: ClassVar[bool] = False
     labels: Any = None
 
     @property
@@ -74,6 +76,10 @@ class Head(Part):
         """A tensor with one loss for each label. `output` has a last axis that `y` may lack."""
         raise NotImplementedError(f"{type(self).__name__} must define loss()")
 
+    def group_loss(self, y: Any, output: Any, together: Any) -> Any:
+        """A further loss for each example. `together[i, j]` is 1 for two that share a group."""
+        raise NotImplementedError(f"{type(self).__name__} must define group_loss()")
+
     def keras_metrics(self) -> list[Any]:
         """What `fit` shows beside the loss."""
         return []
@@ -87,6 +93,12 @@ class Head(Part):
         losses = self.loss(truth.astype(outputs.dtype), outputs)
         return {"loss": float(np.mean(losses)), "count": len(truth)}
 
+    def group_metrics(
+        self, truth: np.ndarray, outputs: np.ndarray, groups: Sequence[Any]
+    ) -> dict[str, Any]:
+        """Further scores, given each example's `group`."""
+        return {}
+
     def faults(self, truth: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """How bad each answer is, and NaN for one that is right."""
         return np.asarray(self.loss(truth.astype(outputs.dtype), outputs))
@@ -94,6 +106,10 @@ class Head(Part):
     def baselines(self, train: Counted, dev: Counted) -> dict[str, np.ndarray]:
         """The outputs on dev of simple models, by name."""
         return {}
+
+    def boosted(self, train: Counted, rows: np.ndarray, **options: Any) -> np.ndarray | None:
+        """The outputs for `rows` of scikit-learn's gradient boosting with these options, if any."""
+        return None
 
     def answer(self, output: np.ndarray) -> Any:
         """What a prediction has under `key`, given one row of the output."""

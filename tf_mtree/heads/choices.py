@@ -15,6 +15,7 @@ from tf_mtree.trees.labels import label_key, label_name
 from tf_mtree.trees.tree import Label
 
 MOST_CLASSES_DETAILED = 200
+_MOST_CLASSES_BOOSTED = 30  # Each class has trees of its own.
 
 
 @dataclass
@@ -70,6 +71,23 @@ class Choices(Head):
             "majority": np.tile(shares / len(train.truth), (len(dev.truth), 1)),
             "tfidf": min(outputs, key=lambda o: np.isfinite(self.faults(dev.truth, o)).sum()),
         }
+
+    def boosted(self, train: Counted, rows: np.ndarray, **options: Any) -> np.ndarray | None:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        def shares(truth: np.ndarray, width: int) -> np.ndarray:
+            found, present = np.zeros((len(rows), width)), np.unique(truth)
+            model = HistGradientBoostingClassifier(**options).fit(
+                train.counts, truth, train.weights
+            )
+            found[:, present] = model.predict_proba(rows) if len(present) > 1 else 1
+            return found
+
+        if len(self.names) > _MOST_CLASSES_BOOSTED:
+            return None
+        if self.exclusive:
+            return shares(train.truth, len(self.names))
+        return np.stack([shares(column.astype(int), 2)[:, 1] for column in train.truth.T], 1)
 
     def served(self, outputs: Any) -> dict[str, Any]:
         import tensorflow as tf

@@ -100,6 +100,12 @@ class Scores(Head):
             "tfidf": min(outputs, key=lambda output: np.mean((output[:, 0] - dev.truth) ** 2)),
         }
 
+    def boosted(self, train: Counted, rows: np.ndarray, **options: Any) -> np.ndarray:
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        model = HistGradientBoostingRegressor(**options).fit(*train)
+        return model.predict(rows)[:, None]
+
     def answer(self, output: np.ndarray) -> Any:
         return shortest(output[0])
 

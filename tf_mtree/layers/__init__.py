@@ -2,6 +2,7 @@
 
 from tf_mtree.layers.bidirectional import Bidirectional
 from tf_mtree.layers.embedding import Embedding
+from tf_mtree.layers.field_embedding import FieldEmbedding
 from tf_mtree.layers.mtree_lstm import MTreeLSTM
 from tf_mtree.layers.pairs import JoinPair, SplitPair
 from tf_mtree.layers.recursive import Recursive
@@ -10,6 +11,7 @@ from tf_mtree.layers.vectorization import TreeVectorization
 __all__ = [
     "Bidirectional",
     "Embedding",
+    "FieldEmbedding",
     "JoinPair",
     "MTreeLSTM",
     "Recursive",

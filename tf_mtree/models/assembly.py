@@ -5,8 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from tf_mtree import cells
-from tf_mtree.embedders import Embedder, Features, Joined, Spelled, WordEmbedder, Words
+from tf_mtree.data.field_kinds import NUMBER, listed
+from tf_mtree.embedders import Embedder, Features, Fields, Joined, Spelled, WordEmbedder, Words
 from tf_mtree.errors import InputError
+from tf_mtree.heads import LogScores
 from tf_mtree.heads.choices import Choices
 from tf_mtree.heads.target import Target
 from tf_mtree.models import comparison
@@ -46,6 +48,7 @@ def parts_for(settings: Settings, data: Survey, target: Target, objective: str) 
         hidden=settings.hidden,
         dropout=settings.dropout,
         teaches_nodes=settings.supervise_nodes and not target.per_node,
+        sums_nodes=settings.sum_nodes,
         blend=_blend(settings, data, target, objective),
     )
 
@@ -64,6 +67,7 @@ def _words(settings: Settings, data: Survey) -> WordEmbedder:
 EMBEDDERS: dict[str, tuple[Callable[[Settings, Survey], Embedder], Callable[[Survey], Any]]] = {
     "words": (_words, lambda data: data.words),
     "features": (lambda *_: Features(), lambda data: data.layout.features),
+    "fields": (lambda settings, _: Fields(settings.embedding_size), lambda data: data.read_fields),
 }
 
 
@@ -71,6 +75,10 @@ def _embedder(settings: Settings, data: Survey) -> Embedder:
     asked = settings.embedder
     if asked == "auto":
         parts = [make(settings, data) for make, applies in EMBEDDERS.values() if applies(data)]
+        if not parts:
+            names = listed([field.name for field in data.fields])
+            cause = f"the trees have nothing to read but ids ({names})."
+            raise InputError(f"{cause} Give them other fields, or name one in --keep-fields.")
     elif not isinstance(asked, str):
         parts = [fresh(restored(asked))]
     elif asked in EMBEDDERS:
@@ -124,6 +132,7 @@ def _encoder(settings: Settings, data: Survey, target: Target) -> Encoder:
         return BagOfWords()
     if settings.cell == "lstm":
         return Lstm(settings.units, settings.state, **rates)
+    gives_inputs = bool(settings.attention or settings.sum_nodes)
     tree = TreeEncoder(
         functools.partial(_cell, settings, data, settings.units),
         state="h" if target.per_node else "node" if settings.supervise_nodes else settings.state,
@@ -134,8 +143,8 @@ def _encoder(settings: Settings, data: Survey, target: Target) -> Encoder:
         parent_relations=settings.parent_relations,
         forget_bias=settings.forget_bias,
         scale_edges=settings.scale_edges,
-        gives_nodes=bool(target.per_node or settings.supervise_nodes or settings.attention),
-        gives_inputs=bool(settings.attention),
+        gives_nodes=gives_inputs or target.per_node or settings.supervise_nodes,
+        gives_inputs=gives_inputs,
         **rates,
     )
     if not settings.attention:
@@ -164,8 +173,13 @@ def _blend(settings: Settings, data: Survey, target: Target, objective: str) -> 
         isinstance(target.head, Choices) and (settings.calibrate or settings.bag or thresholds)
     ):
         return None
-    buckets = 0 if target.per_node or not data.words else settings.bag
-    return Blend(buckets, target.head.exclusive, thresholds, name="blend")
+    is_read = settings.embedder in ("auto", "fields")
+    fields = {
+        field.name: field.kind for field in data.read_fields if is_read and field.kind != NUMBER
+    }
+    buckets = 0 if target.per_node or not (data.words or fields) else settings.bag
+    options: Any = {"words": bool(data.words), "fields": fields, "name": "blend"}
+    return Blend(buckets, target.head.exclusive, thresholds, **options)
 
 
 def _check(settings: Settings, data: Survey, target: Target, embedder: Embedder) -> None:
@@ -197,6 +211,10 @@ def _check(settings: Settings, data: Survey, target: Target, embedder: Embedder)
             "the multiplicative or additive cell, and trees with words and no edge_features",
         ),
         "attention": (is_tree and layout.pair, "pairs and a tree cell"),
+        "sum_nodes": (
+            is_tree and isinstance(target.head, LogScores) and not (layout.pair or at_nodes),
+            "head=log-scores, a tree cell, and one label for each single tree",
+        ),
         "second_pass": (is_named, "a cell that is given by its name"),
         "worlds": (
             is_plain and layout.pair and cell == "multiplicative",

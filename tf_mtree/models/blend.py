@@ -1,6 +1,6 @@
 """A linear model on a bag of words beside the tree, and the calibration that mixes the two."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -8,14 +8,18 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree import migrations
-from tf_mtree.engine.graph import on_host, take
+from tf_mtree.data.field_kinds import TEXT
+from tf_mtree.engine.graph import on_host, take, where_true
 from tf_mtree.heads.base import Counted, full_precision
 from tf_mtree.heads.calibration import FLOOR, Calibration
 from tf_mtree.heads.linear import fit_classes
+from tf_mtree.layers.field_cells import Cells
 from tf_mtree.layers.forest import Rows
 from tf_mtree.models.embedders.spelled import pieces_of
 
-_LINK_WEIGHT = 0.5
+_Entries = tuple[tf.Tensor, tf.Tensor, float]  # Hashes, the tree of each, and their weight.
+
+_LINK_WEIGHT, _ROOT_WEIGHT = 0.5, 2.0
 _STRENGTH = 0.5  # Not chosen on dev, whose score would then flatter.
 
 
@@ -23,20 +27,31 @@ _STRENGTH = 0.5  # Not chosen on dev, whose score would then flatter.
 class Blend(keras.layers.Layer):
     """Applies a `Calibration` to the tree's probabilities and the bag's scores.
 
-    The bag holds a tree's words, their pieces, and each word with its parent's, hashed and
-    weighted by TF-IDF. No weight is trained by gradient, and at first the layer changes nothing.
+    The bag holds a tree's words, their pieces, and each word with its parent's. Of its fields it
+    holds the categories and the words of texts, with the root's once more on their own. All are
+    hashed and weighted by TF-IDF. No weight is trained by gradient, and at first the layer changes
+    nothing.
 
     Args:
         buckets: How many features the bag has; 0 for no bag.
         exclusive: Whether the probabilities are of one class out of all, and not of each class.
         thresholds: Whether calibration chooses the offsets by macro F1.
+        words: Whether the bag holds the tokens.
+        fields: The fields that it holds, each as `"category"` or `"text"`.
     """
 
     def __init__(
-        self, buckets: int, exclusive: bool = True, thresholds: bool = False, **kwargs: Any
+        self,
+        buckets: int,
+        exclusive: bool = True,
+        thresholds: bool = False,
+        words: bool = True,
+        fields: Mapping[str, str] | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **{"dtype": full_precision()} | kwargs)
         self.buckets, self.exclusive, self.thresholds = buckets, exclusive, thresholds
+        self.words, self.fields = words, dict(fields or {})
         self.supports_jit = False
 
     def build(self, probabilities_shape: Any, trees_shape: Any) -> None:
@@ -73,19 +88,9 @@ class Blend(keras.layers.Layer):
                 [trees] if "parents" in trees else [trees["a"], trees["b"]]
             ):
                 nodes = Rows(side["parents"], side["length"], "length", least=1)
-                words, word = tf.unique(nodes.flatten(side["tokens"], "tokens"))
-                words = tf.strings.unicode_transcode(words, "UTF-8", "UTF-8")
-                own = take(tf.strings.to_hash_bucket_fast(words, 2**31), word)
-                pieces = pieces_of(words)
-                pieces = pieces.with_values(tf.strings.to_hash_bucket_fast(pieces.values, 2**31))
-                pieces = tf.gather(pieces, word)
-                parents = nodes.flatten(side["parents"], "parents")
-                above = take(own, tf.maximum(parents, 0) + take(nodes.starts, nodes.tree))
-                links = (own * 1_000_003 + tf.where(parents < 0, tf.zeros_like(above), above)) // 7
                 for hashes, tree, weight in (
-                    (own, nodes.tree, 1.0),
-                    (pieces.values + 1, take(nodes.tree, pieces.value_rowids()), 1.0),
-                    (links, nodes.tree, _LINK_WEIGHT),
+                    *(_of_words(side, nodes) if self.words else ()),
+                    *(_of_fields(side, nodes, self.fields) if self.fields else ()),
                 ):
                     bucket = (hashes + 7919 * salt) % self.buckets
                     keys.append(tf.cast(tree, tf.int64) * self.buckets + bucket)
@@ -129,5 +134,47 @@ class Blend(keras.layers.Layer):
         return keras.KerasTensor(probabilities.shape, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("buckets", "exclusive", "thresholds")}
-        return super().get_config() | own
+        own = {
+            name: getattr(self, name) for name in ("buckets", "exclusive", "thresholds", "words")
+        }
+        return super().get_config() | own | {"fields": dict(self.fields)}
+
+
+def _of_words(trees: Mapping[str, Any], nodes: Rows) -> Iterator[_Entries]:
+    words, word = tf.unique(nodes.flatten(trees["tokens"], "tokens"))
+    words = tf.strings.unicode_transcode(words, "UTF-8", "UTF-8")
+    own = take(tf.strings.to_hash_bucket_fast(words, 2**31), word)
+    pieces = pieces_of(words)
+    pieces = pieces.with_values(tf.strings.to_hash_bucket_fast(pieces.values, 2**31))
+    pieces = tf.gather(pieces, word)
+    parents = nodes.flatten(trees["parents"], "parents")
+    above = take(own, tf.maximum(parents, 0) + take(nodes.starts, nodes.tree))
+    links = (own * 1_000_003 + tf.where(parents < 0, tf.zeros_like(above), above)) // 7
+    yield own, nodes.tree, 1.0
+    yield pieces.values + 1, take(nodes.tree, pieces.value_rowids()), 1.0
+    yield links, nodes.tree, _LINK_WEIGHT
+
+
+def _of_fields(
+    trees: Mapping[str, Any], nodes: Rows, kinds: Mapping[str, str]
+) -> Iterator[_Entries]:
+    cells = Cells.of(trees)
+
+    def among(names: list[str]) -> tf.Tensor:
+        return tf.reduce_any(tf.equal(cells.names[:, None], tf.constant(names, tf.string)), 1)
+
+    is_text = among([name for name, kind in kinds.items() if kind == TEXT])
+    own, words = cells.words(is_text)
+    categories = where_true(among(list(kinds)) & ~is_text)
+    terms = tf.concat([take(cells.lines, categories), words], 0)
+    term, record = cells.in_records(tf.concat([categories, own], 0))
+    hashes = take(tf.strings.to_hash_bucket_fast(terms, 2**31), term)
+    hashes = tf.RaggedTensor.from_value_rowids(hashes, record, cells.records, validate=False)
+    hashes = tf.gather(hashes, nodes.flatten(cells.record, "fields"))
+    tree = take(nodes.tree, hashes.value_rowids())
+    yield hashes.values, tree, 1.0
+    # What the root says, such as a thread's first post, would drown among all the other nodes.
+    at_root = where_true(
+        take(nodes.flatten(trees["parents"], "parents"), hashes.value_rowids()) < 0
+    )
+    yield take(hashes.values, at_root) * 31 + 17, take(tree, at_root), _ROOT_WEIGHT

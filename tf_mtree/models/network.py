@@ -16,6 +16,7 @@ from tf_mtree.models.comparison import hidden_layers, through
 from tf_mtree.models.embedders.base import Embedder
 from tf_mtree.models.encoders.base import Encoder
 from tf_mtree.models.masks import ending_mask
+from tf_mtree.models.shares import LogSum
 from tf_mtree.models.survey import Survey
 from tf_mtree.models.wordless import ReadTags
 
@@ -33,6 +34,7 @@ class Parts(NamedTuple):
     dropout: float = 0.0
     teaches_nodes: bool = False  # Whether a head that answers at the root learns on every node.
     blend: Blend | None = None
+    sums_nodes: bool = False  # Whether the head gives the logarithm of each node's share.
 
 
 def build_graph(parts: Parts, data: Survey) -> keras.Model:
@@ -45,6 +47,8 @@ def build_graph(parts: Parts, data: Survey) -> keras.Model:
     read = encoded.nodes if parts.target.per_node else whole
     if encoded.beside is not None:
         read = keras.layers.Concatenate()([read, encoded.beside])
+    if parts.sums_nodes:
+        read = keras.layers.Concatenate()([encoded.inputs, encoded.nodes])
     chain = [keras.layers.Dropout(parts.dropout)] if parts.dropout else []
     if parts.compare:
         x = parts.compare(*SplitPair()(through(chain, read)))
@@ -52,12 +56,14 @@ def build_graph(parts: Parts, data: Survey) -> keras.Model:
     else:
         chain += hidden_layers(parts.hidden) + head.layers()
         taught = through(chain, read)
+    shares = {"log_shares": taught} if parts.sums_nodes else {}
+    taught = LogSum()(taught, ids["length"]) if parts.sums_nodes else taught
     plain = through(head.answering_layers(), taught)
     answer = parts.blend(plain, inputs) if parts.blend else plain
     stages = {"answer": answer, "encoding": whole, "plain": plain, "read": read, "taught": taught}
     if parts.teaches_nodes:
         stages["taught_at_nodes"] = through(chain, encoded.nodes)
-    return keras.Model(inputs, stages, name="graph")
+    return keras.Model(inputs, stages | shares, name="graph")
 
 
 class Network:
@@ -68,6 +74,7 @@ class Network:
     - `encoding`: each tree's vector.
     - `read`: what the head reads, which may be the nodes' vectors.
     - `taught`: what the head's own loss takes; `taught_at_nodes` is that for every node.
+    - `log_shares`: the logarithms of the nodes' scores, if the tree's is their sum.
     - `plain`: the head's output.
     - `answer`: that, after the `Blend` if there is one.
 

@@ -97,6 +97,8 @@ class Settings:
     scale_edges: bool = True
     metric: str = ""
     class_weight: Any = ""
+    sum_nodes: bool = False
+    keep_fields: str = ""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -104,6 +106,11 @@ class Settings:
             allowed = _allowed(name, value, type(field.default))
             if allowed:
                 raise InputError(f"{name} cannot be {value!r}. Give {allowed}.")
+
+    @property
+    def kept_fields(self) -> tuple[str, ...]:
+        """The patterns in `keep_fields`, which commas divide unless they are part of one name."""
+        return (self.keep_fields, *map(str.strip, self.keep_fields.split(",")))
 
     def to_json(self) -> dict[str, Any]:
         """With each part that is an object as its registered name and config."""

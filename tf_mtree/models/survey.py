@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tf_mtree.data.field_kinds import ID, FieldKind
 from tf_mtree.data.layout import Layout
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.spool import Spool
@@ -18,7 +19,7 @@ from tf_mtree.trees.tree import Example
 class Survey:
     """What the parts of a model adapt to. It iterates over the training examples."""
 
-    words: list[str]  # In the order of their ids. Empty for trees that have features alone.
+    words: list[str]  # In the order of their ids. Empty for trees without words.
     relations: list[str]
     layout: Layout = field(default_factory=Layout)
     vectors: np.ndarray | None = None  # A row per token id.
@@ -26,9 +27,15 @@ class Survey:
     moments: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
     examples: Sequence[Example] = ()
     notes: Sequence[str] = ()  # For the user.
+    fields: Sequence[FieldKind] = ()
 
     def __iter__(self) -> Iterator[Example]:
         return iter(self.examples)
+
+    @property
+    def read_fields(self) -> list[FieldKind]:
+        """Those that are not left out."""
+        return [field for field in self.fields if field.kind != ID]
 
     @property
     def num_tokens(self) -> int:
@@ -71,7 +78,7 @@ def survey(
             rows = rows[has_edge]  # A root's row stands for no edge.
         mean, variance = rows.mean(0, dtype=np.float64), rows.var(0, dtype=np.float64)
         moments.setdefault(name, (mean, np.where(variance > 0, variance, 1.0)))
-    words = words if any(words) or not train.layout.features else []
+    words = words if any(words) or not (train.layout.features or train.layout.fields) else []
     if words and look_up:
         unseen = {word for packed in others for word in packed.counted("tokens")} - set(words)
         found = look_up(words + sorted(unseen))

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 
 from tf_mtree.errors import InputError
+from tf_mtree.layers import FieldEmbedding
 from tf_mtree.models.network import Network
 from tf_mtree.models.survey import Survey
 
@@ -14,7 +15,7 @@ _GROWS = {"embeddings": 0, "relation_embeddings": 0, "W_hh": 1}
 
 
 def survey_of(network: Network) -> Survey:
-    """The words, relations and scales that a model was built for."""
+    """The words, relations, fields and scales that a model was built for."""
     moments = {
         "edge_features" if layer.name.startswith("edge") else "features": (
             np.array(layer.input_mean),
@@ -24,7 +25,9 @@ def survey_of(network: Network) -> Survey:
         if isinstance(layer, keras.layers.Normalization) and layer.input_mean is not None
     }
     vectorize = network.vectorization
-    return Survey(vectorize.get_vocabulary(False), vectorize.get_relations(), moments=moments)
+    fields = next((x.kinds for x in network.graph.layers if isinstance(x, FieldEmbedding)), ())
+    words, relations = vectorize.get_vocabulary(False), vectorize.get_relations()
+    return Survey(words, relations, moments=moments, fields=fields)
 
 
 def word_table(network: Network) -> keras.Variable | None:

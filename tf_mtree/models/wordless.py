@@ -6,18 +6,19 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_mtree.data.layout import SIDES, WORDLESS_TAGS
+from tf_mtree.data.layout import GROUPS, SIDES, WORDLESS_TAGS, Layout
 
 
 def _tagged(tokens: Any, tags: Any) -> Any:
     return tf.where(tf.equal(tokens, ""), tags, tokens)
 
 
-def as_read(batch: Mapping[str, Any], read_tags: bool, keep_tags: bool) -> dict[str, Any]:
-    """A batch of trees or pairs, with the tags that it carries where the model wants them."""
+def as_read(batch: Mapping[str, Any], read_tags: bool, layout: Layout | None) -> dict[str, Any]:
+    """A batch of trees or pairs, with the tags and the fields that a model of `layout` wants."""
+    dropped = {WORDLESS_TAGS, GROUPS} | (set() if layout and layout.tags else {"tags"})
+    dropped |= {"fields"} if layout and not layout.fields else set()
 
     def side(trees: Mapping[str, Any], carried: Any) -> dict[str, Any]:
-        dropped = (WORDLESS_TAGS,) if keep_tags else (WORDLESS_TAGS, "tags")
         kept = {name: values for name, values in trees.items() if name not in dropped}
         tags = trees.get("tags", carried)
         return (

@@ -184,6 +184,11 @@ class Run:
         (read,) = taken(self.reading, [example])
         return self.model.explain(read, label)
 
+    def shares(self, example: Any) -> np.ndarray:
+        """`TreeModel.shares`, for one item of those that `predict` takes."""
+        (read,) = taken(self.reading, [example])
+        return self.model.shares(read)
+
     def evaluate(
         self, examples: Iterable[Any] | PathLike | None = None, *, errors: int = 0
     ) -> dict[str, Any]:

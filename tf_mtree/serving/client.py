@@ -111,7 +111,7 @@ class Client:
 
     def _others(self, given: Mapping[str, Any] | None, count: int) -> dict[str, np.ndarray]:
         """The inputs that are no part of a tree, in the export's types."""
-        own = {p + n for p, side in self._sides.items() for n in (*side.fields(), *side.counts())}
+        own = {p + n for p, side in self._sides.items() for n in (*side.tensors(), *side.counts())}
         wanted = {key: spec for key, spec in self._notes["inputs"].items() if key not in own}
         arrays = {}
         for key, values in (given or {}).items():
@@ -129,7 +129,7 @@ class Client:
 
     def _fields(self, layout: Layout) -> dict[str, Any]:
         prefix = next(iter(self._sides))
-        return {n: f for n, f in layout.fields().items() if prefix + n in self._notes["inputs"]}
+        return {n: f for n, f in layout.tensors().items() if prefix + n in self._notes["inputs"]}
 
     def _columns(self, items: Iterable[Item], sides: dict[str, Layout]) -> list[dict[str, Any]]:
         rows = []
@@ -145,7 +145,7 @@ class Client:
                 if tree.extra_edges and not layout.extra_edges:
                     raise InputError("the export takes no extra_edges. Remove them.", place)
                 self._check_limits(tree, place)
-                columns = tree_columns(tree, layout.tags)
+                columns = tree_columns(tree, layout.tags, layout.fields)
                 if self._task and self._task.settings.read_tags and tree.tags:
                     both = zip(tree.tokens, tree.tags, strict=True)
                     columns["tokens"] = [token or tag_token(tag) for token, tag in both]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from tf_mtree.data.field_text import WELL_FORMED
 from tf_mtree.data.layout import Field, Layout
 from tf_mtree.data.protos import parse_fields
 from tf_mtree.layers.forest import Forest, refuse
@@ -37,7 +38,7 @@ def sides_of(inputs: Any) -> dict[str, Layout]:
         sizes = {k: side[k].shape[-1] for k in ("features", "edge_features") if k in side}
         prefix = side["parents"].name.removesuffix("parents")
         sides[prefix] = Layout(
-            False, **sizes, extra_edges="extra_edges" in side, tags="tags" in side
+            False, **sizes, **{name: name in side for name in ("extra_edges", "tags", "fields")}
         )
     if not sides:
         raise ValueError("The model's inputs hold no trees. Build it on `tf_mtree.Input()`.")
@@ -66,7 +67,7 @@ class Request:
         self._every: dict[str, Field] = {
             prefix + name: field._replace(counted_by=prefix + field.counted_by)
             for prefix, layout in sides.items()
-            for name, field in layout.fields().items()
+            for name, field in layout.tensors().items()
         }
         computed = {prefix + "levels" for prefix in sides}
         self.specs = {key: spec for key, spec in specs.items() if key not in computed}
@@ -124,13 +125,17 @@ class Request:
         for prefix, layout in self.sides.items():
             for name in layout.counts():
                 tensors |= self._trimmed(tensors, prefix + name, name, limits[name])
-            names = (*layout.fields(), *layout.counts())
+            names = (*layout.tensors(), *layout.counts())
             side: dict[str, Any] = {name: tensors.get(prefix + name) for name in names}
             forest, parents = Forest(side), side["parents"]
             after = [forest.levels]
             for name in sorted(side.keys() & {"features", "edge_features"}):
                 faulty = ~tf.reduce_all(tf.math.is_finite(side[name].values), 1)
                 cause = f"`{name}` must be finite numbers."
+                after.append(refuse(faulty, forest.nodes.tree, cause, forest.size))
+            if layout.fields:
+                faulty = ~tf.strings.regex_full_match(side["fields"].values, WELL_FORMED)
+                cause = "A node's `fields` must be UTF-8 lines, each of a name, a tab and a value."
                 after.append(refuse(faulty, forest.nodes.tree, cause, forest.size))
             with tf.control_dependencies(after):
                 tensors[prefix + "length"] = tf.identity(side["length"])

@@ -88,8 +88,8 @@ class Signatures:
             names = list(filter(None, self._model.names))
             raise ValueError(f"The model has no output {output!r}. Its named outputs are {names}.")
         sides, specs = sides_of(inputs), dict(self._model.specs)
-        if any(layout.features for layout in sides.values()):
-            # The clients of a model that reads features alone are spared from sending words.
+        if any(layout.features or layout.fields for layout in sides.values()):
+            # The clients of a model that reads no words are spared from sending any.
             for key in [p + "tokens" for p in sides if not self._model.reads(p + "tokens")]:
                 del specs[key]
         self._request = Request(sides, specs, max_nodes)

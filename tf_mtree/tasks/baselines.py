@@ -1,13 +1,20 @@
 """What simple models score on dev, so that users see whether the tree pays."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf_mtree.data.field_kinds import FieldKind
 from tf_mtree.data.packing import Packed
 from tf_mtree.heads.base import Counted
 from tf_mtree.heads.calibration import Evidence, out_of_fold
 from tf_mtree.heads.linear import MOST_EXAMPLES
+from tf_mtree.tasks.summaries import nodes_of, summaries
+from tf_mtree.trees.tree import Example
+
+_MOST_BOOSTED = 10_000  # Of the training labels.
+_ROUNDS = 200
 
 
 def _bags(packed: Packed, columns: dict[str, int]) -> Any:
@@ -22,30 +29,73 @@ def _bags(packed: Packed, columns: dict[str, int]) -> Any:
     shape = (rows[-1] + 1, sides * (len(columns) + 1))
     bags = sparse.csr_matrix((np.ones(len(rows)), (rows, tokens * sides + tree % sides)), shape)
     bags.data = 1 + np.log(bags.data)
-    return bags[packed.truth()[1]]
+    return bags
 
 
-def baselines(train: Packed, dev: Packed, metric: str, class_weights: Any) -> dict[str, Any]:
+class Labelled(NamedTuple):
+    """A split in the structure that the model reads, and packed."""
+
+    examples: Sequence[Example]
+    packed: Packed
+
+
+def boosting_options(count: int, rounds: int = _ROUNDS) -> dict[str, Any]:
+    """For so many examples. With scikit-learn's own least leaf, a small set is hardly split."""
+    leaf = int(np.clip(count // 20, 2, 10))
+    return {"max_iter": rounds, "min_samples_leaf": leaf, "max_features": 0.3, "random_state": 0}
+
+
+def baselines(
+    train: Labelled, dev: Labelled, fields: Sequence[FieldKind], metric: str, class_weights: Any
+) -> dict[str, Any]:
     """The dev score of each of the head's simple models, by the metric that the run chooses by.
 
-    They get the run's class weights, and its calibration and thresholds, also out of fold.
+    They get the run's class weights, and its calibration and thresholds, also out of fold. Those on
+    TF-IDF read the tokens, and the words of text fields. Boosting reads `summaries` of the fields.
     """
-    assert train.target
-    head = train.target.head
-    columns = {string: i for i, string in enumerate(dict.fromkeys(train.strings))}
+    target, splits = train.packed.target, (train, dev)
+    assert target
+    head, columns = target.head, {word: i for i, word in enumerate(_words(train.packed))}
 
-    def counted(packed: Packed, most: int | None) -> Counted:
+    def counted(packed: Packed, rows: Any, most: int | None) -> Counted:
         truth, given = packed.truth()
         some = np.random.default_rng(0).permutation(given.sum())[:most] if most else slice(None)
         truth = truth[given][some]
         weights = np.ones(len(truth)) if class_weights is None else class_weights[truth]
-        return Counted(_bags(packed, columns)[some], truth, weights / (weights.mean() or 1))
+        return Counted(rows[given][some], truth, weights / (weights.mean() or 1))
 
-    held = counted(dev, None)
-    outputs = head.baselines(counted(train, MOST_EXAMPLES), held)
-    if head.labels and "tfidf" in outputs:
-        evidence = Evidence(
-            outputs["tfidf"], np.zeros((len(held.truth), 1)), held.truth, held.weights
+    def by_example(rows: Any, split: Labelled) -> Any:
+        return rows if target.per_node else rows.reshape((split.packed.size, -1))
+
+    bags = [_bags(split.packed, columns) for split in splits]
+    nodes = [nodes_of(split.examples, fields) for split in splits] if fields else []
+    if has_text := bool(nodes and nodes[0].is_word.any()):
+        from scipy import sparse
+
+        for side, (split, own) in enumerate(zip(splits, nodes, strict=True)):
+            words = own.terms[:, own.is_word]
+            words = by_example(words if target.per_node else own.totals(words), split).tocsr()
+            words.data = 1 + np.log(words.data)
+            bags[side] = sparse.hstack([bags[side], words] if any(columns) else [words], "csr")
+    held = counted(dev.packed, bags[1], None)
+    outputs = head.baselines(counted(train.packed, bags[0], MOST_EXAMPLES), held)
+    if nodes:
+        if not (has_text or any(columns)):
+            outputs.pop("tfidf", None)
+        rows, asked = (
+            by_example(summaries(own, nodes[0], target.per_node), split)
+            for split, own in zip(splits, nodes, strict=True)
         )
-        outputs["tfidf"] = out_of_fold(evidence, thresholds=metric == "macro_f1")
+        table = counted(train.packed, rows, _MOST_BOOSTED)
+        options = boosting_options(len(table.truth))
+        if (found := head.boosted(table, asked[dev.packed.truth()[1]], **options)) is not None:
+            outputs["boosting"] = found
+    for name in outputs.keys() & {"tfidf", "boosting"} if head.labels else ():
+        evidence = Evidence(outputs[name], np.zeros((len(held.truth), 1)), held.truth, held.weights)
+        outputs[name] = out_of_fold(evidence, thresholds=metric == "macro_f1")
     return {name: head.metrics(held.truth, output)[metric] for name, output in outputs.items()}
+
+
+def _words(packed: Packed) -> list[str]:
+    """Its strings or, where most of those are the nodes' fields, only its tokens."""
+    return list(packed.counted("tokens") if packed.layout.fields else dict.fromkeys(packed.strings))

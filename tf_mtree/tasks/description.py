@@ -1,6 +1,7 @@
 """What a model must know of its task to read examples and to answer for them."""
 
 import dataclasses
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tf_mtree import migrations
+from tf_mtree.data.field_kinds import listed
+from tf_mtree.data.field_text import spaced
 from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
 from tf_mtree.formats.stored_reading import Reading
@@ -16,11 +19,14 @@ from tf_mtree.heads.target import Target
 from tf_mtree.models.settings import MAX_ALIGNED_NODES, ORDERED_CELLS, Settings
 from tf_mtree.tasks.objective import Objective
 from tf_mtree.tasks.registry import TASKS, objective_of
+from tf_mtree.tasks.split import hash_of
 from tf_mtree.trees import transforms
 from tf_mtree.trees.tree import Example, Tree, place_of, require_example, trees_of
 
 if TYPE_CHECKING:
     from tf_mtree.data.packing import Packed
+
+log = logging.getLogger(__name__)
 
 
 def origin_of(example: Example, position: int) -> dict[str, Any]:
@@ -41,6 +47,8 @@ class Description:
     layout: Layout = field(default_factory=Layout)
     parser: dict[str, Any] | None = None  # Only if one was named, or made the training trees.
     reading: Reading = field(default_factory=Reading)
+    fields: Mapping[str, str] = field(default_factory=dict)  # Those of training, with their kinds.
+    _named: set[str | None] = field(default_factory=set, init=False, compare=False, repr=False)
 
     @classmethod
     def from_json(cls, config: Mapping[str, Any]) -> "Description":
@@ -57,6 +65,7 @@ class Description:
             layout=Layout(**config.get("layout", {})),
             parser=config.get("parser"),
             reading=Reading.from_json(config["reading"]),
+            fields=config.get("fields", {}),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -64,7 +73,8 @@ class Description:
         version = {"format_version": migrations.FORMAT_VERSION}
         parts = {"layout": self.layout.to_json(), "reading": self.reading.to_json()}
         parts |= {"settings": self.settings.to_json(), "target": self.target.to_json()}
-        return version | vars(self) | parts
+        own = {name: value for name, value in vars(self).items() if name != "_named"}
+        return version | own | parts
 
     @property
     def objective(self) -> Objective:
@@ -73,6 +83,8 @@ class Description:
 
     def shaped(self, example: Example, place: str) -> Example:
         """An example in the structure that the model reads."""
+        for tree in trees_of(example) if self.fields or Layout.of(example).fields else ():
+            self._name_strange_fields(tree, place)
         try:
             if isinstance(example, Tree):
                 return self._shaped(example)
@@ -80,6 +92,17 @@ class Description:
         except InputError as error:
             raise InputError(error.cause, place) from None
         return example if a is example.a and b is example.b else example.replace(a=a, b=b)
+
+    def _name_strange_fields(self, tree: Tree, place: str) -> None:
+        """Each once. A misspelt name would otherwise pass for a missing value."""
+        names = set(map(spaced, tree.fields or ()))
+        if new := sorted(names - self.fields.keys() - self._named):
+            log.warning(f"{place}: Warning: ignoring fields that training lacked: {listed(new)}.")
+            self._named.update(new)
+        if names and self.fields and names.isdisjoint(self.fields) and None not in self._named:
+            known = listed(list(self.fields))
+            log.warning(f"{place}: Warning: the tree has none of the model's fields, {known}.")
+            self._named.add(None)
 
     def _shaped(self, tree: Tree) -> Tree:
         if hidden := self.reading.hidden_part:  # Also from trees that no `Reading` has read.
@@ -109,6 +132,8 @@ class Description:
         target = self.target
         at_nodes = training and self.settings.supervise_nodes and not target.per_node
 
+        groups = []
+
         def ready() -> Iterator[Example]:
             for position, given in enumerate(examples, start):
                 require_example(given, position)
@@ -118,10 +143,13 @@ class Description:
                         "the tree has extra_edges, and the run was trained without. Remove them."
                     )
                     raise InputError(cause, place)
+                groups.append(-1 if given.group is None else hash_of(given.group) >> 1)
                 yield _labelled_at_root(example) if at_nodes else example
 
         target = dataclasses.replace(target, per_node=True) if at_nodes else target
         packed = Packed(ready(), target if labelled else None, self.layout)
+        if training and target.head.compares_groups and not target.per_node and max(groups) >= 0:
+            packed.groups = np.array(groups, "int64")
         return packed.reading_tags() if self.settings.read_tags else packed
 
     def metrics(self, packed: "Packed", outputs: np.ndarray, examples: Sequence[Example]) -> Any:
@@ -131,6 +159,8 @@ class Description:
             raise InputError("no node has a label, so there is nothing to score.")
         head, truth, outputs = self.target.head, truth[given], outputs[given]
         metrics = head.metrics(truth, outputs)
+        if not self.target.per_node:
+            metrics |= head.group_metrics(truth, outputs, [example.group for example in examples])
         if group := TASKS[self.task].group:
             bins, right = (
                 np.array(list(map(group, examples))),

@@ -18,7 +18,7 @@ from tf_mtree.trees.fields import listed_names
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
 _UNSTORED = ("examples", "split", "reading", "origin_split")
-_KEPT_ON_RESUME = ("stream", "holdout", "merge_labels", "find_splits")
+_KEPT_ON_RESUME = ("stream", "holdout", "merge_labels", "find_splits", "find_log_scores")
 SPLITS = ("train", "dev", "test")
 STRATEGIES = ("mirrored", "multi-worker")
 GLOVE = "glove"
@@ -73,6 +73,8 @@ class Job:
     merge_labels: bool = True
     # Whether a `train` folder with files such as `train.csv` and `test.csv` holds those splits.
     find_splits: bool = True
+    # Whether positive scores that span orders of magnitude get the head `log-scores` by default.
+    find_log_scores: bool = True
     # The rest is not in the config. The splits that were given as examples are stored as files.
     examples: dict[str, list[Any]] = field(default_factory=dict, repr=False)
     # The run's stored split, once it has one.

@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from tf_mtree.errors import InputError
 from tf_mtree.formats.folders import splits_of
 from tf_mtree.formats.reading import Paths
 from tf_mtree.formats.stored_reading import FIELD_FLAGS, Reading
-from tf_mtree.heads import Classes, Scores, Sets
+from tf_mtree.heads import Classes, LogScores, Scores, Sets
 from tf_mtree.heads.choices import Choices
+from tf_mtree.heads.log_scores import spans_magnitudes
 from tf_mtree.heads.target import Target, head_for
 from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.files import Skipper, decided, is_records, names_of, read_file, record_count
@@ -77,6 +80,17 @@ def _settled(job: Job, scores: bool, train: Paths | None) -> Reading:
         reading = reading.settled(train, labels=job.train_labels)
     contracts = reading.format == "swc" if job.contract_chains is None else job.contract_chains
     return replace(reading, transforms=reading.transforms + ("contract_chains",) * contracts)
+
+
+def _wants_logarithms(job: Job, train: list[Example] | Stream, per_node: bool) -> bool:
+    if not job.find_log_scores:
+        return False
+    if job.settings.get("metric", "").replace("-", "_") in ("log_error", "q_error"):
+        return True
+    examples = train.sample if isinstance(train, Stream) else train
+    scores = [score_of(label, "") for example in examples for label in labels_of(example, per_node)]
+    # Whoever asks for the least squared error wants the mean, which logarithms do not give.
+    return job.settings.get("metric") != "mse" and spans_magnitudes(np.array(scores))
 
 
 def _load(job: Job, scores: bool) -> Corpus:
@@ -149,6 +163,11 @@ def _load(job: Job, scores: bool) -> Corpus:
     else:
         train = [example for _, example in valid("train")]
     dev, test = ([example for _, example in valid(split)] for split in ("dev", "test"))
+    if scores and asked == "auto" and _wants_logarithms(job, train, bool(per_node)):
+        head = LogScores()
+        notes.append(
+            "The scores are learned by their logarithms. --set head=scores turns that off."
+        )
     head = head or Classes()
     if isinstance(head, Choices):
         head.labels = head.labels or _classes(counts, job, bool(per_node), name("train"))

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from tf_mtree.heads import Classes
+from tf_mtree.heads import Classes, LogScores
 from tf_mtree.models.settings import BASELINES, ORDERED_CELLS, Settings
 from tf_mtree.tasks.holdout import labels_of
 from tf_mtree.tasks.task import Corpus
@@ -77,6 +77,22 @@ def _for_lopsided_classes(settings: Settings, corpus: Corpus) -> dict[str, Any]:
     return {"metric": "macro-f1"}
 
 
+def _for_fields(settings: Settings, corpus: Corpus, has_words: bool) -> dict[str, Any]:
+    target, is_tree = corpus.target, settings.cell not in BASELINES
+    changes: dict[str, Any] = {"units": 64, "relation_size": 16, "averaging": 0.99}
+    changes |= {} if has_words else {"embedding_size": 128}
+    if not is_tree or target.per_node:
+        return changes
+    changes["readout"] = "root+max"
+    if target.labels:
+        changes["bag"] = min(2**18, _power_of_two(_MOST_BAG_WEIGHTS / len(target.labels) / 2))
+    is_whole = isinstance(corpus.sample[0], Tree) and not settings.supervise_nodes
+    if isinstance(target.head, LogScores) and is_whole:
+        # What a node costs depends on what is above it too, such as a loop or a limit.
+        changes |= {"sum_nodes": True, "top_down": True, "dropout": 0.0}
+    return changes
+
+
 def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[str, Any]:
     """Changes to `QUICK` for this training data. `settings` holds the user's own choices."""
     count, target = len(corpus.train), corpus.target
@@ -85,7 +101,10 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
     # A small corpus needs many epochs to take enough steps.
     epochs = max(QUICK.epochs, min(100, _LEAST_STEPS * batch_size // count))
     # Rules are often found only after a long plateau; what words tell is learned early.
-    by_rule = words <= _FEW_WORDS and not target.per_node
+    has_fields = settings.embedder not in ("words", "features") and any(
+        tree.fields for example in corpus.sample for tree in trees_of(example)
+    )
+    by_rule = words <= _FEW_WORDS and not (target.per_node or has_fields)
     epochs = min(epochs, max(_LEAST_EPOCHS, _MOST_EXAMPLES_SEEN * (1 + by_rule) // count))
     changes: dict[str, Any] = {"batch_size": batch_size, "epochs": epochs, "decay_epochs": epochs}
     changes |= {"patience": QUICK.patience} | _for_lopsided_classes(settings, corpus)
@@ -94,7 +113,7 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
         changes |= {"top_down": True}
     if by_rule:
         changes |= _for_rules(settings, corpus, structure)
-    elif not settings.worlds:
+    elif not settings.worlds and (words > 1 or not has_fields):
         changes |= {"pieces": min(2**15, _power_of_two(2 * words)), "word_dropout": 0.3}
         changes |= {"embedding_scale": 3.0, "averaging": 0.99}
         if not (is_plain or target.per_node):
@@ -102,4 +121,4 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
         if target.labels and not (is_plain or target.per_node):
             most = _power_of_two(_MOST_BAG_WEIGHTS / len(target.labels) / 2)
             changes["bag"] = min(most, _MOST_BUCKETS, _power_of_two(16 * words))
-    return changes
+    return changes | _for_fields(settings, corpus, words > 1) if has_fields else changes

@@ -11,6 +11,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_mtree.data.layout import GROUPS
 from tf_mtree.errors import InputError
 from tf_mtree.layers.tracing import step_function
 from tf_mtree.models.loss import HeadLoss
@@ -118,6 +119,8 @@ class DistributedFit:
             count = tf.reduce_sum(weights if by_weight else tf.ones_like(losses))
             total = replica.all_reduce("SUM", tf.stop_gradient(count))
             loss = tf.math.divide_no_nan(tf.reduce_sum(losses * weights), total)
+            if isinstance(self._loss, HeadLoss) and GROUPS in x:
+                loss += self._loss.within_groups(y, output, x[GROUPS], weights)
             loss += tf.cast(sum(model.losses) / replica.num_replicas_in_sync, loss.dtype)
             scaled = model.optimizer.scale_loss(loss)
         gradients = tape.gradient(scaled, model.trainable_weights)

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree import migrations
+from tf_mtree.data.layout import GROUPS
 from tf_mtree.data.packing import Packed
 from tf_mtree.models.loss import HeadLoss
 from tf_mtree.models.network import Network
@@ -78,9 +79,7 @@ class GraphModel(keras.Model):
     def as_read(self, x: Any) -> Any:
         """A batch as the graph takes it."""
         about = self.description
-        return as_read(
-            x, bool(about and about.settings.read_tags), bool(about and about.layout.tags)
-        )
+        return as_read(x, bool(about and about.settings.read_tags), about.layout if about else None)
 
     def outputs_of(self, packed: Packed) -> np.ndarray:
         """The model's rows for packed examples, or for their nodes end to end."""
@@ -121,6 +120,20 @@ class GraphModel(keras.Model):
             parents = parents.to_tensor() if isinstance(parents, tf.RaggedTensor) else parents
             weights = tf.where(tf.equal(parents, -1), factor * weights, weights)
         return outputs[0], weights, outputs[-1]
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Any:
+        """Keras' own, plus the head's `group_loss` where a training batch has groups."""
+        loss = super().compute_loss(x, y, y_pred, sample_weight, training)
+        if not (training and x and GROUPS in x and isinstance(self.loss, HeadLoss)):
+            return loss
+        return loss + self.loss.within_groups(y, y_pred, x[GROUPS], sample_weight)
 
     def train_step(self, data: Any) -> dict[str, Any]:
         with tf.GradientTape() as tape:

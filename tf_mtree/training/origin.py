@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.heads import LogScores
 from tf_mtree.models.settings import BACKBONE, Settings
 from tf_mtree.parts import stored
 from tf_mtree.runs import folder as files
@@ -32,6 +33,9 @@ def starting_from(job: Job) -> Job:
             raise InputError(f"{cause} Leave {name} out.", job.init_from)
     # These have no weights, but the backbone was trained for them.
     kept |= {name: getattr(about.settings, name) for name in ("word_dropout", "readout", "state")}
+    kept["keep_fields"] = about.settings.keep_fields
+    if job.task == "regress" and isinstance(about.target.head, LogScores):
+        kept["head"] = about.target.head  # A few new scores need not span as much as the old.
     structure = job.structure or (about.structure if about.structure != "operator" else None)
     if job.task in TASKS and not (TASKS[job.task].reads_formulas or job.parser_name):
         plain, names = Job(job.task), ("language", "parser_dir", "pretokenized")

@@ -2,11 +2,12 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from tf_mtree.data.field_kinds import FieldKind, described, find_kinds, samples_of
 from tf_mtree.data.layout import Layout
 from tf_mtree.data.spool import Spool
 from tf_mtree.errors import InputError
@@ -20,6 +21,7 @@ from tf_mtree.runs.run import Run, in_chunks
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.holdout import labels_of
 from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.leaks import refuse_leaks
 from tf_mtree.tasks.registry import adapt, load_corpus, objective_of, resolve
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus
@@ -50,11 +52,16 @@ class Prepared:
         dag = [stream.dag] if stream and stream.dag else []
         examples = (*corpus.sample, *dag, *corpus.dev, *corpus.test)
         dags = (e for e in examples if any(tree.extra_edges for tree in trees_of(e)))
+        self.origin = Run(job.init_from) if job.init_from else None
+        known = survey_of(self.origin.model.network) if self.origin else None
+        fields = _fields(corpus, settings, known)
+        about = dataclasses.replace(about, fields={field.name: field.kind for field in fields})
         first = about.shaped(next(dags, examples[0]), examples[0].source or "the first example")
         layout = dataclasses.replace(
             Layout.of(examples[0]),
             extra_edges=Layout.of(first).extra_edges,
             tags=settings.word_tags,
+            fields=bool(fields),
         )
         self.description = about = dataclasses.replace(
             about, layout=layout, parser=parser, reading=corpus.reading
@@ -65,12 +72,12 @@ class Prepared:
         self.train = Spool(parts) if stream else self.sample
         self.dev: Any = about.pack(corpus.dev) if corpus.dev else None
         self.test: Any = about.pack(corpus.test) if corpus.test else None
-        self.origin = Run(job.init_from) if job.init_from else None
-        self.survey = dataclasses.replace(self._survey(job), examples=corpus.sample)
+        found = self._survey(job, known)
+        notes = [*described(fields), *found.notes]
+        self.survey = dataclasses.replace(found, examples=corpus.sample, fields=fields, notes=notes)
 
-    def _survey(self, job: Job) -> Survey:
+    def _survey(self, job: Job, known: Survey | None) -> Survey:
         path, source = job.vectors_file(), self.origin and self.origin.model.network
-        known = survey_of(source) if source else None
 
         def look_up(words: list[str]) -> Any:
             assert path
@@ -106,6 +113,16 @@ class Prepared:
         for array in (*self.train.arrays(), *self.dev.arrays(), self.survey.vectors):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+
+def _fields(corpus: Corpus, settings: Settings, known: Survey | None) -> Sequence[FieldKind]:
+    """How to read each. The weights of an earlier run hold only for what that run found."""
+    if settings.embedder in ("words", "features"):
+        return ()
+    kept = settings.kept_fields
+    fields = known.fields if known else find_kinds(samples_of(corpus.sample), kept)
+    refuse_leaks(corpus, fields, kept)
+    return fields
 
 
 def _adapted(corpus: Corpus) -> Target:

@@ -14,7 +14,7 @@ from tf_mtree.errors import InputError
 from tf_mtree.layers import fusing
 from tf_mtree.layers.loop import has_gpu
 from tf_mtree.runs.checkpoint import load_checkpoint
-from tf_mtree.tasks.baselines import baselines
+from tf_mtree.tasks.baselines import Labelled, baselines
 from tf_mtree.tasks.objective import last_gain
 from tf_mtree.tasks.registry import TASKS
 from tf_mtree.tasks.repeats import scored
@@ -93,6 +93,15 @@ class Trainer:
             gain = last_gain(self._data.description.objective, devs)
             log.info(f"Stopping: dev has hardly improved since epoch {gain}.")
 
+    def _baselines(self) -> dict[str, Any]:
+        data, about, fields = self._data, self._data.description, self._data.survey.read_fields
+        splits = ((data.corpus.sample, data.labelled_train()), (data.corpus.dev, data.dev))
+        train, dev = (
+            Labelled([about.shaped(example, "") for example in examples if fields], packed)
+            for examples, packed in splits
+        )
+        return baselines(train, dev, fields, about.objective.name, self.model.class_weights)
+
     def results(self, score_test: bool) -> tuple[dict[str, Any], Iterator[Any] | None]:
         """The run's metrics and, if it scores a test split, the predictions for that."""
         model, data, about = self.model, self._data, self._data.description
@@ -109,8 +118,7 @@ class Trainer:
             ),
         }
         if TASKS[about.task].own_data:
-            train, name = data.labelled_train(), about.objective.name
-            metrics["baselines"] = baselines(train, data.dev, name, model.class_weights)
+            metrics["baselines"] = self._baselines()
         if not (score_test and data.test):
             return metrics, None
         outputs, examples = model.outputs_of(data.test), data.corpus.test

@@ -29,7 +29,7 @@ from tf_mtree.tasks.description import Description
 from tf_mtree.training import feeding
 from tf_mtree.training.calibrating import held_out_outputs
 from tf_mtree.training.epochs import Epochs, grouped
-from tf_mtree.training.explaining import explain
+from tf_mtree.training.explaining import explain, shares
 from tf_mtree.training.feeding import is_listed, listed
 from tf_mtree.training.graph_model import GraphModel
 from tf_mtree.training.pacing import STEPS_PER_EXECUTION, callback_list, paced
@@ -346,6 +346,10 @@ class TreeModel(GraphModel):
         chosen classes, or the score. The root gets 0. A pair gets an array for each side.
         """
         return explain(self, example, label)
+
+    def shares(self, tree: Tree) -> np.ndarray:
+        """Returns each node's part of the predicted score, for a model with `sum_nodes`."""
+        return shares(self, tree)
 
     def held_out_outputs(self, dev: Packed) -> np.ndarray:
         """`outputs_of` the examples that it was calibrated on, each scored out of fold."""

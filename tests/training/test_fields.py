@@ -1,0 +1,108 @@
+"""The default recipe on trees with fields, from training to an export."""
+
+import logging
+import random
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_mtree as mt
+from tests.serving.graphs import operations
+
+pytestmark = pytest.mark.slow
+
+RATES = {"scan": 1.0, "sort": 12.0, "probe": 0.1}
+
+
+def job(rng, group):
+    """Steps whose time is their rows times their operator's rate, and four times that on disk."""
+    ops = rng.choices(list(RATES), k=rng.randint(2, 5))
+    rows = [round(10 ** rng.uniform(1, 4)) for _ in ops]
+    places = [rng.choice(["memory", "disk"]) for _ in ops]
+    fields = {
+        "op": ops,
+        "rows": [str(n) if rng.random() < 0.5 else n for n in rows],
+        "note": [f"reads the part {rng.randrange(10**6)} from {place}" for place in places],
+        "spare": [rng.choice([None, 1e-9 * rng.random()]) for _ in ops],
+        "trace": [f"{rng.getrandbits(64):x}" for _ in ops],
+    }
+    parents = [rng.randrange(node) if node else -1 for node in range(len(ops))]
+    tree = mt.Tree(parents=parents, fields=fields, group=group)
+    return tree.replace(label=times(tree).sum())
+
+
+def times(tree):
+    steps = zip(*(tree.fields[name] for name in ("op", "rows", "note")), strict=True)
+    return np.array([RATES[op] * int(n) * (4 if "disk" in note else 1) for op, n, note in steps])
+
+
+JOBS = [job(random.Random(number), number // 3) for number in range(480)]
+TRAIN, TEST = JOBS[:390], JOBS[390:]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fields") / "run"
+    return mt.train("regress", folder, train=TRAIN, test=TEST), mt.Run(folder)
+
+
+def test_the_default_learns_the_times_and_beats_boosting(trained):
+    metrics, run = trained
+    kinds = {"note": "text", "op": "category", "rows": "number", "spare": "number", "trace": "id"}
+    assert run.description.fields == kinds and metrics["metric"] == "log_error"
+    assert metrics["test"]["q_error"] < 1.2 and metrics["test"]["picked_over_best"] < 1.05
+    simple = metrics["baselines"]
+    assert metrics["dev"]["log_error"] < simple["boosting"] < simple["tfidf"]
+
+
+def test_shares_add_up_to_the_score_and_find_the_slow_step(trained):
+    _, run = trained
+    shares = [run.shares(tree) for tree in TEST]
+    np.testing.assert_allclose(list(map(sum, shares)), run.model.predict(TEST)[:, 0], rtol=1e-4)
+    found = [own.argmax() == times(tree).argmax() for own, tree in zip(shares, TEST, strict=True)]
+    assert np.mean(found) > 0.8
+    fields = {"op": ["probe", "sort", "probe"], "rows": [10, 9000, 10], "note": ["from disk"] * 3}
+    assert run.explain(mt.Tree(parents=[-1, 0, 0], fields=fields)).argmax() == 1
+
+
+def test_the_spelling_of_a_number_and_an_unknown_field_change_nothing(trained, caplog):
+    tree, model = TEST[0], trained[1].model
+    changed = {"rows": [f" {float(n):e}" for n in tree.fields["rows"]], "host": ["a"] * len(tree)}
+    wild = {"rows": ["1e999", "9" * 40, -1e308, "n/a", "1e-999"][: len(tree)]}
+    with caplog.at_level(logging.WARNING):
+        found = model.predict(
+            [tree.replace(fields={**tree.fields, **x}) for x in ({}, changed, wild)]
+        )
+    assert found[1] == pytest.approx(found[0]) and 0 < found[2] < np.inf
+    assert "ignoring fields that training lacked: 'host'" in caplog.text
+
+
+def test_the_export_takes_raw_values(trained, tmp_path):
+    _, run = trained
+    version = mt.export(run, tmp_path)
+    assert not {op for op in operations(version) if "PyFunc" in op}
+    client, loaded = mt.Client(version), tf.saved_model.load(str(version))
+    wanted, inputs = run.model.predict(TEST)[:, 0], client.rest_body(TEST)["inputs"]
+    assert "tokens" not in inputs and f"op\t{TEST[0].fields['op'][0]}\n" in inputs["fields"][0][0]
+
+    def served():
+        tensors = {key: tf.constant(rows) for key, rows in inputs.items()}
+        return loaded.signatures["serving_default"](**tensors)["score"]
+
+    np.testing.assert_allclose(served(), wanted, rtol=1e-4)
+    found = loaded.signatures["examples"](examples=tf.constant(client.examples(TEST)))
+    np.testing.assert_allclose(found["score"], wanted, rtol=1e-4)
+    inputs["fields"][2][1] = "op=sort"
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=r"(?s)a name, a tab and a value.*\[2\]"
+    ):
+        served()
+
+
+def test_a_new_model_starts_with_what_the_run_found(trained):
+    _, run = trained
+    few = [t.replace(label=5.0, fields={**t.fields, "host": ["a"] * len(t)}) for t in TEST[:6]]
+    model = mt.TreeModel.from_examples(few, "regress", init_from=run.folder)
+    assert model.description.fields == run.description.fields
+    np.testing.assert_allclose(model.predict(TEST), run.model.predict(TEST), rtol=1e-4)

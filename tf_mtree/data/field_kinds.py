@@ -1,0 +1,178 @@
+"""Finds from the training data how each field is to be read."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tf_mtree.data.field_text import number_in, spaced, value_text, words_in
+from tf_mtree.trees.fields import Value, is_dropped
+from tf_mtree.trees.tree import Example, trees_of
+
+NUMBER, CATEGORY, TEXT, ID = "number", "category", "text", "id"
+BINS = 16
+_MOST_TERMS = 30_000  # Of one field.
+_LEAST_FOR_ID = 20  # Fewer values are often all different by chance.
+_ID_NAME = re.compile(r"(?:^|[^a-zA-Z])(?i:(?:uu|gu)?id)$|[a-z]I[dD]$")
+_MOST_NAMED = 12
+
+# A tree's fields, and a key that it shares with the trees of its group.
+Sample = tuple[Mapping[str, Sequence[Value]], Any]
+
+
+@dataclass(frozen=True)
+class FieldKind:
+    """How one field is read.
+
+    Attributes:
+        name: The field's.
+        kind: `"number"`, `"category"`, `"text"`, or `"id"` for one that is left out.
+        values: The strings that have a vector of their own.
+        words: Of a text, likewise.
+        unit: A number `x` is read as `asinh(x / unit)`, which is its logarithm unless it is near 0.
+        mean: Of the numbers as they are read.
+        deviation: Likewise.
+        edges: Their quantiles.
+    """
+
+    name: str
+    kind: str
+    values: Sequence[str] = ()
+    words: Sequence[str] = ()
+    unit: float = 1.0
+    mean: float = 0.0
+    deviation: float = 0.0
+    edges: Sequence[float] = ()
+
+
+def samples_of(examples: Iterable[Example]) -> Iterator[Sample]:
+    """What `find_kinds` takes."""
+    for position, example in enumerate(examples):
+        key = (position,) if example.group is None else example.group
+        yield from ((tree.fields or {}, key) for tree in trees_of(example))
+
+
+class _Column:
+    """One field's values in all trees."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[Value] = Counter()
+        self.groups: dict[Value, set[int]] = defaultdict(set)
+        self.trees = self.uniform_trees = self.varied_trees = 0
+
+    def add(self, values: Sequence[Value], group: int) -> None:
+        if not (given := [value for value in values if value is not None and value != ""]):
+            return
+        self.counts.update(given)
+        for value in (distinct := set(given)):
+            self.groups[value].add(group)
+        self.trees += 1
+        self.uniform_trees += len(distinct) == 1
+        self.varied_trees += len(distinct) == len(given)
+
+    def is_unique(self) -> bool:
+        """Whether hardly any value is on two nodes or, with one value to a tree, in two groups."""
+        if self.uniform_trees == self.trees:
+            pairs = sum(map(len, self.groups.values()))
+            groups = len(set().union(*self.groups.values()))
+            return len(self.counts) >= 0.95 * max(pairs, groups)
+        return len(self.counts) >= 0.95 * self.counts.total()
+
+    def is_named_id(self, name: str) -> bool:
+        """Whether it is called an id and is one, if only within each tree."""
+        numbers_nodes = self.uniform_trees < self.varied_trees == self.trees and len(name) <= 2
+        return bool(_ID_NAME.search(name)) and (self.is_unique() or numbers_nodes)
+
+
+def find_kinds(samples: Iterable[Sample], keep: tuple[str, ...] = ()) -> list[FieldKind]:
+    """One for each field, by name. A field that fits a pattern in `keep` is never an id."""
+    columns: dict[str, _Column] = defaultdict(_Column)
+    groups: dict[Any, int] = {}
+    for fields, key in samples:
+        group = groups.setdefault(key, len(groups))
+        for name, values in fields.items():
+            columns[spaced(name)].add(values, group)
+    # A vector for a string that only one or two groups have could only learn those by heart.
+    least = min(3, 1 + len(groups) // 50)
+    return [
+        _kind(name, column, least, is_dropped(name, keep))
+        for name, column in sorted(columns.items())
+        if column.trees
+    ]
+
+
+def _kind(name: str, column: _Column, least: int, kept: bool) -> FieldKind:
+    numbers = {value: x for value in column.counts if (x := number_in(value)) is not None}
+    is_number = 2 * sum(map(column.counts.__getitem__, numbers)) > column.counts.total()
+    strings: dict[str, set[int]] = defaultdict(set)
+    for value, groups in column.groups.items():
+        if not (is_number and value in numbers) and (text := value_text(value)):
+            strings[text] |= groups
+    is_unique = not kept and len(column.counts) >= _LEAST_FOR_ID and column.is_unique()
+    is_named = not kept and column.is_named_id(name)
+    if is_number:
+        found = np.clip(list(numbers.values()), -1e300, 1e300)
+        # Sizes and times are often all different too, but they leave gaps as a counter does not.
+        counts_up = is_unique and np.ptp(found) < 2 * len(found)
+        if (is_named or counts_up) and not (found % 1).any():
+            return FieldKind(name, ID)
+        every = np.repeat(found, [column.counts[value] for value in numbers])
+        return FieldKind(name, NUMBER, _common(strings, least), **_scale(every))
+    words: dict[str, set[int]] = defaultdict(set)
+    lengths = []
+    for text, groups in strings.items():
+        lengths.append(len(own := words_in(text)))
+        for word in own:
+            words[word] |= groups
+    # A path or a date has no spaces either, but has few parts that are all its own.
+    is_code = not any(" " in text for text in strings) and len(words) >= len(strings)
+    if is_named or (is_unique and is_code and all(map(str.isascii, strings))):
+        return FieldKind(name, ID)
+    is_rare = len(common := _common(strings, max(least, 2))) < len(strings) / 2
+    if sum(lengths) > (1 if is_rare else 3) * len(lengths):
+        return FieldKind(name, TEXT, common, _common(words, least))
+    return FieldKind(name, CATEGORY, _common(strings, least))
+
+
+def _common(groups: Mapping[str, set[int]], least: int) -> list[str]:
+    """The strings that so many groups have, the commonest first."""
+    found = sorted((-len(own), text) for text, own in groups.items() if len(own) >= least)
+    return [text for _, text in found[:_MOST_TERMS]]
+
+
+def _scale(numbers: np.ndarray) -> dict[str, Any]:
+    """Nothing here depends on the unit in which the numbers are given."""
+    sizes = np.abs(numbers[numbers != 0])
+    unit = float(np.quantile(sizes, 0.05)) if len(sizes) else 1.0
+    with np.errstate(over="ignore"):
+        read = np.arcsinh(np.clip(numbers / unit, -1e300, 1e300))
+    if len(edges := np.unique(read)) > BINS + 1:
+        edges = np.unique(np.quantile(read, np.linspace(0, 1, BINS + 1)))
+    deviation = float(read.std()) if len(edges) > 1 else 0.0
+    return {
+        "unit": unit,
+        "mean": float(read.mean()),
+        "deviation": deviation,
+        "edges": edges.tolist(),
+    }
+
+
+def listed(names: Sequence[str]) -> str:
+    """Names in a sentence."""
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(repr, names[:_MOST_NAMED])) + more
+
+
+def described(kinds: Sequence[FieldKind]) -> list[str]:
+    """A line for each kind that there is."""
+    lines = {
+        NUMBER: "Fields read as numbers: {}.",
+        CATEGORY: "Fields read as categories: {}.",
+        TEXT: "Fields read as text: {}.",
+        ID: "Fields left out as ids: {}. --keep-fields NAME reads one all the same.",
+    }
+    names = {kind: [field.name for field in kinds if field.kind == kind] for kind in lines}
+    return [line.format(listed(names[kind])) for kind, line in lines.items() if names[kind]]
