@@ -52,7 +52,9 @@ _OPTIONS: dict[str, Any] = {
     "drop": [],
     "group": None,
     "contract_chains": None,
+    "number_fields": False,
 }
+_READING = {"number_fields": False}
 # An export's `batching.config` with this text is not the user's own, and may be replaced.
 OUTDATED_BATCHING = """\
 max_batch_size { value: 64 }
@@ -118,7 +120,7 @@ def _head(target: Mapping[str, Any]) -> dict[str, Any]:
 def upgrade_description(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]:
     """What a `.keras` file says of its task. A run's config and an export's notes hold one too."""
     about = _current(stored, "model", place)
-    reading = about.get("reading") or _reading(about)
+    reading = _READING | (about.get("reading") or _reading(about))
     settings = _SETTINGS | about["settings"]
     if "head" not in about["settings"] and settings["cell"] in ("lstm", "bag-of-words"):
         settings |= {
@@ -150,6 +152,7 @@ def upgrade_export(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]
     if "reading" not in notes:
         reading = _reading({**(notes["run"] or {}), "parser": notes["parser"]})
         notes["reading"] = reading | {"raw_text": bool(reading["parser"])}
+    notes["reading"] = _READING | (notes["reading"] or {})
     return notes | {"run": notes["run"] and upgrade_description(notes["run"], place)}
 
 

@@ -7,6 +7,7 @@ from tf_mtree.trees.transforms import (
     contract_chains,
     drop_extra_edges,
     map_tokens,
+    numbers_as_fields,
     tags_as_relations,
 )
 
@@ -17,5 +18,6 @@ __all__ = [
     "contract_chains",
     "drop_extra_edges",
     "map_tokens",
+    "numbers_as_fields",
     "tags_as_relations",
 ]

@@ -53,3 +53,13 @@ def test_training_contracts_neurons_unless_told_not_to(tmp_path):
     assert corpus.train[0] == corpus.reading.examples(whole)[0]
     assert corpus.train[0] == mt.transforms.contract_chains(whole) != whole
     assert corpus_of("classify", train=tmp_path, contract_chains=False).train[0] == whole
+
+
+def test_a_model_of_numbers_as_words_is_given_words(tmp_path):
+    values = [{"tree": {"n": n}, "label": n} for n in (1, 2)]
+    trees = [mt.from_json(value["tree"], label=value["label"]) for value in values]
+    path = written(values, tmp_path / "a.jsonl")
+    assert corpus_of("regress", train=path).train[0].fields == {"n": (None, 1)}
+    assert corpus_of("regress", train=path, number_fields=False).train == trees
+    mt.write(trees, ready := tmp_path / "ready.jsonl")
+    assert corpus_of("regress", train=ready, dev=path).dev == trees

@@ -7,6 +7,7 @@ import pyarrow.parquet
 import pytest
 
 import tf_mtree as mt
+from tf_mtree import migrations
 from tf_mtree.formats.stored_reading import Reading
 
 PLAN = {"Node Type": "Sort", "Total Cost": 154.75, "Plans": [{"Node Type": "Scan", "Rows": 3}]}
@@ -219,3 +220,25 @@ def test_a_neuron_s_several_roots_go_under_a_blank_one():
 def test_a_bad_point_is_named_by_its_line(line, message):
     with pytest.raises(mt.InputError, match=f"<string>:7: {message}"):
         mt.loads(SWC + line, "swc")
+
+
+def test_numbers_under_keys_are_fields_and_those_in_formulas_are_words():
+    value = {"cost": 154.75, "at": [[1, 2e30]], "of": ["*", 2, [4]], "in": [{"cost": -3}]}
+    (tree,) = mt.loads(json.dumps(value), "nested")
+    assert " ".join(tree.words) == "{} # [] [] # # [] * 2 [] 4 [] {} #"
+    given = {name: [v for v in values if v is not None] for name, values in tree.fields.items()}
+    assert given == {"cost": [154.75, -3], "at": [1, 2e30]}
+    assert mt.loads(json.dumps(value), "nested", number_fields=False) == [mt.from_json(value)]
+    assert mt.loads('{"tree": ["*", 2, ["+", 4, 7]]}')[0].fields is None
+    assert len(mt.loads(json.dumps({f"k{n}": n for n in range(999)}), "nested")[0].fields) == 201
+
+
+def test_a_run_reads_numbers_as_it_was_trained(tmp_path):
+    value, path = ROW["plan"], written([ROW["plan"]], tmp_path / "a.jsonl")
+    words, reading = mt.from_json(value), stored(path)
+    assert reading.examples([value, words]) == [mt.transforms.numbers_as_fields(words)] * 2
+    before = {"format": "nested", "looks_like": "jsonl"}
+    notes = migrations.upgrade_export({"reading": before, "run": None})
+    about = migrations.upgrade_description({"reading": before, "settings": {"head": "auto"}})
+    for earlier in (Reading.from_json(config["reading"]) for config in (notes, about)):
+        assert [*earlier.read(path), *earlier.examples([value, words])] == [words] * 3

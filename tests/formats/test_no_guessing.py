@@ -130,7 +130,7 @@ def test_each_plan_may_be_in_an_array_of_its_own():
     plans = [[{"Plan": {"n": n}, "label": n}] for n in (1, 2)]
     trees = [mt.from_json({"Plan": {"n": n}}, label=n) for n in (1, 2)]
     for text in (json.dumps(plans), "\n".join(json.dumps(plan, indent=1) for plan in plans)):
-        assert mt.loads(text) == trees
+        assert mt.loads(text) == list(map(mt.transforms.numbers_as_fields, trees))
 
 
 @pytest.mark.parametrize(("part", "count"), [(" a", 60_000), ("\n a", 200)])

@@ -78,7 +78,7 @@ def test_a_fault_in_an_array_has_its_line():
     ],
 )
 def test_nested_json(value):
-    tree = mt.from_json(value)
+    tree = mt.transforms.numbers_as_fields(mt.from_json(value))
     assert mt.loads(json.dumps(value, indent=1)) == [tree]
     assert mt.loads(f"{json.dumps(value)}\n" * 2) == [tree, tree]
     assert mt.loads(json.dumps([{"tree": value, "label": "x"}])) == [tree.replace(label="x")]
@@ -99,7 +99,7 @@ def test_a_nested_tree_s_label_is_no_input():
 def test_a_row_with_unknown_keys_is_no_nested_tree(text):
     with pytest.raises(mt.InputError, match="hold no tree"):
         mt.loads(text)
-    assert mt.loads(text, "nested") == [mt.from_json(json.loads(text))]
+    assert mt.loads(text, "nested", number_fields=False) == [mt.from_json(json.loads(text))]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,9 @@ def test_a_folder_of_classes(tmp_path, caplog):
         B.replace(id="1/a.mrg#2"),
         mt.from_ast(ast.parse("x = 'é'"), label="code", id="code/a.py"),
         mt.from_xml(ElementTree.fromstring("<p>é</p>"), label="code", id="code/deep/b.xml"),
-        mt.from_json({"size": 1}, label="other", id="other/a.json"),
+        mt.transforms.numbers_as_fields(
+            mt.from_json({"size": 1}, label="other", id="other/a.json")
+        ),
     ]
     places = ["code/broken.py:2", "other/broken.xml:2", "other/picture.png:1"]
     assert [error.place for error in errors] == [f"{tmp_path}/{place}" for place in places]

@@ -64,6 +64,7 @@ class Options:
     context: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     group: str | None = None
+    number_fields: bool = True
     any_json: bool = False  # Whether an object without known keys is a tree, even a flat one.
     given_labels: frozenset[str] = frozenset()  # Those of --labels.
     verbatim: set[str] = field(default_factory=set)  # Labels that came with `keep_spaces`.

@@ -85,6 +85,7 @@ def read(
     context: Names = (),
     drop: Names = (),
     group: str | None = None,
+    number_fields: bool = True,
     prefer_scores: bool = False,
     constituency: bool = False,
     variables: Sequence[str] | None = None,
@@ -111,6 +112,8 @@ def read(
         context: Columns with a value of the whole example, which every node gets as a field.
         drop: Names or patterns of the fields, JSON keys and XML attributes to leave out.
         group: The column that examples which belong together share.
+        number_fields: Without `children`, whether a number under a key of nested JSON is a field.
+            Otherwise it is a word.
         prefer_scores: Take a `score` column as the label even if there is a class column.
         constituency: In the parallel layout, read the constituency parents.
         variables: Read unlabelled lines as pairs of logic formulas over these variables.
@@ -131,6 +134,7 @@ def read(
         context=context,
         drop=drop,
         group=group,
+        number_fields=number_fields,
         prefer_scores=prefer_scores,
         constituency=constituency,
         variables=variables,
@@ -151,6 +155,7 @@ def loads(
     context: Names = (),
     drop: Names = (),
     group: str | None = None,
+    number_fields: bool = True,
     parser: Parser | None = None,
     on_invalid: Callable[[InputError], object] | None = None,
 ) -> list[Example]:
@@ -174,6 +179,7 @@ def loads(
         context=context,
         drop=drop,
         group=group,
+        number_fields=number_fields,
         encoding="utf-8",
     )
     entries = without_missing(_stream_entries(stream, options), options)

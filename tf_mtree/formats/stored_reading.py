@@ -20,7 +20,7 @@ from tf_mtree.trees.tree import Example
 
 _TRANSFORMS = [
     *("binarize", "chain", "collapse_unary", "contract_chains"),
-    *("drop_extra_edges", "tags_as_relations"),
+    *("drop_extra_edges", "numbers_as_fields", "tags_as_relations"),
 ]
 FIELD_FLAGS = ("children", "nodes", "context", "drop", "group")
 _HIDDEN = {"deprel": "relations", "upos": "tags"}
@@ -39,6 +39,7 @@ class Reading(Findings):
     constituency: bool = False
     variables: tuple[str, ...] | None = None
     label_separator: str | None = None
+    number_fields: bool = True
     parser: Mapping[str, Any] | None = None  # What `Parser.get_config` gives.
     parser_version: str | None = None  # Of its model. With any other, raw text is refused.
     transforms: tuple[str, ...] = ()  # Names of functions in `tf_mtree.transforms`.
@@ -87,7 +88,8 @@ class Reading(Findings):
         for entry in entries_of(path, options, labels if labels and can_reread(labels) else None):
             if not isinstance(entry, InputError):
                 break
-        reading = replace(self, **options.found)
+        found = dict.fromkeys((*options.found.pop("transforms", ()), *self.transforms))
+        reading = replace(self, **options.found, transforms=tuple(found))
         if reading.raw_text and self.text_parser and not self.parser_version:
             return replace(reading, parser_version=self.text_parser.model_version)
         return reading
@@ -129,7 +131,7 @@ class Reading(Findings):
         return example
 
     def _options(self, flags: dict[str, Any]) -> Options:
-        names = ("prefer_scores", "constituency", "variables", "label_separator")
+        names = ("prefer_scores", "constituency", "variables", "label_separator", "number_fields")
         given = {name: value for name, value in flags.items() if value is not None}
         return options_of(earlier=self, **{name: getattr(self, name) for name in names} | given)
 

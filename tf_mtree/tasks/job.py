@@ -18,7 +18,14 @@ from tf_mtree.trees.fields import listed_names
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
 _UNSTORED = ("examples", "split", "reading", "origin_split")
-_KEPT_ON_RESUME = ("stream", "holdout", "merge_labels", "find_splits", "find_log_scores")
+_KEPT_ON_RESUME = (
+    "stream",
+    "holdout",
+    "merge_labels",
+    "find_splits",
+    "find_log_scores",
+    "number_fields",
+)
 SPLITS = ("train", "dev", "test")
 STRATEGIES = ("mirrored", "multi-worker")
 GLOVE = "glove"
@@ -75,6 +82,8 @@ class Job:
     find_splits: bool = True
     # Whether positive scores that span orders of magnitude get the head `log-scores` by default.
     find_log_scores: bool = True
+    # Whether a number under a key of nested JSON is a field, and not a word.
+    number_fields: bool = True
     # The rest is not in the config. The splits that were given as examples are stored as files.
     examples: dict[str, list[Any]] = field(default_factory=dict, repr=False)
     # The run's stored split, once it has one.
@@ -160,6 +169,7 @@ class Job:
         parses = self.structure != "amr" or self.parser_name
         return Reading(
             prefer_scores=prefer_scores,
+            number_fields=self.number_fields,
             constituency=self.structure == "constituency",
             parser=self.parser().get_config() if parses else None,
         )

@@ -24,7 +24,8 @@ from tf_mtree.tasks.quick import QUICK
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import PARSER_OPTIONS, Corpus, Task
 from tf_mtree.trees.labels import class_key, label_key, score_of
-from tf_mtree.trees.tree import Example, Label, place_of, require_example
+from tf_mtree.trees.transforms import numbers_as_fields
+from tf_mtree.trees.tree import Example, Label, place_of, require_example, trees_of
 
 log = logging.getLogger(__name__)
 
@@ -162,6 +163,8 @@ def _load(job: Job, scores: bool) -> Corpus:
         train = Stream(job.train, reading, valid("train"), lambda: bool(per_node))
     else:
         train = [example for _, example in valid("train")]
+        if any(numbers_as_fields(tree) is not tree for e in train for tree in trees_of(e)):
+            reading = replace(reading, number_fields=False)  # The model learns them as words.
     dev, test = ([example for _, example in valid(split)] for split in ("dev", "test"))
     if scores and asked == "auto" and _wants_logarithms(job, train, bool(per_node)):
         head = LogScores()

@@ -48,6 +48,7 @@ def starting_from(job: Job) -> Job:
         settings=kept | job.settings,
         structure=structure,
         binarize=job.binarize or about.binarize,
+        number_fields=job.number_fields and about.reading.number_fields,
         origin_split=lambda recover: run.recovered_split() if recover else run.split,
     )
 

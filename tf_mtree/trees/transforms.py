@@ -1,5 +1,7 @@
 """From a tree to another. Each function keeps the label, id, group and source. None recurses."""
 
+import json
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -8,6 +10,9 @@ import numpy as np
 from tf_mtree.errors import InputError
 from tf_mtree.trees.fields import Value
 from tf_mtree.trees.tree import Tree
+
+_FINITE = re.compile(r"-?(?:0|[1-9]\d{0,299})(?:\.\d+)?(?:e[-+]\d+)?", re.ASCII)
+_MOST_KEYS = 200  # Keys may be ids, and each field has a slot on every node. The rest share one.
 
 
 def _rebuilt(
@@ -144,6 +149,36 @@ def contract_chains(tree: Tree, summed: Collection[str] = ("length", "dx", "dy",
     }
     contracted = _rebuilt(tree, list(chains), parents, named and [named[top] for top in tops])
     return contracted.replace(fields=fields)
+
+
+def numbers_as_fields(tree: Tree) -> Tree:
+    """Makes each number that `from_json` found under a key a field of that name, on a node `#`.
+
+    Numbers under no key, or in an array that holds a string, are symbols, and stay words.
+
+    >>> from tf_mtree import from_json
+    >>> tree = numbers_as_fields(from_json({"cost": 1.5, "of": ["*", 2]}))
+    >>> tree.tokens, tree.fields
+    (('{}', '#', '[]', '*', '2'), {'cost': (None, 1.5, None, None, None)})
+    """
+    tags, parents, tokens = tree.tags or (), tree.parents, list(tree.tokens)
+    if "number" not in tags:
+        return tree
+    formulas = {parents[node] for node, tag in enumerate(tags) if tag == "string"}
+    keys: dict[int, str | None] = {}
+    found: dict[str, list[Value]] = {}
+    for node, parent in enumerate(parents):  # `from_json` numbers the parents first.
+        if parent >= 0 and tags[parent] == "object":
+            keys[node] = tree.relations[node]
+        elif parent not in formulas:
+            keys[node] = keys.get(parent)
+        key = keys.get(node)
+        if key is not None and tags[node] == "number" and _FINITE.fullmatch(tokens[node]):
+            key = key if key in found or len(found) < _MOST_KEYS else "#"
+            if key not in found:
+                found[key] = [None] * len(tree)
+            found[key][node], tokens[node] = json.loads(tokens[node]), "#"
+    return tree.replace(tokens=tokens, fields={**(tree.fields or {}), **found}) if found else tree
 
 
 def drop_extra_edges(tree: Tree) -> Tree:

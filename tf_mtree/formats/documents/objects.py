@@ -11,6 +11,7 @@ from tf_mtree.formats.options import Options
 from tf_mtree.trees.converters import from_json
 from tf_mtree.trees.indexed import from_indexed, is_indexed
 from tf_mtree.trees.nested_records import from_objects
+from tf_mtree.trees.transforms import numbers_as_fields
 from tf_mtree.trees.tree import MAX_NODES, Example, Pair, Tree
 
 KEYS = ["id", "tokens", "parents", "relations", "label", "tags", "node_labels"]
@@ -87,7 +88,11 @@ def nested_tree(value: Any, options: Options) -> Tree:
     if children := options.asked("children"):
         root = value[0] if isinstance(value, list) and len(value) == 1 else value
         return from_objects(root, children, drop=options.asked("drop"))
-    return from_json(value, drop=options.asked("drop"))
+    tree = from_json(value, drop=options.asked("drop"))
+    if not options.number_fields:
+        return tree
+    options.found["transforms"] = ("numbers_as_fields",)  # For trees that a run is given later.
+    return numbers_as_fields(tree)
 
 
 def value_tree(value: Any, options: Options) -> Tree:
