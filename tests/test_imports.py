@@ -70,7 +70,7 @@ def test_keras_finds_every_saved_class_after_a_bare_import(modules):
         "for key, stand_in in found.items():\n"
         "    try:\n"
         "        stand_in.from_config({})\n"
-        "    except (TypeError, KeyError, ValueError):  # The real class wants its arguments.\n"
+        "    except (TypeError, KeyError, ValueError, AttributeError):  # It wants arguments.\n"
         "        pass\n"
         "    print(keras.saving.get_registered_object(key).__module__)",
         *saved,

@@ -77,7 +77,10 @@ def test_callbacks_see_the_real_rate_and_it_comes_back():
     watch = keras.callbacks.LambdaCallback(
         on_epoch_begin=lambda *_: rates.append(float(model.optimizer.learning_rate))
     )
-    model.fit(DEV, epochs=3, callbacks=watch, verbose=0)
+    stop = keras.callbacks.EarlyStopping(
+        "accuracy", patience=3
+    )  # It must know that more is better.
+    model.fit(DEV, epochs=3, callbacks=[watch, stop], verbose=0)
     assert rates == pytest.approx([0.01, 0.0075, 0.0025])
     before = model.get_layer("output").kernel.numpy()
     model.train_on_batch(*next(iter(model.dataset(DEV))))

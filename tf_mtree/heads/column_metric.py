@@ -31,6 +31,8 @@ class ByColumns(keras.metrics.Metric):
     def __init__(self, metric: keras.metrics.Metric) -> None:
         super().__init__(name=metric.name)
         self.metric = metric
+        # Callbacks that monitor a metric read from this whether more is better.
+        self._direction = getattr(metric, "_direction", None)
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         width, metric = y_pred.shape[-1], self.metric
