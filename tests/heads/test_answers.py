@@ -58,15 +58,27 @@ def test_a_rare_class_is_found_by_default(tmp_path, mtree):
             label = "pos" if cue == "odd" and rng.random() < 1 / 3 else "neg"
             yield mt.Tree([cue, *rng.choices("abcdefghij", k=3)], [-1, 0, 0, 0], label=label)
 
-    train, test = (write_jsonl(tmp_path / f"{i}.jsonl", trees(1500, i)) for i in range(2))
-    command = ["train", "classify", "--train", train, "--test", test, *TINY_OPTIONS, "--epochs=4"]
-    recalls = {}
+    train, test, dev = (write_jsonl(tmp_path / f"{i}.jsonl", trees(1500, i)) for i in range(3))
+    command = [
+        "train",
+        "classify",
+        "--train",
+        train,
+        "--dev",
+        dev,
+        "--test",
+        test,
+        *TINY_OPTIONS,
+        "--epochs=4",
+    ]
+    scores = {}
     for flag in ("--seed=0", "--metric=accuracy", "--class-weight=balanced"):
         mtree(*command, flag, "--out", run := tmp_path / flag[2:])
         assert ("chosen by macro F1" in mtree.messages) == ("metric" not in flag)
-        recalls[flag] = read_json(run / "metrics.json")["test"]["per_class"]["pos"]["recall"]
-    assert recalls["--seed=0"] > 0.35 and recalls["--class-weight=balanced"] > 0.9
-    assert recalls["--metric=accuracy"] < 0.2
+        scores[flag] = read_json(run / "metrics.json")["test"]["macro_f1"]
+    # Always naming the majority has 0.49, and naming every `odd` tree about 0.71.
+    assert min(scores["--seed=0"], scores["--class-weight=balanced"]) > 0.65
+    assert scores["--metric=accuracy"] < 0.55
     assert json.loads(mtree("evaluate", run, "--json"))["per_class"]["pos"]["recall"] > 0.9
 
 
@@ -102,3 +114,16 @@ def test_edge_features_far_from_zero_are_learned(tmp_path):
     ]
     assert mt.train("classify", tmp_path, train=trees, **FAST)["dev"]["accuracy"] > 0.95
     assert mt.Run(tmp_path).forget_gates(trees[0])[0][1][1] > 0
+
+
+def test_very_many_classes_get_the_bags_score_also_when_served(tmp_path):
+    rng = random.Random(0)
+    trees = [
+        mt.Tree([f"cue{i % 400}", f"w{rng.randrange(900)}"], [-1, 0], label=i % 400)
+        for i in range(1600)
+    ]
+    metrics = mt.train("classify", tmp_path / "run", train=trees, **TINY, epochs=1)
+    assert min(metrics["dev"]["accuracy"], metrics["baselines"]["tfidf"]) > 0.9
+    run = mt.Run(tmp_path / "run")
+    answers = served(mt.export(run, tmp_path / "served"), trees[:9])
+    np.testing.assert_allclose(answers["probabilities"], run.model.predict(trees[:9]), atol=1e-5)

@@ -56,7 +56,7 @@ class Calibration:
         dev = dev.rows(dev.weights > 0)
         if not len(dev.truth):
             return cls()
-        most = max(_MOST_CELLS // dev.probabilities.shape[1], 200)
+        most = max(_MOST_CELLS // dev.probabilities.shape[1], 100)
         mixed = _likeliest(dev.rows(np.random.default_rng(0).permutation(len(dev.truth))[:most]))
         if not thresholds:
             return mixed
@@ -91,24 +91,26 @@ def _favour(dev: Evidence) -> np.ndarray:
 
 def _likeliest(dev: Evidence) -> Calibration:
     """Under class weights it also finds how far to lean, since the bag hardly heeds them."""
-    from scipy import optimize, special
+    from scipy import optimize
 
-    logs, weights = dev.logits(), (dev.weights / dev.weights.mean())[:, None]
-    favour = _favour(dev)
+    logs, weights, favour = dev.logits(), dev.weights / dev.weights.mean(), _favour(dev)
     wanted = dev.truth[:, None] == np.arange(logs.shape[1]) if dev.exclusive else dev.truth
+    # The logits are linear in these, so a step is two products and one exponential.
+    terms = np.stack(np.broadcast_arrays(logs, dev.scores, favour)).reshape(3, -1)
+    at_truth = terms @ (weights[:, None] * wanted).ravel()
 
     def loss_and_slope(mix: np.ndarray) -> tuple[float, np.ndarray]:
-        tree = np.exp(mix[0]) * logs
-        logits = tree + mix[1] * dev.scores + mix[2] * favour
-        totals = (
-            special.logsumexp(logits, 1, keepdims=True)
-            if dev.exclusive
-            else np.logaddexp(0, logits)
-        )
-        loss = np.sum(weights * totals) - np.sum(weights * wanted * logits) + _PRIOR @ mix**2
-        errors = weights * (np.exp(logits - totals) - wanted)
-        slope = np.array([np.sum(errors * term) for term in (tree, dev.scores, favour)])
-        return loss, slope + 2 * _PRIOR * mix
+        factors = np.array([np.exp(mix[0]), *mix[1:]])
+        logits = (factors @ terms).reshape(logs.shape)
+        if dev.exclusive:
+            shares = np.exp(logits - (top := logits.max(1, keepdims=True)))
+            sums = shares.sum(1, keepdims=True)
+            totals, shares = top + np.log(sums), shares * (weights[:, None] / sums)
+        else:
+            totals = np.logaddexp(0, logits)
+            shares = np.exp(logits - totals) * weights[:, None]
+        loss = weights @ totals.sum(1) - factors @ at_truth + _PRIOR @ mix**2
+        return loss, (terms @ shares.ravel() - at_truth) * [factors[0], 1, 1] + 2 * _PRIOR * mix
 
     bounds = [(-5, 5), (0, 50), (0, 5)]
     sharpness, weight, lean = optimize.minimize(

@@ -19,6 +19,11 @@ MOST_EXAMPLES = 30_000  # Of the training data. More cost much time where words 
 _MOST_MACHINES = 200
 
 
+def classes_kept(width: int) -> int:
+    """How many classes the bag keeps for each word; 0 for all. A centroid has few words."""
+    return 16 if width > _MOST_MACHINES else 0
+
+
 class Linear(NamedTuple):
     """Scores are `normalize(counts * idf) @ kernel + bias`."""
 

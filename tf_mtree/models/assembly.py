@@ -10,6 +10,7 @@ from tf_mtree.embedders import Embedder, Features, Fields, Joined, Spelled, Word
 from tf_mtree.errors import InputError
 from tf_mtree.heads import LogScores
 from tf_mtree.heads.choices import Choices
+from tf_mtree.heads.linear import classes_kept
 from tf_mtree.heads.target import Target
 from tf_mtree.models import comparison
 from tf_mtree.models.blend import Blend
@@ -179,6 +180,7 @@ def _blend(settings: Settings, data: Survey, target: Target, objective: str) -> 
     }
     buckets = 0 if target.per_node or not (data.words or fields) else settings.bag
     options: Any = {"words": bool(data.words), "fields": fields, "name": "blend"}
+    options["classes_kept"] = classes_kept(len(target.head.names))
     return Blend(buckets, target.head.exclusive, thresholds, **options)
 
 

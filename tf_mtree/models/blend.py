@@ -36,6 +36,7 @@ class Blend(keras.layers.Layer):
         buckets: How many features the bag has; 0 for no bag.
         exclusive: Whether the probabilities are of one class out of all, and not of each class.
         thresholds: Whether calibration chooses the offsets by macro F1.
+        classes_kept: For very many classes: how many of them each bucket speaks for. 0 is all.
         words: Whether the bag holds the tokens.
         fields: The fields that it holds, each as `"category"` or `"text"`.
     """
@@ -47,12 +48,13 @@ class Blend(keras.layers.Layer):
         thresholds: bool = False,
         words: bool = True,
         fields: Mapping[str, str] | None = None,
+        classes_kept: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **{"dtype": full_precision()} | kwargs)
         self.buckets, self.exclusive, self.thresholds = buckets, exclusive, thresholds
         self.words, self.fields = words, dict(fields or {})
-        self.supports_jit = False
+        self.classes_kept, self.supports_jit = classes_kept, False
 
     def build(self, probabilities_shape: Any, trees_shape: Any) -> None:
         def zeros(name: str, *shape: int) -> keras.Variable:
@@ -60,8 +62,15 @@ class Blend(keras.layers.Layer):
 
         width, self.mix = probabilities_shape[-1], zeros("mix", 2)
         if self.buckets:
-            self.idf, self.kernel = zeros("idf", self.buckets), zeros("kernel", self.buckets, width)
+            self.idf, self.kernel = (
+                zeros("idf", self.buckets),
+                zeros("kernel", self.buckets, self.classes_kept or width),
+            )
             self.bias = zeros("bias", width)
+        if self.buckets and self.classes_kept:
+            self.columns = self.add_weight(
+                self.kernel.shape, "zeros", "int32", trainable=False, name="columns"
+            )
         self.offsets = zeros("offsets", width)
 
     def call(self, probabilities: tf.Tensor, trees: Mapping[str, Any]) -> tf.Tensor:
@@ -105,10 +114,20 @@ class Blend(keras.layers.Layer):
         example, bucket, values, count = self.count(trees)
         values = tf.cast(values, self.compute_dtype) * tf.gather(self.idf.value, bucket)
         squares = tf.math.unsorted_segment_sum(tf.square(values), example, count)
-        # As a sparse product, since a row of the kernel for each entry is huge with many classes.
-        shape = tf.cast([count, self.buckets], tf.int64)
-        bags = tf.SparseTensor(tf.stack([example, bucket], 1), values, shape)
-        sums = tf.ensure_shape(tf.sparse.sparse_dense_matmul(bags, self.kernel.value), [None, None])
+        if self.classes_kept:
+            width = self.bias.shape[0]
+            cells = example[:, None] * width + tf.cast(
+                tf.gather(self.columns.value, bucket), tf.int64
+            )
+            terms = values[:, None] * tf.gather(self.kernel.value, bucket)
+            sums = tf.reshape(
+                tf.math.unsorted_segment_sum(terms, cells, count * width), [-1, width]
+            )
+        else:
+            shape = tf.cast([count, self.buckets], tf.int64)
+            bags = tf.SparseTensor(tf.stack([example, bucket], 1), values, shape)
+            sums = tf.sparse.sparse_dense_matmul(bags, self.kernel.value)
+            sums = tf.ensure_shape(sums, [None, None])
         return sums * tf.math.rsqrt(squares + FLOOR)[:, None] + self.bias
 
     def fit_bag(self, counted: Iterable[Any], truth: np.ndarray, weights: np.ndarray) -> None:
@@ -117,10 +136,15 @@ class Blend(keras.layers.Layer):
 
         rows = [sparse.csr_matrix((v, (e, b)), (n, self.buckets)) for e, b, v, n in counted]
         train = Counted(sparse.vstack(rows, "csr"), truth, weights / (weights.mean() or 1))
-        (found,) = fit_classes(train, self.kernel.shape[1], [_STRENGTH])
+        (found,) = fit_classes(train, self.bias.shape[0], [_STRENGTH])
         self.idf.assign(found.idf)
-        self.kernel.assign(found.kernel.astype("float32").toarray())
         self.bias.assign(found.bias)
+        if self.classes_kept:
+            columns, kernel = _strongest(found.kernel, self.classes_kept)
+            self.columns.assign(columns)
+        else:
+            kernel = found.kernel.astype("float32").toarray()
+        self.kernel.assign(kernel)
 
     def calibrate(self, calibration: Calibration) -> None:
         """Takes its numbers."""
@@ -134,9 +158,8 @@ class Blend(keras.layers.Layer):
         return keras.KerasTensor(probabilities.shape, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        own = {
-            name: getattr(self, name) for name in ("buckets", "exclusive", "thresholds", "words")
-        }
+        names = ("buckets", "exclusive", "thresholds", "words", "classes_kept")
+        own = {name: getattr(self, name) for name in names}
         return super().get_config() | own | {"fields": dict(self.fields)}
 
 
@@ -178,3 +201,16 @@ def _of_fields(
         take(nodes.flatten(trees["parents"], "parents"), hashes.value_rowids()) < 0
     )
     yield take(hashes.values, at_root) * 31 + 17, take(tree, at_root), _ROOT_WEIGHT
+
+
+def _strongest(kernel: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and the values of the `count` largest entries in each row of a sparse matrix."""
+    entries = kernel.tocoo()
+    order = np.lexsort((-entries.data, entries.row))
+    rows = entries.row[order]
+    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    kept, shape = ranks < count, (kernel.shape[0], count)
+    columns, values = np.zeros(shape, "int32"), np.zeros(shape, "float32")
+    columns[rows[kept], ranks[kept]] = entries.col[order][kept]
+    values[rows[kept], ranks[kept]] = entries.data[order][kept]
+    return columns, values

@@ -86,6 +86,7 @@ class Description:
         for tree in trees_of(example) if self.fields or Layout.of(example).fields else ():
             self._name_strange_fields(tree, place)
         try:
+            example = self.reading.as_input(example)  # It may be one that no `Reading` has read.
             if isinstance(example, Tree):
                 return self._shaped(example)
             a, b = self._shaped(example.a), self._shaped(example.b)
@@ -105,8 +106,6 @@ class Description:
             self._named.add(None)
 
     def _shaped(self, tree: Tree) -> Tree:
-        if hidden := self.reading.hidden_part:  # Also from trees that no `Reading` has read.
-            tree = tree.replace(**{hidden: None})
         tree, settings = TASKS[self.task].shape(tree, self.structure), self.settings
         tree = transforms.binarize(tree) if self.binarize else tree
         if settings.cell in ORDERED_CELLS:

@@ -3,9 +3,11 @@
 import itertools
 import math
 from collections import Counter
+from collections.abc import Sized
 from typing import Any
 
 from tf_mtree.heads import Classes, LogScores
+from tf_mtree.heads.linear import classes_kept
 from tf_mtree.models.settings import BASELINES, ORDERED_CELLS, Settings
 from tf_mtree.tasks.holdout import labels_of
 from tf_mtree.tasks.task import Corpus
@@ -36,6 +38,11 @@ _LEAST_STEPS, _LEAST_EPOCHS, _MOST_EXAMPLES_SEEN = 1500, 4, 1_100_000
 
 def _power_of_two(least: float) -> int:
     return 2 ** math.ceil(math.log2(max(least, 1)))
+
+
+def _most_buckets(classes: Sized) -> int:
+    width = classes_kept(len(classes)) or len(classes)
+    return min(_MOST_BUCKETS, _power_of_two(_MOST_BAG_WEIGHTS / width / 2))
 
 
 def _is_bare(tree: Tree) -> bool:
@@ -85,7 +92,7 @@ def _for_fields(settings: Settings, corpus: Corpus, has_words: bool) -> dict[str
         return changes
     changes["readout"] = "root+max"
     if target.labels:
-        changes["bag"] = min(2**18, _power_of_two(_MOST_BAG_WEIGHTS / len(target.labels) / 2))
+        changes["bag"] = min(2**18, _most_buckets(target.labels))
     is_whole = isinstance(corpus.sample[0], Tree) and not settings.supervise_nodes
     if isinstance(target.head, LogScores) and is_whole:
         # What a node costs depends on what is above it too, such as a loop or a limit.
@@ -119,6 +126,5 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
         if not (is_plain or target.per_node):
             changes |= {"readout": "root+max", "units": 64}
         if target.labels and not (is_plain or target.per_node):
-            most = _power_of_two(_MOST_BAG_WEIGHTS / len(target.labels) / 2)
-            changes["bag"] = min(most, _MOST_BUCKETS, _power_of_two(16 * words))
+            changes["bag"] = min(_most_buckets(target.labels), _power_of_two(16 * words))
     return changes | _for_fields(settings, corpus, words > 1) if has_fields else changes

@@ -1,6 +1,7 @@
 """Trees as terminal text and as SVG."""
 
 import functools
+import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -79,9 +80,9 @@ class Picture:
         """The relation of a node's edge to its parent, and its gate or its fall."""
         mark = "" if self.gates is None else f" {self.gates[node]:.2f}"
         if self.falls is not None:
-            mark = (
-                f" {self.falls[node]:+.2f}" if self._largest >= 0.1 else f" {self.falls[node]:+.2g}"
-            )
+            # As many decimals as the largest fall needs. Adding 0 turns -0 into 0.
+            decimals = max(2, 1 - math.floor(math.log10(self._largest)))
+            mark = f" {round(self.falls[node], decimals) + 0:+.{decimals}f}"
         return printable(self.tree.relations[node]) + mark
 
     @functools.cached_property
