@@ -1,5 +1,6 @@
 """Interleaved timing, and the result files."""
 
+import json
 import os
 import platform
 import re
@@ -7,6 +8,7 @@ import resource
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +28,14 @@ def interleaved(
     """Each contender's seconds in each round. They take turns, so that drift hits all alike."""
     times = [[seconds(work) for work in contenders.values()] for _ in range(rounds)]
     return dict(zip(contenders, np.transpose(times), strict=True))
+
+
+def kept(file: Path, compute: Callable[[], Any]) -> Any:
+    """What `compute` gave the first time."""
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(compute(), default=str), encoding="utf-8")
+    return json.loads(file.read_text(encoding="utf-8"))
 
 
 def peak_mib() -> float:
@@ -48,9 +58,9 @@ def table(*rows: Sequence[object]) -> str:
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def publish(name: str, title: str, *paragraphs: str) -> None:
+def publish(name: str, title: str, *paragraphs: str, command: str = "") -> None:
     """Prints a result, and writes it to `results/<name>.md`."""
-    origin = f"From `python -m benchmarks.{name}` on {machine()}."
+    origin = f"From `python -m benchmarks.{command or name}` on {machine()}."
     text = "\n\n".join([f"# {title}", origin, *paragraphs]) + "\n"
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{name}.md").write_text(text, encoding="utf-8")

@@ -21,8 +21,8 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 import tf_mtree as mt
-from benchmarks import own_jobs
-from benchmarks.measuring import publish, table
+from benchmarks import own_fields, own_jobs
+from benchmarks.measuring import kept, publish, table
 
 JOBS = {
     "Functions by package": own_jobs.functions,
@@ -37,14 +37,6 @@ ARITHMETIC_AS_TEXT = functools.partial(own_jobs.arithmetic, form="text")
 LSTM = {"structure": "sequence", "cell": "child-sum"}
 SEEDS = (0, 1, 2)
 HERE = Path(__file__).parents[1]
-
-
-def kept(file: Path, compute: Callable[[], Any]) -> Any:
-    """What `compute` gave the first time."""
-    if not file.exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(compute(), default=str), encoding="utf-8")
-    return json.loads(file.read_text(encoding="utf-8"))
 
 
 def command(options: dict[str, Any], out: Path, checkout: Path, one_core: bool) -> dict[str, float]:
@@ -117,8 +109,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder for the data and the runs")
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="runs at a time")
+    parser.add_argument("--fields", action="store_true", help="the jobs with fields instead")
+    parser.add_argument("--minutes", type=float, help="with --fields: then start no further run")
     arguments = parser.parse_args()
     work = arguments.work.resolve()
+    if arguments.fields:
+        own_fields.main(work, SEEDS, arguments.minutes)
+        return
 
     def data(name: str, write: Callable[[Path], Any]) -> dict[str, Any]:
         return kept(work / name / "options.json", functools.partial(write, work / name))

@@ -133,8 +133,20 @@ def _kind(name: str, column: _Column, least: int, kept: bool) -> FieldKind:
         return FieldKind(name, ID)
     is_rare = len(common := _common(strings, max(least, 2))) < len(strings) / 2
     if sum(lengths) > (1 if is_rare else 3) * len(lengths):
-        return FieldKind(name, TEXT, common, _common(words, least))
+        return FieldKind(name, TEXT, common, _common(_without_constants(words), least))
     return FieldKind(name, CATEGORY, _common(strings, least))
+
+
+def _without_constants(words: Mapping[str, set[int]]) -> Mapping[str, set[int]]:
+    """A number in a text, as in `size = 13`, mostly lets a model tell its examples apart.
+
+    One that many have stays, and so do all in a text that is written in numbers.
+    """
+    counts = {word: len(groups) for word, groups in words.items()}
+    if sum(n for word, n in counts.items() if word.isdigit()) > 0.9 * sum(counts.values()):
+        return words
+    many = len(set().union(*words.values())) / 5
+    return {word: own for word, own in words.items() if not word.isdigit() or len(own) >= many}
 
 
 def _common(groups: Mapping[str, set[int]], least: int) -> list[str]:

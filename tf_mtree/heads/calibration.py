@@ -26,10 +26,13 @@ class Evidence(NamedTuple):
     scores: np.ndarray  # The bag's; one column of zeros where there is none.
     truth: np.ndarray  # Columns, or rows of 0 and 1 for sets.
     weights: np.ndarray
+    usual_weight: float = (
+        0.0  # Of the bag. The fewer labels there are, the nearer it stays to this.
+    )
 
     def rows(self, chosen: np.ndarray) -> "Evidence":
         """Some of the labels."""
-        return Evidence(*(part[chosen] for part in self))
+        return Evidence(*(part[chosen] for part in self[:4]), *self[4:])  # type: ignore[arg-type]
 
     @property
     def exclusive(self) -> bool:
@@ -94,6 +97,7 @@ def _likeliest(dev: Evidence) -> Calibration:
     from scipy import optimize
 
     logs, weights, favour = dev.logits(), dev.weights / dev.weights.mean(), _favour(dev)
+    usual = np.array([0, dev.usual_weight, 0])
     wanted = dev.truth[:, None] == np.arange(logs.shape[1]) if dev.exclusive else dev.truth
     # The logits are linear in these, so a step is two products and one exponential.
     terms = np.stack(np.broadcast_arrays(logs, dev.scores, favour)).reshape(3, -1)
@@ -109,13 +113,12 @@ def _likeliest(dev: Evidence) -> Calibration:
         else:
             totals = np.logaddexp(0, logits)
             shares = np.exp(logits - totals) * weights[:, None]
-        loss = weights @ totals.sum(1) - factors @ at_truth + _PRIOR @ mix**2
-        return loss, (terms @ shares.ravel() - at_truth) * [factors[0], 1, 1] + 2 * _PRIOR * mix
+        loss = weights @ totals.sum(1) - factors @ at_truth + _PRIOR @ (mix - usual) ** 2
+        slope = (terms @ shares.ravel() - at_truth) * [factors[0], 1, 1]
+        return loss, slope + 2 * _PRIOR * (mix - usual)
 
     bounds = [(-5, 5), (0, 50), (0, 5)]
-    sharpness, weight, lean = optimize.minimize(
-        loss_and_slope, np.zeros(3), jac=True, bounds=bounds
-    ).x
+    sharpness, weight, lean = optimize.minimize(loss_and_slope, usual, jac=True, bounds=bounds).x
     return Calibration(sharpness, weight, lean * favour)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tf_mtree import cells
-from tf_mtree.data.field_kinds import NUMBER, listed
+from tf_mtree.data.field_kinds import listed
 from tf_mtree.embedders import Embedder, Features, Fields, Joined, Spelled, WordEmbedder, Words
 from tf_mtree.errors import InputError
 from tf_mtree.heads import LogScores
@@ -175,9 +175,7 @@ def _blend(settings: Settings, data: Survey, target: Target, objective: str) -> 
     ):
         return None
     is_read = settings.embedder in ("auto", "fields")
-    fields = {
-        field.name: field.kind for field in data.read_fields if is_read and field.kind != NUMBER
-    }
+    fields = {field.name: field.kind for field in data.read_fields if is_read}
     buckets = 0 if target.per_node or not (data.words or fields) else settings.bag
     options: Any = {"words": bool(data.words), "fields": fields, "name": "blend"}
     options["classes_kept"] = classes_kept(len(target.head.names))

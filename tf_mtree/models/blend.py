@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree import migrations
-from tf_mtree.data.field_kinds import TEXT
+from tf_mtree.data.field_kinds import CATEGORY, NUMBER, TEXT
 from tf_mtree.engine.graph import on_host, take, where_true
 from tf_mtree.heads.base import Counted, full_precision
 from tf_mtree.heads.calibration import FLOOR, Calibration
@@ -20,7 +20,10 @@ from tf_mtree.models.embedders.spelled import pieces_of
 _Entries = tuple[tf.Tensor, tf.Tensor, float]  # Hashes, the tree of each, and their weight.
 
 _LINK_WEIGHT, _ROOT_WEIGHT = 0.5, 2.0
-_STRENGTH = 0.5  # Not chosen on dev, whose score would then flatter.
+# Not chosen on dev, whose score would then flatter. A bag of fields alone has no pieces or links,
+# and so less to overfit.
+_STRENGTH, _FIELDS_STRENGTH = 0.5, 2.5
+_FIELDS_WEIGHT = 4.0
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -28,9 +31,9 @@ class Blend(keras.layers.Layer):
     """Applies a `Calibration` to the tree's probabilities and the bag's scores.
 
     The bag holds a tree's words, their pieces, and each word with its parent's. Of its fields it
-    holds the categories and the words of texts, with the root's once more on their own. All are
-    hashed and weighted by TF-IDF. No weight is trained by gradient, and at first the layer changes
-    nothing.
+    holds the categories, the words of texts and the rough sizes of numbers, with the root's once
+    more on their own. All are hashed and weighted by TF-IDF. No weight is trained by gradient, and
+    at first the layer changes nothing.
 
     Args:
         buckets: How many features the bag has; 0 for no bag.
@@ -38,7 +41,7 @@ class Blend(keras.layers.Layer):
         thresholds: Whether calibration chooses the offsets by macro F1.
         classes_kept: For very many classes: how many of them each bucket speaks for. 0 is all.
         words: Whether the bag holds the tokens.
-        fields: The fields that it holds, each as `"category"` or `"text"`.
+        fields: The fields that it holds, each with its kind.
     """
 
     def __init__(
@@ -55,6 +58,11 @@ class Blend(keras.layers.Layer):
         self.buckets, self.exclusive, self.thresholds = buckets, exclusive, thresholds
         self.words, self.fields = words, dict(fields or {})
         self.classes_kept, self.supports_jit = classes_kept, False
+
+    @property
+    def usual_weight(self) -> float:
+        """The bag's, unless dev says otherwise. On fields it is about as good as the tree."""
+        return _FIELDS_WEIGHT if self.buckets and not self.words else 0.0
 
     def build(self, probabilities_shape: Any, trees_shape: Any) -> None:
         def zeros(name: str, *shape: int) -> keras.Variable:
@@ -136,7 +144,8 @@ class Blend(keras.layers.Layer):
 
         rows = [sparse.csr_matrix((v, (e, b)), (n, self.buckets)) for e, b, v, n in counted]
         train = Counted(sparse.vstack(rows, "csr"), truth, weights / (weights.mean() or 1))
-        (found,) = fit_classes(train, self.bias.shape[0], [_STRENGTH])
+        strength = _STRENGTH if self.words else _FIELDS_STRENGTH
+        (found,) = fit_classes(train, self.bias.shape[0], [strength])
         self.idf.assign(found.idf)
         self.bias.assign(found.bias)
         if self.classes_kept:
@@ -183,14 +192,19 @@ def _of_fields(
 ) -> Iterator[_Entries]:
     cells = Cells.of(trees)
 
-    def among(names: list[str]) -> tf.Tensor:
-        return tf.reduce_any(tf.equal(cells.names[:, None], tf.constant(names, tf.string)), 1)
+    def among(kind: str) -> tf.Tensor:
+        names = tf.constant([name for name in kinds if kinds[name] == kind], tf.string)
+        return tf.reduce_any(tf.equal(cells.names[:, None], names), 1)
 
-    is_text = among([name for name, kind in kinds.items() if kind == TEXT])
-    own, words = cells.words(is_text)
-    categories = where_true(among(list(kinds)) & ~is_text)
-    terms = tf.concat([take(cells.lines, categories), words], 0)
-    term, record = cells.in_records(tf.concat([categories, own], 0))
+    own, words = cells.words(among(TEXT))
+    categories = where_true(among(CATEGORY))
+    measured, numbers = cells.numbers(among(NUMBER))
+    # Two steps to each doubling, so that the bag is a histogram whatever the unit.
+    steps = tf.floor(2 / np.log(2) * tf.math.log(tf.clip_by_value(tf.abs(numbers), 1e-300, 1e300)))
+    steps = tf.strings.as_string(tf.cast(2 * steps, tf.int32) + tf.cast(numbers < 0, tf.int32))
+    sizes = tf.strings.join([take(cells.names, measured), steps], "\t")
+    terms = tf.concat([take(cells.lines, categories), words, sizes], 0)
+    term, record = cells.in_records(tf.concat([categories, own, measured], 0))
     hashes = take(tf.strings.to_hash_bucket_fast(terms, 2**31), term)
     hashes = tf.RaggedTensor.from_value_rowids(hashes, record, cells.records, validate=False)
     hashes = tf.gather(hashes, nodes.flatten(cells.record, "fields"))

@@ -32,6 +32,7 @@ QUICK = Settings(
 )
 _FEW_WORDS = 200  # With no more, an answer lies in how they are arranged.
 _MOST_BAG_WEIGHTS, _MOST_BUCKETS = 2**22, 2**19
+_MOST_BATCH_NODES = 3000
 _LOPSIDED = 0.9  # Beyond this share of one class, always naming it is hard to beat by accuracy.
 _LEAST_STEPS, _LEAST_EPOCHS, _MOST_EXAMPLES_SEEN = 1500, 4, 1_100_000
 
@@ -84,10 +85,16 @@ def _for_lopsided_classes(settings: Settings, corpus: Corpus) -> dict[str, Any]:
     return {"metric": "macro-f1"}
 
 
-def _for_fields(settings: Settings, corpus: Corpus, has_words: bool) -> dict[str, Any]:
+def _for_fields(settings: Settings, corpus: Corpus, has_words: bool, epochs: int) -> dict[str, Any]:
     target, is_tree = corpus.target, settings.cell not in BASELINES
     changes: dict[str, Any] = {"units": 64, "relation_size": 16, "averaging": 0.99}
     changes |= {} if has_words else {"embedding_size": 128}
+    nodes = sum(len(tree) for example in corpus.sample for tree in trees_of(example))
+    if (size := nodes / len(corpus.sample)) * QUICK.batch_size > _MOST_BATCH_NODES:
+        # A few large trees need steps as much as many small ones do, but each step costs more.
+        epochs = min(epochs, QUICK.epochs)
+        changes |= {"batch_size": max(8, int(_MOST_BATCH_NODES / size))}
+        changes |= {"epochs": epochs, "decay_epochs": epochs}
     if not is_tree or target.per_node:
         return changes
     changes["readout"] = "root+max"
@@ -96,7 +103,12 @@ def _for_fields(settings: Settings, corpus: Corpus, has_words: bool) -> dict[str
     is_whole = isinstance(corpus.sample[0], Tree) and not settings.supervise_nodes
     if isinstance(target.head, LogScores) and is_whole:
         # What a node costs depends on what is above it too, such as a loop or a limit.
-        changes |= {"sum_nodes": True, "top_down": True, "dropout": 0.0}
+        changes |= {"sum_nodes": True, "top_down": True, "dropout": 0.0, "hidden": 128}
+        # Slow vectors for strings leave the numbers time to explain what they can. The last
+        # epochs, at a low rate, still sharpen the scores, so none are skipped.
+        changes |= {"learning_rate": 5e-3, "embedding_scale": 0.3, "patience": 0}
+        if 2000 <= len(corpus.train) < 20_000:
+            changes.setdefault("batch_size", 64)
     return changes
 
 
@@ -127,4 +139,4 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
             changes |= {"readout": "root+max", "units": 64}
         if target.labels and not (is_plain or target.per_node):
             changes["bag"] = min(_most_buckets(target.labels), _power_of_two(16 * words))
-    return changes | _for_fields(settings, corpus, words > 1) if has_fields else changes
+    return changes | _for_fields(settings, corpus, words > 1, epochs) if has_fields else changes

@@ -55,7 +55,7 @@ def fit_bag(model: Any, train: tf.data.Dataset) -> None:
 def _evidence(model: Any, shares: Any, scores: Any, truth: np.ndarray, weights: Any) -> Evidence:
     """Dev is weighed as training was, or calibration would undo the class weights."""
     by_class = 1 if model.class_weights is None else model.class_weights[truth]
-    return Evidence(shares, scores, truth, weights * by_class)
+    return Evidence(shares, scores, truth, weights * by_class, model.network.blend.usual_weight)
 
 
 def _outputs(model: Any) -> Callable[[Any], tf.Tensor]:
