@@ -3,6 +3,7 @@
 import logging
 import random
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -44,7 +45,7 @@ TRAIN, TEST = JOBS[:390], JOBS[390:]
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fields") / "run"
-    return mt.train("regress", folder, train=TRAIN, test=TEST), mt.Run(folder)
+    return mt.train("regress", folder, train=TRAIN, test=TEST, epochs=40), mt.Run(folder)
 
 
 def test_the_default_learns_the_times_and_beats_boosting(trained):
@@ -78,25 +79,26 @@ def test_the_spelling_of_a_number_and_an_unknown_field_change_nothing(trained, c
     assert "ignoring fields that training lacked: 'host'" in caplog.text
 
 
-def test_the_export_takes_raw_values(trained, tmp_path):
-    _, run = trained
-    version = mt.export(run, tmp_path)
+def test_an_export_takes_raw_values_and_checks_them(trained, tmp_path):
+    """Of the embedder alone, which is quick to trace. docs/fields.md exports a whole run."""
+    layer, trees = trained[1].model.get_layer("field_embedding"), mt.Input(fields=True)
+    model = keras.Model(trees, layer(trees)[:, 0])
+    version = mt.export(model, tmp_path)
     assert not {op for op in operations(version) if "PyFunc" in op}
     client, loaded = mt.Client(version), tf.saved_model.load(str(version))
-    wanted, inputs = run.model.predict(TEST)[:, 0], client.rest_body(TEST)["inputs"]
+    wanted = model(next(iter(mt.dataset(TEST, batch_size=len(TEST)))))
+    inputs = client.rest_body(TEST)["inputs"]
     assert "tokens" not in inputs and f"op\t{TEST[0].fields['op'][0]}\n" in inputs["fields"][0][0]
 
     def served():
         tensors = {key: tf.constant(rows) for key, rows in inputs.items()}
-        return loaded.signatures["serving_default"](**tensors)["score"]
+        return loaded.signatures["serving_default"](**tensors)["outputs"]
 
-    np.testing.assert_allclose(served(), wanted, rtol=1e-4)
+    np.testing.assert_allclose(served(), wanted, atol=1e-5)
     found = loaded.signatures["examples"](examples=tf.constant(client.examples(TEST)))
-    np.testing.assert_allclose(found["score"], wanted, rtol=1e-4)
+    np.testing.assert_allclose(found["outputs"], wanted, atol=1e-5)
     inputs["fields"][2][1] = "op=sort"
-    with pytest.raises(
-        tf.errors.InvalidArgumentError, match=r"(?s)a name, a tab and a value.*\[2\]"
-    ):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)a tab and a value.*\[2\]"):
         served()
 
 
