@@ -57,7 +57,8 @@ def kind_of(values, name="x", count=60, **options):
         ("id", "x", lambda i, rng: [f"order-{i}"] * 3),
         ("id", "x", lambda i, rng: [f"{rng.getrandbits(64):x}" for _ in range(3)]),
         ("id", "tweetId", lambda i, rng: [rng.getrandbits(62) for _ in range(3)]),
-        ("id", "id", lambda i, rng: [1, 2, 3]),
+        ("category", "part_id", lambda i, rng: rng.sample("abcdef", 3)),
+        ("id", "node_id", lambda i, rng: [1, 2, 3]),
     ],
 )
 def test_each_kind_is_found(kind, name, values):

@@ -76,7 +76,7 @@ def test_the_spelling_of_a_number_and_an_unknown_field_change_nothing(trained, c
             [tree.replace(fields={**tree.fields, **x}) for x in ({}, changed, wild)]
         )
     assert found[1] == pytest.approx(found[0]) and 0 < found[2] < np.inf
-    assert "ignoring fields that training lacked: 'host'" in caplog.text
+    assert "ignoring fields that the model has not learned: 'host'" in caplog.text
 
 
 def test_an_export_takes_raw_values_and_checks_them(trained, tmp_path):

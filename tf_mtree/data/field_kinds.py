@@ -17,7 +17,8 @@ BINS = 16
 _MOST_TERMS = 30_000  # Of one field.
 _LEAST_FOR_ID = 20  # Fewer values are often all different by chance.
 _ID_NAME = re.compile(r"(?:^|[^a-zA-Z])(?i:(?:uu|gu)?id)$|[a-z]I[dD]$")
-_MOST_NAMED = 12
+_NODE_ID_NAME = re.compile(r"(?i)(?:node.?)?id")
+_MOST_NAMED = 40
 
 # A tree's fields, and a key that it shares with the trees of its group.
 Sample = tuple[Mapping[str, Sequence[Value]], Any]
@@ -83,8 +84,10 @@ class _Column:
 
     def is_named_id(self, name: str) -> bool:
         """Whether it is called an id and is one, if only within each tree."""
-        numbers_nodes = self.uniform_trees < self.varied_trees == self.trees and len(name) <= 2
-        return bool(_ID_NAME.search(name)) and (self.is_unique() or numbers_nodes)
+        if _NODE_ID_NAME.fullmatch(name) and self.uniform_trees < self.varied_trees == self.trees:
+            return True
+        # A `part_id` that comes back in other trees says what the node is.
+        return bool(_ID_NAME.search(name)) and self.is_unique()
 
 
 def find_kinds(samples: Iterable[Sample], keep: tuple[str, ...] = ()) -> list[FieldKind]:
@@ -127,7 +130,7 @@ def _kind(name: str, column: _Column, least: int, kept: bool) -> FieldKind:
         lengths.append(len(own := words_in(text)))
         for word in own:
             words[word] |= groups
-    # A path or a date has no spaces either, but has few parts that are all its own.
+    # A path has no spaces either, but is made of parts that others have too.
     is_code = not any(" " in text for text in strings) and len(words) >= len(strings)
     if is_named or (is_unique and is_code and all(map(str.isascii, strings))):
         return FieldKind(name, ID)

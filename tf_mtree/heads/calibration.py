@@ -32,7 +32,8 @@ class Evidence(NamedTuple):
 
     def rows(self, chosen: np.ndarray) -> "Evidence":
         """Some of the labels."""
-        return Evidence(*(part[chosen] for part in self[:4]), *self[4:])  # type: ignore[arg-type]
+        arrays: Any = {name: getattr(self, name)[chosen] for name in self._fields[:-1]}
+        return self._replace(**arrays)
 
     @property
     def exclusive(self) -> bool:

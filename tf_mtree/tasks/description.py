@@ -83,10 +83,11 @@ class Description:
 
     def shaped(self, example: Example, place: str) -> Example:
         """An example in the structure that the model reads."""
-        for tree in trees_of(example) if self.fields or Layout.of(example).fields else ():
-            self._name_strange_fields(tree, place)
         try:
             example = self.reading.as_input(example)  # It may be one that no `Reading` has read.
+            for tree in trees_of(example):
+                if self.fields or tree.fields:
+                    self._name_strange_fields(tree, place)
             if isinstance(example, Tree):
                 return self._shaped(example)
             a, b = self._shaped(example.a), self._shaped(example.b)
@@ -98,9 +99,12 @@ class Description:
         """Each once. A misspelt name would otherwise pass for a missing value."""
         names = set(map(spaced, tree.fields or ()))
         if new := sorted(names - self.fields.keys() - self._named):
-            log.warning(f"{place}: Warning: ignoring fields that training lacked: {listed(new)}.")
+            log.warning(
+                f"{place}: Warning: ignoring fields that the model has not learned: {listed(new)}."
+            )
             self._named.update(new)
-        if names and self.fields and names.isdisjoint(self.fields) and None not in self._named:
+        is_blank = names.isdisjoint(self.fields) and not any(tree.tokens) and tree.features is None
+        if self.fields and is_blank and None not in self._named:
             known = listed(list(self.fields))
             log.warning(f"{place}: Warning: the tree has none of the model's fields, {known}.")
             self._named.add(None)
