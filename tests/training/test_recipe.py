@@ -101,6 +101,7 @@ def test_tags_pass_through_any_stage_of_a_dataset(pairs, tmp_path, recwarn):
     assert np.abs(wanted[0] - wanted[1]).max() > 1e-3
     mt.write_records(examples, tmp_path / "records", shards=1)
     for data in (
+        mt.dataset(examples),
         mt.dataset(examples, batch_size=2).prefetch(1),
         mt.dataset(examples, padded=True, tags=True).map(lambda x: x),
         mt.read_records(tmp_path / "records"),

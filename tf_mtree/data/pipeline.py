@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,9 @@ from tf_mtree.trees.labels import class_key
 from tf_mtree.trees.tree import Example, Label
 
 _CLASSES = "tf_mtree classes "
+# The examples of each unshuffled dataset that no stage has followed. Sorting them by size makes
+# prediction two to four times as fast as joining the batches, and gives the same answers.
+UNTOUCHED: weakref.WeakKeyDictionary[tf.data.Dataset, Packed] = weakref.WeakKeyDictionary()
 
 
 def dataset(
@@ -120,7 +124,10 @@ def batches(
 
         indices = indices.flat_map(split)
     gather = tf.autograph.experimental.do_not_convert(lambda batch: packed.batch(batch, padded))
-    return marked(indices.map(gather).prefetch(2), packed.target.labels if packed.target else None)
+    data = marked(indices.map(gather).prefetch(2), packed.target.labels if packed.target else None)
+    if not shuffle:
+        UNTOUCHED[data] = packed
+    return data
 
 
 def _mark(classes: Sequence[Label]) -> str:

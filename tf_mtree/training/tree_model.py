@@ -14,13 +14,14 @@ from tf_mtree import migrations
 from tf_mtree.data.inputs import Input
 from tf_mtree.data.joining import NODE_BUDGET, joined, padded_spec
 from tf_mtree.data.packing import Packed
-from tf_mtree.data.pipeline import batches, require_classes
+from tf_mtree.data.pipeline import UNTOUCHED, batches, require_classes
 from tf_mtree.formats.source import PathLike
 from tf_mtree.heads import Head
 from tf_mtree.models.assembly import parts_for
 from tf_mtree.models.loss import HeadLoss
 from tf_mtree.models.network import build_graph
 from tf_mtree.models.optimizer import FusedOptimizer
+from tf_mtree.models.predicting import Overlapped
 from tf_mtree.models.settings import Settings
 from tf_mtree.models.survey import Survey
 from tf_mtree.models.transfer import transfer
@@ -319,7 +320,7 @@ class TreeModel(GraphModel):
                 return super().predict(x, batch_size, verbose, steps, callbacks)
             finally:
                 self.steps_per_execution = usual
-        return self._stage("answer").joined_rows(x)
+        return self._rows(self._stage("answer"), x)
 
     def embed(self, x: Any) -> np.ndarray:
         """Returns the vector that the head reads for each tree; for pairs, `[pairs, 2, size]`.
@@ -333,7 +334,7 @@ class TreeModel(GraphModel):
             return vectors if "parents" in batch else tf.stack(tf.split(vectors, 2), 1)
 
         if not is_listed(x := listed(x)):
-            return self.runner("embed", step).joined_rows(x)
+            return self._rows(self.runner("embed", step), x)
         single = self._about.layout.pair and all(isinstance(example, Tree) for example in x)
         x = [Pair(tree, tree, source=tree.source) for tree in x] if single else x
         vectors = self.runner("embed", step).rows(self._about.pack(x, labelled=False))
@@ -354,6 +355,12 @@ class TreeModel(GraphModel):
     def held_out_outputs(self, dev: Packed) -> np.ndarray:
         """`outputs_of` the examples that it was calibrated on, each scored out of fold."""
         return held_out_outputs(self, dev)
+
+    def _rows(self, runner: Overlapped, data: tf.data.Dataset) -> np.ndarray:
+        if (packed := UNTOUCHED.get(data)) is None:
+            return runner.joined_rows(data)
+        reads_tags = self.description and self.description.settings.read_tags
+        return runner.rows(packed.reading_tags() if reads_tags else packed)
 
     def _checked(self, data: tf.data.Dataset) -> tf.data.Dataset:
         return require_classes(data, self.labels) if self.description else data
