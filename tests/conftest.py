@@ -1,5 +1,6 @@
 import gc
 import os
+import random
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,12 @@ def stanza_models(tmp_path_factory):
             folder.mkdir(exist_ok=True)
             train_models(folder)
     return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Keras draws the seeds that it is not given from `random`, so each test starts alike."""
+    random.seed(0)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -47,6 +47,9 @@ def test_sets_stream_from_records(tmp_path):
     assert mt.Run(tmp_path / "run").labels == ["bad", "good"] and metrics["dev"]["macro_f1"] > 0.9
     _, y = next(iter(mt.read_records(tmp_path / "records", ["bad", "good"], batch_size=200)))
     assert y.numpy().tolist() == [[word in t.tokens for word in ("bad", "good")] for t in trees]
+    np.testing.assert_array_equal(
+        next(iter(mt.dataset(trees, ["bad", "good"], batch_size=200)))[1], y
+    )
 
 
 def test_a_rare_class_is_found_by_default(tmp_path, mtree):

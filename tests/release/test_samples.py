@@ -156,12 +156,14 @@ def test_a_search_opens_and_resumes_with_its_finished_trials(release):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("release", [SECOND])
-def test_a_tree_model_keeps_its_bag_and_its_optimizer(release):
+def test_a_tree_model_keeps_its_bag_and_its_optimizer(release, monkeypatch):
     model, expected = keras.saving.load_model("model.keras"), EXPECTED[release]["model"]
     test = list(mt.read("data/words.test"))
     assert model.labels == CLASSES
     assert_holds(model.predict(test), expected["saved"])
     assert_holds(model.embed(test), expected["embeddings"])
+    # The release went on with the first call's average, where a second `fit` now begins its own.
+    monkeypatch.setattr(type(model.optimizer), "restart_averages", lambda *_: None)
     model.fit(list(mt.read("data/words.train")), shuffle=False, verbose=0)
     # The release kept its first bag, and a second `fit` now fits another.
     stored = keras.saving.load_model("model.keras").get_layer("blend").get_weights()

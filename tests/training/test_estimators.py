@@ -66,7 +66,9 @@ def test_a_grid_search_picks_the_rate_that_learns():
 
 def test_the_regressor_cross_validates():
     scores = 100 + 10 * (Y == "pos")
+    before = np.random.get_state()[1].copy()
     assert cross_val_score(mt.TreeRegressor(**FAST), TREES, scores, cv=2).min() > 0.7
+    assert (np.random.get_state()[1] == before).all()  # Or a `ShuffleSplit` would repeat its fold.
 
 
 def test_a_pipeline_from_text_through_the_vectors():
@@ -77,7 +79,9 @@ def test_a_pipeline_from_text_through_the_vectors():
 
 
 def test_weights_of_zero_hide_wrong_labels_of_several():
-    rows = np.array([[word in tree.tokens for word in ("good", "bad")] for tree in TREES], int)
+    rows = np.array(
+        [[word in tree.tokens for word in ("good", "none", "bad")] for tree in TREES], int
+    )
     both, weights = np.concatenate([rows, 1 - rows]), np.repeat([1.0, 0.0], len(rows))
-    estimator = mt.TreeClassifier(**FAST).fit(TREES * 2, both, weights)
+    estimator = mt.TreeClassifier(**FAST, head="sets").fit(TREES * 2, both, weights)
     assert (estimator.predict(TREES) == rows).mean() > 0.9

@@ -45,6 +45,11 @@ def test_the_average_is_a_weighted_mean_of_the_steps_and_swaps_back():
     assert fused.swapped and weight.numpy() == pytest.approx((9 * 1 + 8 * 2 + 7 * 4) / 7)
     fused.swap_averages([weight])
     assert weight.numpy() == 7
+    fused.restart_averages([weight])
+    for _ in range(2):
+        fused.apply([tf.constant([1.0])], [weight])
+    fused.swap_averages([weight])
+    assert weight.numpy() == pytest.approx((6 * 1 + 5 * 2) / 3)
 
 
 def test_constraints_hold_for_kernels_and_tables():

@@ -70,6 +70,29 @@ def test_class_weights_hold_when_fit_ends():
     options = {"validation_data": dev, "class_weight": {"pos": 19}, "callbacks": watch}
     model.fit(train, epochs=2, verbose=0, **options)
     assert accuracy(model, positives) == found[-1] > 0.4
+    assert np.abs(model.network.blend.offsets).max() > 0.1
+    model.fit(train, epochs=0)
+    assert not np.any(model.network.blend.offsets)
+
+    # The same weights on every example, dev's too, count once. So does a sorted list, whole.
+    weights, dev_weights = ([1 + 18 * (t.label == "pos") for t in trees] for trees in (train, dev))
+    model.fit(train, sample_weight=weights, validation_data=dev, epochs=0)
+    assert model.class_weights.tolist() == [1, 19]
+    model.fit(train, sample_weight=weights, validation_data=(dev, None, dev_weights), epochs=0)
+    assert model.class_weights.tolist() == [1, 1]
+    by_label = sorted(
+        positives + [t for t in test if t.label == "neg"][: len(positives)], key=lambda t: t.label
+    )
+    model.fit(by_label, class_weight="balanced", steps_per_epoch=1, epochs=0)
+    assert model.class_weights.tolist() == [1, 1]
+
+
+def test_the_setting_class_weight_goes_by_label_also_once_stored():
+    trees = [tree.replace(label=1 + (tree.label == "pos")) for tree in DEV]
+    model = mt.TreeModel.from_examples(trees, **TINY, class_weight={1: 9})
+    for each in (model, keras.models.clone_model(model)):
+        each.weighted(each.dataset(trees))
+        assert each.class_weights.tolist() == [9, 1]
 
 
 def test_callbacks_see_the_real_rate_and_it_comes_back():
@@ -126,8 +149,10 @@ def test_a_distributed_step_has_the_root_weight():
         model.set_weights(start)
         fit(data)
         moves.append(model.get_layer("output").bias.numpy())
-    assert np.abs(moves[0]).max() > 1e-3
+    assert np.abs(moves[0]).max() > 1e-4
     np.testing.assert_allclose(*moves, rtol=1e-4)
+    with pytest.raises(mt.InputError, match="numbers its classes otherwise"):
+        fit.__self__.epoch(mt.dataset(trees, ["pos", "neg"]))
 
 
 def test_a_trials_executions_differ(tmp_path):

@@ -1,6 +1,7 @@
 """The `tf.data` pipeline: shuffle, batch, prefetch."""
 
 import hashlib
+import itertools
 import warnings
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
@@ -53,7 +54,8 @@ def dataset(
 
     Args:
         examples: `Tree`s or `Pair`s. They are read once, and kept in a compact form.
-        labels: The class names, to get `(batch, class indices)`; `float`, to get
+        labels: The class names, to get `(batch, class indices)` or, where labels are lists, rows
+            of 0 and 1; `float`, to get
             `(batch, scores)`; or `None`, to get the batch alone.
         per_node: Take `node_labels`, giving `(batch, labels, weights)`. Those two are padded,
             and the weight is 0 for padding and for nodes without a label.
@@ -79,7 +81,10 @@ def dataset(
         raise ValueError("`sample_weight` weighs a loss. Give `labels` or `targets` with it.")
     if inputs and "trees" in inputs:
         raise ValueError('The trees are under "trees". Give that one of `inputs` another name.')
-    packed = Packed(examples, Target.of(labels, per_node), tags=tags).carrying_tags()
+    first = list(itertools.islice(examples := iter(examples), 1))
+    sets = not per_node and any(isinstance(getattr(e, "label", None), tuple) for e in first)
+    examples = itertools.chain(first, examples)
+    packed = Packed(examples, Target.of(labels, per_node, sets), tags=tags).carrying_tags()
     numbers, given = packed.truth()
     if numbers.dtype == "float64" and not (given.any() and needs_double(numbers[given])):
         packed.numbers = packed.numbers.astype("float32")

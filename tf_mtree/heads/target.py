@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.heads import HEADS, Classes, Head, Scores
+from tf_mtree.heads import HEADS, Classes, Head, Scores, Sets
 from tf_mtree.heads.choices import Choices
 from tf_mtree.parts import fresh, restored, stored
 from tf_mtree.trees.labels import class_key, label_key
@@ -38,13 +38,13 @@ class Target:
     per_node: bool = False
 
     @classmethod
-    def of(cls, labels: Labels | None, per_node: bool) -> "Target | None":
+    def of(cls, labels: Labels | None, per_node: bool, sets: bool = False) -> "Target | None":
         """From the arguments of `dataset`."""
         if labels is None:
             return None
         if isinstance(labels, type):
             return cls(Scores(double=True), per_node)
-        head = Classes(list(labels))
+        head = (Sets if sets else Classes)(list(labels))
         if isinstance(labels, str) or len(set(head.names)) != len(head.names):
             raise ValueError(
                 "`labels` lists each class once, or is `float` for scores; an example's own "

@@ -71,6 +71,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         self._averages: dict[str, keras.Variable] = {}
         # Not in a container, where Keras would take the model's weights for the optimizer's.
         self._model = SimpleNamespace(weights={})
+        self._averaged_from = tf.Variable(0, dtype=tf.int64, trainable=False)  # A step's number.
         self.swapped = False
 
     def name_weights(self, weights: Mapping[str, keras.Variable]) -> None:
@@ -132,10 +133,11 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         self.swapped = not self.swapped
 
     def restart_averages(self, variables: Sequence[keras.Variable]) -> None:
-        """Makes the variables' values their averages."""
+        """Begins the averages anew, so that a short `fit` is not outweighed by those before it."""
         for variable in variables:
             if (average := self._averages.get(str(id(variable)))) is not None:
                 average.assign(variable)
+        self._averaged_from.assign(int(self.iterations.numpy()))
         self.swapped = False
 
     def state(self) -> dict[str, keras.Variable]:
@@ -153,6 +155,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             if variable is not self._decay:
                 store[name] = variable.numpy()
         store["swapped"] = np.array(int(self.swapped))
+        store["averaged_from"] = self._averaged_from.numpy()
 
     def load_own_variables(self, store: Any) -> None:
         arrays = migrations.optimizer_arrays(dict(store), self.state())
@@ -161,6 +164,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         for name, variable in self.state().items():
             if name in arrays:
                 variable.assign(arrays[name])
+        self._averaged_from.assign(arrays.get("averaged_from", 0))
         self.swapped = bool(arrays.get("swapped"))
 
     def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
@@ -180,7 +184,8 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             gradients = tf.clip_by_global_norm(gradients, self.global_clipnorm)[0]
         count = tf.cast(self.iterations + 1, tf.float32)
         # The first steps weigh more, so that the average does not start at zero.
-        share = (1 - self.averaging) / (1 - self.averaging**count)
+        averaged = tf.maximum(count - tf.cast(self._averaged_from, tf.float32), 1)
+        share = (1 - self.averaging) / (1 - self.averaging**averaged)
         numbers = (tf.convert_to_tensor(self.learning_rate), share, _BETA_1**count, _BETA_2**count)
         for gradient, variable in zip(gradients, variables, strict=True):
             key, weight = str(id(variable)), variable.value

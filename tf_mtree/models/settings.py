@@ -10,6 +10,7 @@ import numpy as np
 
 from tf_mtree.errors import InputError
 from tf_mtree.parts import stored
+from tf_mtree.trees.labels import label_name
 
 MAX_ALIGNED_NODES = 1000  # In one tree, under `attention`. Memory grows with the square.
 CHILD_SUM_CELLS = ("multiplicative", "child-sum", "additive", "full")
@@ -126,6 +127,8 @@ class Settings:
                 close = difflib.get_close_matches(name, kinds) or kinds
                 raise InputError(f"there is no setting {name!r}. Try {', '.join(close)}.")
             value = value.item() if isinstance(value, np.generic) else value
+            if name == "class_weight" and isinstance(value, Mapping):  # As JSON will keep it.
+                value = {label_name(label): float(weight) for label, weight in value.items()}
             values[name] = _typed(value, kinds[name]) if isinstance(value, str) else value
         if "epochs" in values:
             # Exactly that many, with any decay stretched over them.

@@ -69,7 +69,7 @@ class DistributedFit:
         """Repeats `epoch`, and tells the callbacks when training and each epoch begin and end."""
         model, logs, callbacks = self._model, {}, callback_list(callbacks)
         if isinstance(model, TreeModel):
-            dataset = model.weighted(dataset, None, None)
+            dataset = model.weighted(dataset)
             callbacks = recipe_callbacks(model, dataset, None, callbacks, epochs)
         told = keras.callbacks.CallbackList(
             callbacks, add_history=True, model=model, epochs=epochs, steps=None, verbose=0
@@ -78,7 +78,7 @@ class DistributedFit:
         told.on_train_begin()
         for epoch in range(initial_epoch, epochs):
             told.on_epoch_begin(epoch)
-            told.on_epoch_end(epoch, logs := {"loss": self.epoch(dataset)})
+            told.on_epoch_end(epoch, logs := {"loss": self._epoch(dataset)})
             if model.stop_training:
                 break
         told.on_train_end(logs)
@@ -89,6 +89,10 @@ class DistributedFit:
 
         Every worker must pass the same dataset, with the same seed if it shuffles.
         """
+        model = self._model
+        return self._epoch(model.weighted(dataset) if isinstance(model, TreeModel) else dataset)
+
+    def _epoch(self, dataset: tf.data.Dataset) -> float:
         options = tf.data.Options()
         if dataset.options().experimental_distribute.auto_shard_policy.name == "AUTO":
             policy = tf.data.experimental.AutoShardPolicy.DATA

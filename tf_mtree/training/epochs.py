@@ -94,3 +94,8 @@ def grouped(packed: Packed) -> tf.data.Dataset:
     indices = tf.RaggedTensor.from_row_lengths(np.concatenate(groups), list(map(len, groups)))
     gather = tf.autograph.experimental.do_not_convert(lambda step: packed.batch(indices[step]))
     return tf.data.Dataset.range(len(groups)).map(gather).prefetch(2)
+
+
+def one_pass(data: tf.data.Dataset, steps: int | None) -> tf.data.Dataset:
+    """All of the batches if they are known to end, and else an epoch's."""
+    return data if data.cardinality() > 0 else data.take(steps or -1)

@@ -1,6 +1,7 @@
 """The procedure of `train` as scikit-learn estimators."""
 
 import dataclasses
+import random
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -11,6 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted
 
 from tf_mtree.heads import Classes, Sets
+from tf_mtree.heads.choices import Choices
+from tf_mtree.heads.target import head_for
 from tf_mtree.models.settings import Settings
 from tf_mtree.parts import fresh
 from tf_mtree.training.feeding import listed
@@ -63,8 +66,14 @@ class _TreeEstimator(TransformerMixin, BaseEstimator):
         data = prepare(task, train=examples, seed=seed, per_node=False, **options)
         if weights is not None:
             data.weigh(dict(zip(map(id, examples), np.asarray(weights, "float32"), strict=True)))
-        trainer = Trainer(data)
-        trainer.fit(callbacks)
+        # Keras seeds the global generators, from which a splitter may draw its next fold.
+        states = random.getstate(), np.random.get_state()
+        try:
+            trainer = Trainer(data)
+            trainer.fit(callbacks)
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
         self.model_ = trainer.model
         return self
 
@@ -116,13 +125,15 @@ class TreeClassifier(ClassifierMixin, _TreeEstimator):
                 np.arange(rows.shape[1]),
                 [np.flatnonzero(r).tolist() for r in rows],
             )
-            head: Any = Sets(self.classes_.tolist())
+            head: Any = Sets()
         else:
             self.classes_, labels = np.unique(column_or_1d(y, warn=True), return_inverse=True)
-            head = Classes(list(range(len(self.classes_))))
+            head = Classes()
         if len(self.classes_) < 2:
             raise ValueError("y has only one class. Give two or more.")
-        own = {"head": vars(self).get("head") or head}
+        own: dict[str, Any] = {"head": (head := head_for(vars(self).get("head") or head))}
+        if isinstance(head, Choices):
+            head.labels = list(range(len(self.classes_)))
         if isinstance(weights := vars(self).get("class_weight"), Mapping):
             own["class_weight"] = {i: weights.get(name, 1) for i, name in enumerate(self.classes_)}
         return self._fit("classify", X, labels, sample_weight, **own)

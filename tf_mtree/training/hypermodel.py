@@ -6,13 +6,11 @@ from typing import Any
 import keras
 import keras_tuner
 
-from tf_mtree.parts import fresh
 from tf_mtree.tasks.objective import Objective
 from tf_mtree.tasks.search_space import sample_settings
 from tf_mtree.training.pacing import callback_list
 from tf_mtree.training.prepared import prepare
-from tf_mtree.training.trainer import batches_and_scores
-from tf_mtree.training.tree_model import TreeModel
+from tf_mtree.training.trainer import batches_and_scores, untrained
 
 
 def tuner_objective(objective: Objective) -> keras_tuner.Objective:
@@ -50,7 +48,7 @@ class HyperModel(keras_tuner.HyperModel):
         data, options = self._data, self.options(hp)
         settings = data.description.settings.changed(options)
         seed = data.seed + self._executions[repr(options)]
-        return TreeModel.for_data(data, settings.changed({"cell": fresh(settings.cell)}), seed)
+        return untrained(data, settings, seed)
 
     def fit(
         self,

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tf_mtree.models.optimizer import FusedOptimizer
 from tf_mtree.training import calibrating
+from tf_mtree.training.epochs import one_pass
 
 
 def own_optimizer(model: keras.Model) -> FusedOptimizer | None:
@@ -128,5 +129,5 @@ def recipe_callbacks(
     if model.has_bag and (calibrates or blend.mix.numpy()[1] > 0):
         if not is_dataset:
             raise ValueError("The bag reads the training data twice. Give a list or a dataset.")
-        own.append(FitBag(train.take(steps or -1)))
+        own.append(FitBag(one_pass(train, steps)))
     return [*own, *([Calibrate(validation)] if validates else []), *others]

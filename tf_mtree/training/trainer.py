@@ -13,6 +13,8 @@ import tensorflow as tf
 from tf_mtree.errors import InputError
 from tf_mtree.layers import fusing
 from tf_mtree.layers.loop import has_gpu
+from tf_mtree.models.settings import Settings
+from tf_mtree.parts import fresh
 from tf_mtree.runs.checkpoint import load_checkpoint
 from tf_mtree.tasks.baselines import Labelled, baselines
 from tf_mtree.tasks.objective import last_gain
@@ -28,6 +30,11 @@ from tf_mtree.training.recording import ShowProgress
 from tf_mtree.training.tree_model import TreeModel
 
 log = logging.getLogger(__name__)
+
+
+def untrained(data: Prepared, settings: Settings, seed: int) -> TreeModel:
+    """With a copy of a cell that is given as an object, so that no two runs share weights."""
+    return TreeModel.for_data(data, settings.changed({"cell": fresh(settings.cell)}), seed)
 
 
 def batches_and_scores(model: TreeModel, data: Prepared) -> tuple[Epochs, DevScores]:
@@ -49,7 +56,7 @@ class Trainer:
     def __init__(self, data: Prepared, strategy: tf.distribute.Strategy | None = None) -> None:
         self._data, self._strategy, self._settings = data, strategy, data.description.settings
         with strategy.scope() if strategy else contextlib.nullcontext():
-            self.model = TreeModel.for_data(data, seed=data.seed)
+            self.model = untrained(data, self._settings, data.seed)
         self._epochs, self.scores = batches_and_scores(self.model, data)
 
     def path(self) -> str:

@@ -217,7 +217,7 @@ class TreeModel(GraphModel):
         that go before yours. The last two need validation data.
         """
         x, validation_data, callbacks = listed(x), listed(validation_data), callback_list(callbacks)
-        if is_listed(x):
+        if is_list := is_listed(x):
             if validation_split and validation_data is None:
                 parts = (x, y, sample_weight)
                 (x, y, sample_weight), validation_data = feeding.split_off(parts, validation_split)
@@ -226,7 +226,7 @@ class TreeModel(GraphModel):
                 self._about.settings,
             )
             order = Epochs(train, batch_size or settings.batch_size, settings.max_nodes, shuffle)
-            x = order.dataset.repeat() if steps_per_epoch else order.dataset
+            x = order.dataset
             y, sample_weight, validation_split, callbacks = None, None, 0.0, [order, *callbacks]
         if is_listed(validation_data):
             validation_data = grouped(feeding.packed_validation(self._about, validation_data))
@@ -236,8 +236,9 @@ class TreeModel(GraphModel):
             held, validation_batch_size = self._checked(held).take(validation_steps or -1), None
         if self.description:
             if isinstance(x, tf.data.Dataset):
-                x, class_weight = self.weighted(x, class_weight, steps_per_epoch), None
+                x, class_weight = self.weighted(x, class_weight, steps_per_epoch, held), None
             callbacks = recipe_callbacks(self, x, held, callbacks, epochs, steps_per_epoch)
+        x = x.repeat() if is_list and steps_per_epoch else x
         for board in (c for c in callbacks if isinstance(c, keras.callbacks.TensorBoard)):
             # For `embeddings_freq`. Keras makes the folder in time only for its own two classes.
             tf.io.gfile.makedirs(tf.io.gfile.join(board.log_dir, "train"))
@@ -261,10 +262,17 @@ class TreeModel(GraphModel):
             if optimizer := own_optimizer(self):  # An interruption skips the callbacks' end.
                 optimizer.decay_over(0)
 
-    def weighted(self, data: tf.data.Dataset, class_weight: Any, steps: int | None) -> Any:
+    def weighted(
+        self,
+        data: tf.data.Dataset,
+        class_weight: Any = None,
+        steps: int | None = None,
+        held: Any = None,
+    ) -> Any:
         """Training batches under `class_weight`, or else under the setting of that name."""
         asked = self._about.settings.class_weight if class_weight is None else class_weight
-        return weighted(self, self._checked(data), asked, steps)
+        is_unweighted = isinstance(held, tf.data.Dataset) and len(held.element_spec) == 2
+        return weighted(self, self._checked(data), asked, steps, is_unweighted)
 
     def evaluate(
         self,

@@ -9,9 +9,12 @@ import tensorflow as tf
 
 from tf_mtree.errors import InputError
 from tf_mtree.heads import Classes
+from tf_mtree.training.epochs import one_pass
 
 
-def weighted(model: Any, data: tf.data.Dataset, asked: Any, steps: int | None) -> tf.data.Dataset:
+def weighted(
+    model: Any, data: tf.data.Dataset, asked: Any, steps: int | None, follows_samples: bool
+) -> tf.data.Dataset:
     """The training batches under `class_weight`. It sets the model's `class_weights`.
 
     Args:
@@ -19,6 +22,8 @@ def weighted(model: Any, data: tf.data.Dataset, asked: Any, steps: int | None) -
         data: Batches with labels.
         asked: `"balanced"`, weights by column or by name, or nothing.
         steps: How many batches an epoch has, if `data` goes on.
+        follows_samples: Whether calibration is to weigh each class as `data`'s own weights do,
+            for want of weights in the validation data.
     """
     head = model.head
     if not isinstance(head, Classes):
@@ -27,8 +32,9 @@ def weighted(model: Any, data: tf.data.Dataset, asked: Any, steps: int | None) -
             raise InputError(cause)
         return data
     table, has_weights = np.ones(len(head.names)), len(data.element_spec) > 2
-    model.class_weights = table
-    if not (asked or (has_weights and model.has_bag)):
+    follows_samples &= has_weights and model.has_bag
+    if not (asked or follows_samples):
+        _take_up(model, table)
         return data
 
     def columns(y: tf.Tensor, weights: Any) -> tf.Tensor:
@@ -44,12 +50,13 @@ def weighted(model: Any, data: tf.data.Dataset, asked: Any, steps: int | None) -
         return totals + tf.math.unsorted_segment_sum(both, y, len(table))
 
     start = tf.zeros([len(table), 2], tf.float64)
-    counts, sums = data.take(steps or -1).reduce(start, add).numpy().T
+    counts, sums = one_pass(data, steps).reduce(start, add).numpy().T
     if asked == "balanced":  # As in scikit-learn.
         table = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
     elif asked:
         table = _table(model, asked)
-    model.class_weights = table * np.divide(sums, counts, out=np.ones_like(sums), where=counts > 0)
+    means = np.divide(sums, counts, out=np.ones_like(sums), where=counts > 0)
+    _take_up(model, table * means if follows_samples else table)
 
     @tf.autograph.experimental.do_not_convert
     def weigh(x: Any, y: tf.Tensor, given: Any = None) -> Any:
@@ -57,6 +64,14 @@ def weighted(model: Any, data: tf.data.Dataset, asked: Any, steps: int | None) -
         return x, y, factors if given is None else factors * tf.cast(given, tf.float32)
 
     return data.map(weigh) if asked else data
+
+
+def _take_up(model: Any, weights: np.ndarray) -> None:
+    """Offsets that were fitted under other class weights would go on favouring those."""
+    before, blend = model.class_weights, model.network.blend
+    if blend and before is not None and not np.allclose(before, weights):
+        blend.offsets.assign(np.zeros(len(weights)))
+    model.class_weights = weights
 
 
 def _table(model: Any, asked: Any) -> np.ndarray:
