@@ -11,6 +11,7 @@ import tensorflow as tf
 import tf_mtree as mt
 from tests.samples import TINY, TINY_OPTIONS, read_json
 from tests.stanza_models import TEXTS
+from tests.trial_in_process import trial_in_process
 from tf_mtree.training import trials
 
 
@@ -131,16 +132,7 @@ def test_a_sequence_run_that_recorded_stanza_keeps_it(
     options = {"train": data, "cell": "bag-of-words", "pretokenized": True, "epochs": 1, **TINY}
     if command == "tune":  # The trial runs in this process, which knows the models' folder.
         options["trials"] = 1
-
-        def run_trial(search, job, settings, parent):
-            folder = trials.trial_folder(search, settings)
-            given = job | {"settings": job["settings"] | settings}
-            dev = mt.train(**given, out=folder, resume=True)["dev"]
-            note = {"trial": folder.name, "settings": settings, "dev": dev}
-            trials.files.write_json(folder.with_suffix(".json"), note)
-            return note
-
-        monkeypatch.setattr(trials, "run_trial", run_trial)
+        monkeypatch.setattr(trials, "run_trial", trial_in_process(resume=True))
     getattr(mt, command)("classify", run, parser="stanza", **options)
     for path in run.rglob("config.json"):
         config = read_json(path)

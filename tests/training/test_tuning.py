@@ -16,6 +16,7 @@ from tests.samples import (
     wait_for,
     write_jsonl,
 )
+from tests.trial_in_process import trial_in_process
 from tf_mtree.training import trials
 
 pytestmark = pytest.mark.slow
@@ -65,14 +66,6 @@ def test_each_method_outlives_failed_trials(data, tmp_path, monkeypatch, capsys,
 
 
 def test_a_search_replaces_a_run_only_once_it_has_succeeded(data, tmp_path, monkeypatch):
-    def run_trial(search, job, settings, parent):
-        folder = trials.trial_folder(search, settings)
-        options = job | {"settings": job["settings"] | settings}
-        dev = mt.train(**options, out=folder, score_test=False)["dev"]
-        note = {"trial": folder.name, "settings": settings, "dev": dev}
-        trials.files.write_json(folder.with_suffix(".json"), note)
-        return note
-
     options = TINY | {"epochs": 1, "cell": "bag-of-words"}
     before = mt.train("classify", tmp_path, train=data, **options)
     options |= {"train": sentences(30), "test": sentences(4, 1), "trials": 1}
@@ -80,7 +73,7 @@ def test_a_search_replaces_a_run_only_once_it_has_succeeded(data, tmp_path, monk
     with pytest.raises(mt.InputError, match="every trial failed"):
         mt.tune("classify", tmp_path, overwrite=True, **options)
     assert mt.Run(tmp_path).evaluate() == before["dev"]
-    monkeypatch.setattr(trials, "run_trial", run_trial)
+    monkeypatch.setattr(trials, "run_trial", trial_in_process(score_test=False))
     result = mt.tune("classify", tmp_path, resume=True, **options)
     assert mt.Run(tmp_path).evaluate() == result["test"] and result["test"]["count"] == 4
     assert len(trials.finished_trials(tmp_path / "search")) == 1

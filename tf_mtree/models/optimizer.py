@@ -114,11 +114,6 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         keras.optimizers.Optimizer.learning_rate.fset(self, rate)
         self.decay_over(0)
 
-    @property
-    def is_decaying(self) -> bool:
-        """Whether `decay_over` is in force."""
-        return bool(self._decay.numpy()[1])
-
     def decay_over(self, steps: int, done: int = 0) -> None:
         """Lowers the rate to 0 on a cosine over `steps`, of which `done` are past. 0 ends it."""
         self._decay.assign([int(self.iterations.numpy()) - done, steps])

@@ -131,7 +131,8 @@ class TreeClassifier(ClassifierMixin, _TreeEstimator):
             head = Classes()
         if len(self.classes_) < 2:
             raise ValueError("y has only one class. Give two or more.")
-        own: dict[str, Any] = {"head": (head := head_for(vars(self).get("head") or head))}
+        head = head_for(vars(self).get("head") or head)
+        own: dict[str, Any] = {"head": head}
         if isinstance(head, Choices):
             head.labels = list(range(len(self.classes_)))
         if isinstance(weights := vars(self).get("class_weight"), Mapping):

@@ -24,15 +24,13 @@ def _reduced(example: Example) -> Iterator[Example]:
 
 def shares(model: Any, tree: Tree) -> np.ndarray:
     """See `TreeModel.shares`."""
-    network = model.network
-    if "log_shares" not in network.stages:
+    if "log_shares" not in model.network.stages:
         raise InputError("the model's answer is no sum. Train with sum_nodes=true, or use explain.")
     packed = model.description.pack([tree], labelled=False)
-    logs = model.runner("shares", lambda x: network.view("log_shares")(x, training=False))
     if packed.longest[0] != len(tree):
         cause = "the model reads other nodes than the tree has. Transform the tree yourself."
         raise InputError(cause, place_of(tree, 0))
-    return np.exp(logs.rows(packed, per_node=True)[:, 0])
+    return np.exp(model.stage_runner("log_shares").rows(packed, per_node=True)[:, 0])
 
 
 def explain(model: Any, example: Example, label: Any = None) -> Any:

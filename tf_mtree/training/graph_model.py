@@ -83,7 +83,7 @@ class GraphModel(keras.Model):
 
     def outputs_of(self, packed: Packed) -> np.ndarray:
         """The model's rows for packed examples, or for their nodes end to end."""
-        return self._stage("answer").rows(packed, self.network.per_node)
+        return self.stage_runner("answer").rows(packed, self.network.per_node)
 
     def runner(self, name: str, step: Callable[[Any], Any]) -> Overlapped:
         """Runs `step`, which is traced once under this name."""
@@ -91,7 +91,8 @@ class GraphModel(keras.Model):
             self._runners[name] = Overlapped(step)
         return self._runners[name]
 
-    def _stage(self, name: str) -> Overlapped:
+    def stage_runner(self, name: str) -> Overlapped:
+        """Runs the graph up to one of its stages."""
         return self.runner(name, lambda x: self.network.view(name)(self.as_read(x), training=False))
 
     def is_at_nodes(self, y: Any, weights: Any) -> bool:

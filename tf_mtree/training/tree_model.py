@@ -245,18 +245,22 @@ class TreeModel(GraphModel):
         try:
             with paced(self, callbacks, steps_per_epoch, validation_steps):
                 return super().fit(
-                    *(
-                        x,
-                        y,
-                        batch_size,
-                        epochs,
-                        verbose,
-                        callbacks,
-                        validation_split,
-                        validation_data,
-                    ),
-                    *(shuffle, class_weight, sample_weight, initial_epoch, steps_per_epoch),
-                    *(validation_steps, validation_batch_size, validation_freq),
+                    x,
+                    y,
+                    batch_size,
+                    epochs,
+                    verbose,
+                    callbacks,
+                    validation_split,
+                    validation_data,
+                    shuffle,
+                    class_weight,
+                    sample_weight,
+                    initial_epoch,
+                    steps_per_epoch,
+                    validation_steps,
+                    validation_batch_size,
+                    validation_freq,
                 )
         finally:
             if optimizer := own_optimizer(self):  # An interruption skips the callbacks' end.
@@ -318,7 +322,7 @@ class TreeModel(GraphModel):
                 if callbacks
                 else None
             )
-            rows = self._stage("answer").rows(packed, self.network.per_node, told)
+            rows = self.stage_runner("answer").rows(packed, self.network.per_node, told)
             return self._about.by_example(packed, rows, x)
         special = callbacks or steps or self.run_eagerly or tf.distribute.has_strategy()
         if special or self.network.per_node or not isinstance(x, tf.data.Dataset):
@@ -328,7 +332,7 @@ class TreeModel(GraphModel):
                 return super().predict(x, batch_size, verbose, steps, callbacks)
             finally:
                 self.steps_per_execution = usual
-        return self._rows(self._stage("answer"), x)
+        return self._rows(self.stage_runner("answer"), x)
 
     def embed(self, x: Any) -> np.ndarray:
         """Returns the vector that the head reads for each tree; for pairs, `[pairs, 2, size]`.
