@@ -1,5 +1,6 @@
 """Trees and files for the tests."""
 
+import gc
 import json
 import os
 import random
@@ -95,10 +96,14 @@ def finish(*processes):
 
 def wait_for(condition, process):
     deadline = time.monotonic() + 600
-    while not condition():
-        assert process.poll() is None, process.communicate()
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+    gc.disable()  # Among the graphs of earlier tests, one collection can outlast the process.
+    try:
+        while process.poll() is None and not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+    finally:
+        gc.enable()
+    assert condition(), process.communicate()
 
 
 def free_port():

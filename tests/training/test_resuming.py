@@ -2,6 +2,7 @@
 
 import errno
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import tf_mtree as mt
-from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, start, wait_for, write_jsonl
+from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, write_jsonl
 from tf_mtree.models.loss import HeadLoss
 
 pytestmark = pytest.mark.slow
@@ -22,11 +23,10 @@ def data(tmp_path_factory):
     return write_jsonl(tmp_path_factory.mktemp("data") / "train.jsonl", sentences(100))
 
 
-def epochs_saved(folder):
-    if not (folder / "checkpoint.npz").exists():
-        return 0
-    with np.load(folder / "checkpoint.npz") as arrays:
-        return str(arrays["notes"]).count('"dev"')
+def signalled(name, epoch, *arguments):
+    script = Path(__file__).parents[1] / "signalled.py"
+    command = [sys.executable, *map(str, [script, name, epoch, *arguments])]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 def test_a_killed_and_an_interrupted_run_resume_to_the_numbers_of_an_unbroken_one(data, tmp_path):
@@ -36,22 +36,10 @@ def test_a_killed_and_an_interrupted_run_resume_to_the_numbers_of_an_unbroken_on
     command = ["train", "classify", "--train", data, "--test", data, "--epochs=25", "--out", run]
     command += [*TINY_OPTIONS, *(f"--set={k}={v}" for k, v in NOISY.items() if k != "seed")]
 
-    process = start(*command, "--seed=3")
-    wait_for(lambda: epochs_saved(run) >= 2, process)
-    process.kill()
-    process.communicate()
-    killed_at = epochs_saved(run)
-    assert killed_at < 25
-
-    # A shell's background jobs ignore SIGINT, and the command would inherit that.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    process = start(*command, "--seed=3", "--resume")
-    wait_for(lambda: epochs_saved(run) > killed_at, process)
-    process.send_signal(signal.SIGINT)
-    messages = process.communicate()[1]
-    assert (
-        process.returncode == 130 and "Kept the model" in messages and "Traceback" not in messages
-    )
+    assert signalled("SIGKILL", 3, *command, "--seed=3").returncode == -signal.SIGKILL
+    process = signalled("SIGINT", 5, *command, "--seed=3", "--resume")
+    assert process.returncode == 130 and "Traceback" not in process.stderr
+    assert "Resuming after epoch 2" in process.stderr and "Kept the model" in process.stderr
     assert len(list(mt.Run(run).predict(sentences(2)))) == 2
 
     assert mt.train("classify", run, resume=True, **options) == unbroken

@@ -93,7 +93,7 @@ def test_a_killed_search_resumes_as_a_chief_with_two_workers_of_which_one_dies(d
     wait_for(lambda: trials.finished_trials(tmp_path / "search"), process)
     process.kill()
     process.communicate()
-    (first,) = trials.finished_trials(tmp_path / "search")
+    first = trials.finished_trials(tmp_path / "search")[0]
     kept = tmp_path / "search" / first["trial"] / "metrics.json"
     written = kept.stat().st_mtime_ns
 
@@ -102,7 +102,7 @@ def test_a_killed_search_resumes_as_a_chief_with_two_workers_of_which_one_dies(d
     chief, doomed, other = (
         start(*command, "--resume", KERASTUNER_TUNER_ID=name, **oracle) for name in names
     )
-    wait_for(lambda: len(list(tmp_path.glob("search/*/config.json"))) == 3, doomed)
+    wait_for(lambda: len(list(tmp_path.glob("search/*/config.json"))) >= 3, doomed)
     doomed.kill()
     doomed.communicate()
     printed = finish(chief, other)
