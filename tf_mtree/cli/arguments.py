@@ -55,7 +55,8 @@ def _parsing(command: Any) -> None:
     add(
         "--parser",
         metavar="P",
-        help="stanza, spacy[:MODEL] or words (default: stanza, or words for a sequence model)",
+        help="stanza, spacy[:MODEL], words, or tree-sitter:LANGUAGE for code "
+        "(default: stanza, or words for a sequence model)",
     )
     add("--language", default="en", help="the text's language code (default: en)")
     add("--parser-dir", metavar="DIR", help="a folder of stanza models")

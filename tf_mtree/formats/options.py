@@ -65,6 +65,7 @@ class Options:
     drop: tuple[str, ...] = ()
     group: str | None = None
     number_fields: bool = True
+    grammar: str | None = None  # That of the parser, if raw text is source code.
     any_json: bool = False  # Whether an object without known keys is a tree, even a flat one.
     given_labels: frozenset[str] = frozenset()  # Those of --labels.
     verbatim: set[str] = field(default_factory=set)  # Labels that came with `keep_spaces`.

@@ -13,6 +13,8 @@ from typing import Any
 
 from tf_mtree.cache import cache_folder
 from tf_mtree.errors import InputError
+from tf_mtree.formats.code.code_parser import CodeParser
+from tf_mtree.formats.code.grammars import grammar_name
 from tf_mtree.formats.documents.objects import to_json, tree_from_json
 from tf_mtree.formats.language.spacy_parser import SpacyParser, model_name
 from tf_mtree.formats.language.stanza_parser import StanzaParser
@@ -20,7 +22,7 @@ from tf_mtree.formats.language.words import WordSplitter
 from tf_mtree.formats.source import PathLike
 from tf_mtree.trees.tree import Tree
 
-STANZA, WORDS = "stanza", "words"
+STANZA, WORDS, TREE_SITTER = "stanza", "words", "tree-sitter"
 
 _GIVEN_WORD = re.compile(r"\S+(?:[\u00a0\u2007\u202f]+\S+)*")  # A no-break space may be inside.
 
@@ -35,7 +37,8 @@ class Parser:
         pretokenized: Split sentences at spaces only.
         cache: Keep parses under `MTREE_CACHE`, by default `~/.cache/tf-mtree`.
         name: `"stanza"`; `"spacy"`, for the language's small model; `"spacy:MODEL"`, with a
-            package or a folder; or `"words"`, which needs no library and gives a chain of words.
+            package or a folder; `"words"`, which needs no library and gives a chain of words; or
+            `"tree-sitter:LANGUAGE"`, for source code.
     """
 
     def __init__(
@@ -48,8 +51,9 @@ class Parser:
         name: str = STANZA,
     ) -> None:
         library, _, model = str(name).partition(":")
-        if name not in (STANZA, WORDS) and library != "spacy":
-            raise InputError(f"there is no parser {name!r}. Use stanza, spacy[:MODEL] or words.")
+        if name not in (STANZA, WORDS) and library not in ("spacy", TREE_SITTER):
+            known = "stanza, spacy[:MODEL], words or tree-sitter:LANGUAGE"
+            raise InputError(f"there is no parser {name!r}. Use {known}.")
         if structure not in ("dependency", "constituency"):
             raise InputError(f"a parser gives dependency or constituency trees, not {structure}.")
         if name != STANZA and structure == "constituency":
@@ -61,8 +65,11 @@ class Parser:
         self.cache, self.name = cache, name
         self.used = False
         self.required_version: str | None = None  # Of the model, as a run recorded it.
-        self._library: StanzaParser | SpacyParser | WordSplitter
-        if name == STANZA:
+        self.grammar = grammar_name(model) if library == TREE_SITTER else None
+        self._library: StanzaParser | SpacyParser | WordSplitter | CodeParser
+        if self.grammar:
+            self.name, self._library = f"{TREE_SITTER}:{self.grammar}", CodeParser(self.grammar)
+        elif name == STANZA:
             self._library = StanzaParser(language, structure, self.model_dir, pretokenized)
         elif name == WORDS:
             self._library = WordSplitter(pretokenized)
@@ -106,6 +113,8 @@ class Parser:
                 "give trees, which `mtree parse` makes with this one."
             )
         self.used = True
+        if isinstance(self._library, CodeParser):
+            return self._library.trees(list(sentences))
         split = _GIVEN_WORD.findall if self.pretokenized else str.split
         texts = [" ".join(split(sentence)) for sentence in sentences]
         longest = self._library.longest
@@ -115,6 +124,7 @@ class Parser:
         return [found.get(text, unfit) or empty for text in texts]
 
     def _trees(self, texts: list[str]) -> dict[str, Tree | None]:
+        assert not isinstance(self._library, CodeParser)
         if self.model_version is None:
             return dict(zip(texts, self._library.trees(texts), strict=True))
         # Not by way of the library's import, which cached parses should not wait for.

@@ -44,7 +44,7 @@ from tf_mtree.trees.tree import Example, Tree
 
 Paths = PathLike | Sequence[PathLike]
 
-_PARSER_BATCH = 256
+_PARSER_BATCH, _CODE_BATCH = 256, 4096
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -78,6 +78,7 @@ def read(
     *,
     labels: PathLike | None = None,
     columns: Sequence[str] = (),
+    column: str | None = None,
     label_column: str | None = None,
     label_separator: str | None = None,
     children: str | None = None,
@@ -90,7 +91,7 @@ def read(
     constituency: bool = False,
     variables: Sequence[str] | None = None,
     encoding: str | None = None,
-    parser: Parser | None = None,
+    parser: Parser | str | None = None,
     on_invalid: Callable[[InputError], object] | None = None,
 ) -> Iterator[Example]:
     """Yields the `Tree`s or `Pair`s of a file, in order, holding only a few at a time.
@@ -103,6 +104,7 @@ def read(
         labels: A file with one label a line, for the examples in order.
         columns: The table column or JSON key with the tree or sentence; two for pairs. This and
             the other columns may be paths into nested values, such as `plan.Plan`.
+        column: One such column, as `--column` names it.
         label_column: The one with the label. A CoNLL column, such as `upos`, gives `node_labels`.
         label_separator: Splits each label into a set of classes.
         children: In nested JSON, the key with an object's children. Each object is then a node,
@@ -118,15 +120,17 @@ def read(
         constituency: In the parallel layout, read the constituency parents.
         variables: Read unlabelled lines as pairs of logic formulas over these variables.
         encoding: For a file that is neither UTF-8 nor UTF-16 with a byte order mark.
-        parser: Makes trees of raw sentences.
+        parser: Makes trees of raw sentences or code. Its name will do, such as `"tree-sitter:c"`.
         on_invalid: Called with the error of each invalid example, which is then skipped.
 
     Raises:
         InputError: At the first invalid example, with its `FILE:LINE`.
     """
+    parser = Parser(name=parser) if isinstance(parser, str) else parser
     options = options_of(
         format,
-        columns,
+        [*listed_names(column), *listed_names(columns)],
+        grammar=parser and parser.grammar,
         label_column=label_column,
         label_separator=label_separator,
         children=children,
@@ -156,7 +160,7 @@ def loads(
     drop: Names = (),
     group: str | None = None,
     number_fields: bool = True,
-    parser: Parser | None = None,
+    parser: Parser | str | None = None,
     on_invalid: Callable[[InputError], object] | None = None,
 ) -> list[Example]:
     """Returns the examples in a string, as `read` would find them in a file.
@@ -169,9 +173,11 @@ def loads(
     if format in ("layout", "parquet"):
         raise InputError(f"the format {format} is no text. Give `read` its path.")
     stream = io.BufferedReader(io.BytesIO(text.encode("utf-8", "surrogatepass")))
+    parser = Parser(name=parser) if isinstance(parser, str) else parser
     options = options_of(
         format,
         columns,
+        grammar=parser and parser.grammar,
         label_column=label_column,
         label_separator=label_separator,
         children=children,
@@ -338,7 +344,8 @@ def _parsed(entries: Iterator[Entry], parser: Parser | None) -> Iterator[Example
                 "or pass `parser=Parser()` to `read`; or name the format with --format.",
                 first.source,
             )
-        batch = [first, *itertools.islice(entries, _PARSER_BATCH - 1)]
+        size = _CODE_BATCH if parser.grammar else _PARSER_BATCH
+        batch = [first, *itertools.islice(entries, size - 1)]
         raw = [entry for entry in batch if isinstance(entry, Unparsed)]
         texts = [side for entry in raw for side in entry.sides if isinstance(side, str)]
         try:

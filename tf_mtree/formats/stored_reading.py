@@ -104,7 +104,7 @@ class Reading(Findings):
     ) -> Iterator[Example]:
         """`tf_mtree.read`, whose keywords win over this reading unless they are `None`."""
         parser = flags.pop("parser", None) or self.text_parser
-        entries = entries_of(path, self._options(flags), labels)
+        entries = entries_of(path, self._options(flags, parser), labels)
         return map(self.as_input, examples_of(entries, parser, on_invalid))
 
     def examples(self, items: Iterable[Any], *, parser: Parser | None = None) -> list[Example]:
@@ -112,7 +112,7 @@ class Reading(Findings):
 
         Rows are dicts, or a pandas or pyarrow table.
         """
-        records = Records([], options := self._options({}))
+        records = Records([], options := self._options({}, parser))
         if self.nodes and isinstance(items, Mapping) and isinstance(items.get(self.nodes[1]), list):
             items = table_rows(items)  # A dict of columns.
         given = [items] if isinstance(items, str | Mapping | Example) else list(table_rows(items))
@@ -130,9 +130,10 @@ class Reading(Findings):
             example = each_tree(example, getattr(transforms, name))
         return example
 
-    def _options(self, flags: dict[str, Any]) -> Options:
+    def _options(self, flags: dict[str, Any], parser: Parser | None = None) -> Options:
         names = ("prefer_scores", "constituency", "variables", "label_separator", "number_fields")
         given = {name: value for name, value in flags.items() if value is not None}
+        given["grammar"] = getattr(parser or self.text_parser, "grammar", None)
         return options_of(earlier=self, **{name: getattr(self, name) for name in names} | given)
 
     @property

@@ -202,7 +202,11 @@ class Tree:
 
     def replace(self, **changes: Any) -> "Tree":
         """Returns a checked copy with some arguments changed."""
-        return Tree(**{**self._arguments(), **changes})
+        if not changes.keys() <= _OF_WHOLE_TREE.keys():
+            return Tree(**{**self._arguments(), **changes})
+        # The nodes stay as they are, and need no second check.
+        checked = {name: _OF_WHOLE_TREE[name](value) for name, value in changes.items()}
+        return _unchecked({name: getattr(self, name) for name in Tree.__slots__} | checked)
 
     def _arguments(self) -> dict[str, Any]:
         names = (field.name for field in dataclasses.fields(self))
@@ -264,6 +268,22 @@ class Pair:
 
 
 Example = Tree | Pair
+
+
+def _unchecked(values: dict[str, Any]) -> Tree:
+    tree = object.__new__(Tree)
+    for name in Tree.__slots__:
+        object.__setattr__(tree, name, values.get(name))
+    return tree
+
+
+def trusted_tree(
+    tokens: list[str], relations: list[str], tags: list[str], parents: list[int], levels: list[int]
+) -> Tree:
+    """For a reader whose trees are valid by construction, and whose strings are interned."""
+    names = ("tokens", "relations", "tags", "parents", "levels")
+    columns = (*tokens,), (*relations,), (*tags,), (*parents,), (*levels,)
+    return _unchecked(dict(zip(names, columns, strict=True), extra_edges=(), source=""))
 
 
 def trees_of(example: Example) -> tuple[Tree, ...]:
@@ -360,6 +380,14 @@ def _id(value: Any, what: str = "an id") -> Any:
 def _group(value: Any) -> Any:
     group = _id(value, "a group")  # Data frames write 7 as 7.0, and both must be one group.
     return int(group) if isinstance(group, float) and group.is_integer() else group
+
+
+_OF_WHOLE_TREE: dict[str, Callable[[Any], Any]] = {
+    "label": _labelling,
+    "id": _id,
+    "group": _group,
+    "source": lambda source: source,
+}
 
 
 def _node_labels(values: Any, size: int) -> tuple[Label | None, ...] | None:

@@ -78,6 +78,8 @@ def lone_input(item: Any, options: Options, as_value: bool = False) -> Any:
         return item if isinstance(item, Tree) else cell_input(item, True, options)
     if as_value and _JSON.match(item.strip()):
         return decoded(item)
+    if options.grammar:
+        return cell_input(item, False, options)
     if earlier.format == "python":
         return python_tree(item)
     if earlier.format == "swc":

@@ -103,6 +103,12 @@ class Columns:
 
         names = tuple(self.header[i] for i in self.inputs)
         self._trees = [holds_trees(self.header[i], cells(i)) for i in self.inputs]
+        if options.grammar:  # Code may look like any notation.
+            named = (TREE_NAME.search(name) for name in names)
+            self._trees = [
+                bool(n) and holds_trees("", cells(i))
+                for n, i in zip(named, self.inputs, strict=True)
+            ]
         if earlier.raw_text and [*map(plain, names)] == [*map(plain, earlier.columns)]:
             self._trees = [False] * len(names) if len(names) == 1 else self._trees
         label = None if self.label is None else self.header[self.label]
