@@ -181,7 +181,24 @@ def build_parser() -> argparse.ArgumentParser:
     embed = command("embed", "Print a JSON line with the vector of each example, in order.")
     embed.add_argument("run", metavar="RUN")
     embed.add_argument("file", metavar="FILE", help=_FILE)
+    embed.add_argument(
+        "--save", metavar="LIBRARY", help="keep them in a file for `nearest` instead"
+    )
     _reading(embed, labels=False)
+
+    nearest = command("nearest", "Print each tree's nearest neighbours, or the near-duplicates.")
+    add = nearest.add_argument
+    add("run", metavar="RUN")
+    add("file", metavar="FILE", help=f"{_FILE}; or what `embed --save` wrote")
+    add(
+        "--among", metavar="FILE", help="the trees to search in; without it, FILE's near-duplicates"
+    )
+    add("--top", type=_count, default=5, metavar="N", help="neighbours for each tree (default: 5)")
+    add("--min-score", type=float, metavar="X", help="the least cosine (0.9 for near-duplicates)")
+    add("--min-nodes", type=_count, default=1, metavar="N", help="do not search in smaller trees")
+    add("--approximate", action="store_true", help="use an index: faster, and may miss a few")
+    add("--json", dest="as_json", action="store_true", help="print JSON lines")
+    _reading(nearest, labels=False)
 
     export = command("export", "Write a run as the next version of a SavedModel.")
     export.add_argument("run", metavar="RUN")

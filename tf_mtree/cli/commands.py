@@ -10,6 +10,7 @@ from typing import Any
 
 import tf_mtree as mt
 from tf_mtree.cli import report, showing
+from tf_mtree.cli.matches import match_report
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.jsonl import json_line
 from tf_mtree.formats.documents.objects import to_json
@@ -17,6 +18,7 @@ from tf_mtree.formats.parser import STANZA
 from tf_mtree.formats.source import display_name
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.runs.run import in_chunks
+from tf_mtree.search.library import is_library
 from tf_mtree.tasks.description import origin_of
 from tf_mtree.tasks.files import Skipper, read_file
 from tf_mtree.trees.tree import Example, Tree
@@ -59,12 +61,29 @@ def predict(run: str, file: str, probabilities: bool, **reading: Any) -> None:
         print(json_line(prediction))
 
 
-def embed(run: str, file: str, **reading: Any) -> None:
+def embed(run: str, file: str, save: str | None, **reading: Any) -> None:
     loaded = mt.Run(run)
+    if save is not None:
+        count = loaded.save_vectors(_some(loaded.read(file, **reading), file), save)
+        log.info(f"Wrote {count:,} vectors to {save}.")
+        return
     for start, chunk in in_chunks(loaded.read(file, **reading)):
         for row, vector in enumerate(loaded.embed(chunk)):
             embedding = vector.astype(str).astype(float).tolist()
             print(json_line(origin_of(chunk[row], start + row) | {"embedding": embedding}))
+
+
+def nearest(run: str, file: str, among: str | None, as_json: bool, **reading: Any) -> None:
+    if file == among == "-":
+        raise InputError("standard input can be read only once. Give --among a file.")
+    wanted = {name: reading.pop(name) for name in ("top", "min_score", "min_nodes", "approximate")}
+    loaded = mt.Run(run)
+
+    def given(path: str) -> Any:
+        return path if is_library(path) else _some(loaded.read(path, **reading), path)
+
+    for match in loaded.nearest(given(file), None if among is None else given(among), **wanted):
+        print(json_line(match) if as_json else match_report(match))
 
 
 def export(run: str, **options: Any) -> None:

@@ -19,6 +19,8 @@ from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.parts import UnknownPart
 from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
+from tf_mtree.search.neighbours import Wanted
+from tf_mtree.search.searcher import Searcher, fingerprint
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.files import Skipper, decided, read_file, taken
 from tf_mtree.tasks.job import SPLITS, Job
@@ -178,6 +180,43 @@ class Run:
     def embed(self, examples: Iterable[Any] | PathLike) -> np.ndarray:
         """Returns the vector that the head reads for each tree; for pairs, `[pairs, 2, size]`."""
         return self.model.embed(list(taken(self.reading, examples)))
+
+    def nearest(
+        self,
+        queries: Iterable[Any] | PathLike,
+        among: Iterable[Any] | PathLike | None = None,
+        *,
+        top: int = 5,
+        min_score: float | None = None,
+        min_nodes: int = 1,
+        approximate: bool = False,
+    ) -> Iterator[dict[str, Any]]:
+        """Yields each query with its `neighbours` or, without `among`, the near-duplicate pairs.
+
+        A pair has `a`, `b` and `score`, and the best comes first. A tree is given by its `source`,
+        `id` and `nodes`, and a score is the cosine of two vectors.
+
+        Args:
+            queries: What `embed` takes, or a file that `save_vectors` wrote.
+            among: The trees to search in, likewise.
+            top: The most neighbours to find for each tree.
+            min_score: Leave out what scores less. For near-duplicates it is 0.9 by default.
+            min_nodes: Leave smaller trees out of those that are searched in.
+            approximate: Use an index, which is faster for many queries and may miss a few.
+        """
+        wanted = Wanted(top, min_score, min_nodes, approximate)
+        return self._searcher().nearest(queries, among, wanted)
+
+    def save_vectors(self, examples: Iterable[Any] | PathLike, path: PathLike) -> int:
+        """Keeps the trees' vectors and places in a file for `nearest`, and returns their number."""
+        return self._searcher().save(examples, Path(path))
+
+    def _searcher(self) -> Searcher:
+        return Searcher(
+            lambda given: in_chunks(taken(self.reading, given)),
+            self.embed,
+            lambda: fingerprint(self.model.get_weights(), self.description),
+        )
 
     def explain(self, example: Any, label: Any = None) -> Any:
         """`TreeModel.explain`, for one item of those that `predict` takes."""
