@@ -13,3 +13,7 @@ class InputError(ValueError):
         super().__init__(f"{place}: {cause}" if place else cause)
         self.cause = cause
         self.place = place
+
+
+class LeftOut(InputError):
+    """A file of a repository that cannot be read. It is reported, and stops nothing."""

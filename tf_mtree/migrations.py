@@ -51,6 +51,7 @@ _OPTIONS: dict[str, Any] = {
     "context": [],
     "drop": [],
     "group": None,
+    "functions": None,
     "contract_chains": None,
     "number_fields": False,
 }

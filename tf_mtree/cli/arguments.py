@@ -42,8 +42,13 @@ def _reading(command: Any, labels: bool = True) -> None:
     add("--children", metavar="KEY", help="nested JSON: the key with each object's children")
     add("--nodes", metavar="TREE,NODE,PARENT", help="the id columns of a table of nodes")
     add("--context", action="append", metavar="COLUMN", help="give every node this as a field")
-    add("--drop", action="append", metavar="PATTERN", help="leave out these fields or keys")
+    add("--drop", action="append", metavar="PATTERN", help="leave out these fields, keys or files")
     add("--group", metavar="COLUMN", help="what examples that belong together share")
+    add(
+        "--functions",
+        action=argparse.BooleanOptionalAction,
+        help="make a tree of each function of a source file (default: as the run was trained)",
+    )
     if labels:
         add("--labels", metavar="FILE", help="a file with one label a line")
     add("--encoding", help="for a file that is not UTF-8, such as cp1252")
@@ -213,7 +218,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     export.add_argument("--force", action="store_true", help="allow other inputs or labels")
 
-    parse = command("parse", "Parse raw sentences into JSON lines, with stanza or spaCy.")
+    parse = command("parse", "Parse raw sentences or source code into JSON lines.")
     parse.add_argument("file", metavar="FILE", help="one sentence a line, or a table of them")
     _parsing(parse)
 

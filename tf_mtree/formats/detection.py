@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.code.languages import is_source
 from tf_mtree.formats.language.amr import LOOKS_LIKE_AMR
 from tf_mtree.formats.language.brackets import is_one_tree
 from tf_mtree.formats.language.cleaning import LISP_FILES, MARKUP, cleaned, is_comment
@@ -43,7 +44,7 @@ def named_format(name: str, start: bytes) -> str | None:
     if _WRITTEN.match(start):  # `write` takes any name.
         return "jsonl"
     declared = "xml" if start.removeprefix(b"\xef\xbb\xbf").startswith(b"<?xml") else None
-    format = _BY_SUFFIX.get(suffix_of(name), declared)
+    format = _BY_SUFFIX.get(suffix_of(name), declared or ("code" if is_source(name) else None))
     return "brackets" if format == "xml" and _TREEBANK.search(start) else format
 
 
@@ -128,15 +129,19 @@ def detect_format(head: Sequence[Line], options: Options, is_table: bool) -> str
     lines = [line for _, line in head]
     if not (content := list(filter(_is_content, lines))):
         return "text"
-    if is_conll(lines):
+    is_code = options.is_code and not is_table and not options.columns
+    if not is_code and is_conll(lines):
         return "conllu"
-    if _most([LOOKS_LIKE_LOGIC.match(line) for line in content]):
+    if not is_code and _most([LOOKS_LIKE_LOGIC.match(line) for line in content]):
         return "logic"  # Before tables, since its variables `a` and `b` look like a header.
     opens = [bool(_OPENS_JSON.match(line)) for line in content]
     inside = [o or (opens[0] and _IN_JSON.match(t)) for o, t in zip(opens, content, strict=True)]
     if not is_table and _most(inside):
         return "jsonl"
     header = find_header(head, options)
+    if is_code:  # It may look like any notation, and its lines are no examples.
+        is_table = bool(header and header.at == 0 and _is_table(header, lines, options))
+        return "table" if is_table else "code"
     if header and header.at is None:
         return "logic" if options.is_logic else "table"
     if header and (is_table or options.columns or _is_table(header, lines, options)):

@@ -84,6 +84,17 @@ def assemble(sides: Sequence[str | Tree], label: Any, id: Any, source: str) -> E
     return trees[0].replace(source=source, **{k: v for k, v in changes.items() if v is not None})
 
 
+def filled_in(entry: Unparsed, trees: Mapping[str, Tree | InputError]) -> Entry:
+    """An entry with the parse of each of its texts."""
+    sides = []
+    for side in entry.sides:
+        if isinstance(tree := trees[side] if isinstance(side, str) else side, InputError):
+            raise tree
+        sides.append(tree)
+    example = assemble(sides, entry.label, entry.id, entry.source)
+    return in_context(changed(example, group=entry.group), entry.context)
+
+
 def label_from_text(text: str) -> Label | None:
     """A label as typed: a number if that loses nothing, else the text itself."""
     text = text.strip()

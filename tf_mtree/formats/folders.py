@@ -8,11 +8,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.code.languages import is_source
 from tf_mtree.formats.entries import Entry, changed
 from tf_mtree.formats.labels import label_of
 from tf_mtree.formats.language.parallel import is_parallel
 from tf_mtree.formats.options import Options, plain
-from tf_mtree.formats.source import PathLike, suffix_of
+from tf_mtree.formats.source import PathLike
 
 _CLUTTER = re.compile(
     r"\..*|__pycache__|__MACOSX|Thumbs\.db|desktop\.ini|_SUCCESS|_(common_)?metadata"
@@ -26,15 +27,21 @@ _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # Where rows without the value go.
 _SAMPLE = 100
 
 
-def _listed(folder: Path) -> list[Path]:
+def listed(folder: Path) -> list[Path]:
+    """What a folder holds, without hidden files and the clutter of tools."""
     try:
         return sorted(path for path in folder.iterdir() if not _CLUTTER.fullmatch(path.name))
     except OSError as error:
         raise InputError(f"{error.strerror}. Check the path.", str(folder)) from None
 
 
+def is_split(name: str) -> bool:
+    """Whether a subfolder is called `train`, `dev`, `test` or the like."""
+    return bool(_SPLIT.fullmatch(name))
+
+
 def _splits_among(inside: list[Path]) -> dict[str, list[Path]] | None:
-    files = [path for path in inside if not path.is_dir() and suffix_of(path.name) != ".py"]
+    files = [path for path in inside if not path.is_dir() and not is_source(path.name)]
     files = [path for path in files if ".toks" in path.suffixes] or files
     for named in (
         {p: _SPLIT.fullmatch(p.name.removeprefix("split=")) for p in inside if p.is_dir()},
@@ -61,10 +68,10 @@ def _splits_among(inside: list[Path]) -> dict[str, list[Path]] | None:
 
 def splits_of(folder: PathLike) -> dict[str, list[Path]] | None:
     """The files or subfolders of `"train"`, and of `"dev"` and `"test"` if the folder has them."""
-    inside = _listed(Path(folder)) if Path(folder).is_dir() else []
+    inside = listed(Path(folder)) if Path(folder).is_dir() else []
     below = [path for path in inside if path.is_dir()]
     below = [path for path in below if len(below) == 1 or path.name == "data"]
-    return _splits_among(inside) or (_splits_among(_listed(below[0])) if below else None)
+    return _splits_among(inside) or (_splits_among(listed(below[0])) if below else None)
 
 
 def _members(top: Path, warn: Callable[[str], object]) -> Iterator[Path]:
@@ -85,7 +92,7 @@ def _members(top: Path, warn: Callable[[str], object]) -> Iterator[Path]:
             yield path
             continue
         seen.add(real)
-        inside = _listed(path)
+        inside = listed(path)
         if len(_splits_among(inside) or ()) > 1:
             cause = "the folder holds splits, not classes. Name one of its files or subfolders."
             raise InputError(cause, str(path))
@@ -135,6 +142,7 @@ def read_folder(
         own = replace(own, label_column=None) if given else own
         entries = _from_file("/".join(parts), read_file(path, own))
         first = list(itertools.islice(entries, _SAMPLE))
+        own.found.pop("grammars", None)  # The other files need not be code.
         options.found.update(own.found | ({"label_column": named} if given else {}))
         labels = {str(x) for e in first if (x := getattr(e, "label", None)) is not None}
         if not (given or named or columns or splits or path in loose):

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,6 +44,8 @@ class Findings:
     context: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     group: str | None = None
+    functions: bool | None = None
+    grammars: Mapping[str, str | None] = field(default_factory=dict)  # Of source files: versions.
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,11 @@ class Options:
     context: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     group: str | None = None
+    functions: bool | None = None
     number_fields: bool = True
-    grammar: str | None = None  # That of the parser, if raw text is source code.
+    parser: str = ""  # The name of the one for raw text.
+    # Those that source files may be read with, and the version that each must have. Empty for any.
+    grammars: Mapping[str, str | None] = field(default_factory=dict)
     any_json: bool = False  # Whether an object without known keys is a tree, even a flat one.
     given_labels: frozenset[str] = frozenset()  # Those of --labels.
     verbatim: set[str] = field(default_factory=set)  # Labels that came with `keep_spaces`.
@@ -76,6 +81,28 @@ class Options:
     def asked(self, name: str) -> Any:
         """A flag, or else what the training file was read with."""
         return getattr(self, name) or getattr(self.earlier, name)
+
+    @property
+    def grammar(self) -> str | None:
+        """The parser's, if raw text is source code."""
+        library, _, grammar = self.parser.partition(":")
+        return grammar if library == "tree-sitter" else None
+
+    @property
+    def is_code(self) -> bool:
+        """Whether the inputs are known to be source code."""
+        return bool(self.grammars)
+
+    @property
+    def wants_functions(self) -> bool:
+        """Whether a source file gives a tree for each function."""
+        return bool(self.earlier.functions if self.functions is None else self.functions)
+
+    @property
+    def names_columns(self) -> bool:
+        """Whether a flag is given that only tables and JSON have a use for."""
+        flags = (self.columns, self.label_column, self.children, self.nodes, self.context)
+        return any((*flags, self.group))
 
     @property
     def is_logic(self) -> bool:

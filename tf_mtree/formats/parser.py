@@ -106,6 +106,18 @@ class Parser:
 
     def try_parse(self, sentences: Sequence[str]) -> list[Tree | InputError]:
         """`parse`, with an error in place of each tree that cannot be made."""
+        if isinstance(library := self.library(), CodeParser):
+            return library.trees(list(sentences))
+        split = _GIVEN_WORD.findall if self.pretokenized else str.split
+        texts = [" ".join(split(sentence)) for sentence in sentences]
+        longest = library.longest
+        found = self._trees([text for text in dict.fromkeys(texts) if 0 < len(text) <= longest])
+        unfit = InputError(f"a sentence must have 1 to {longest:,} characters. Mend this one.")
+        empty = InputError("the parser found no sentence here. Remove it.")
+        return [found.get(text, unfit) or empty for text in texts]
+
+    def library(self) -> StanzaParser | SpacyParser | WordSplitter | CodeParser:
+        """What does the parsing, unless its model is not the version that a run requires."""
         if self.required_version and self.model_version not in (None, self.required_version):
             raise InputError(
                 f"the model was trained on parses of {self.name} {self.required_version}, and "
@@ -113,15 +125,7 @@ class Parser:
                 "give trees, which `mtree parse` makes with this one."
             )
         self.used = True
-        if isinstance(self._library, CodeParser):
-            return self._library.trees(list(sentences))
-        split = _GIVEN_WORD.findall if self.pretokenized else str.split
-        texts = [" ".join(split(sentence)) for sentence in sentences]
-        longest = self._library.longest
-        found = self._trees([text for text in dict.fromkeys(texts) if 0 < len(text) <= longest])
-        unfit = InputError(f"a sentence must have 1 to {longest:,} characters. Mend this one.")
-        empty = InputError("the parser found no sentence here. Remove it.")
-        return [found.get(text, unfit) or empty for text in texts]
+        return self._library
 
     def _trees(self, texts: list[str]) -> dict[str, Tree | None]:
         assert not isinstance(self._library, CodeParser)

@@ -3,6 +3,7 @@
 import codecs
 import io
 import itertools
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -10,21 +11,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tf_mtree.errors import InputError
+from tf_mtree.errors import InputError, LeftOut
 from tf_mtree.formats import source
+from tf_mtree.formats.code.code_parser import CodeParser
+from tf_mtree.formats.code.files import read_source
+from tf_mtree.formats.code.languages import grammar_for
+from tf_mtree.formats.code.repository import read_repository, source_listing
 from tf_mtree.formats.detection import detect_format, named_format
 from tf_mtree.formats.documents.jsonl import read_json
-from tf_mtree.formats.documents.python import python_tree
 from tf_mtree.formats.documents.swc import read_swc
 from tf_mtree.formats.documents.xml import xml_tree
 from tf_mtree.formats.entries import (
     Entry,
     Unparsed,
-    assemble,
     attempt,
     changed,
     each_tree,
-    in_context,
+    filled_in,
 )
 from tf_mtree.formats.folders import read_folder
 from tf_mtree.formats.labels import label_of, without_missing
@@ -42,9 +45,11 @@ from tf_mtree.formats.tables.table import read_table
 from tf_mtree.trees.fields import Names, is_dropped, listed_names
 from tf_mtree.trees.tree import Example, Tree
 
+log = logging.getLogger(__name__)
+
 Paths = PathLike | Sequence[PathLike]
 
-_PARSER_BATCH, _CODE_BATCH = 256, 4096
+_PARSER_BATCH = 256
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -65,7 +70,7 @@ _READERS: dict[str, Callable[[Iterable[Line], Options], Iterator[Entry]]] = {
     "swc": read_swc,
     "text": _read_text,
 }
-_DOCUMENTS = ("python", "xml")
+_DOCUMENTS = ("python", "code", "xml")
 _ROWS = ("jsonl", "nested", "table", "parquet")
 _ALIASES = {"json": "jsonl", "conllx": "conllu", "conll": "conllu", "ptb": "brackets"}
 _ALIASES |= {"csv": "table", "tsv": "table"}
@@ -86,6 +91,7 @@ def read(
     context: Names = (),
     drop: Names = (),
     group: str | None = None,
+    functions: bool = False,
     number_fields: bool = True,
     prefer_scores: bool = False,
     constituency: bool = False,
@@ -97,10 +103,12 @@ def read(
     """Yields the `Tree`s or `Pair`s of a file, in order, holding only a few at a time.
 
     Args:
-        path: A file, plain or gzipped; a folder of parallel files, or with a subfolder for each
-            class; `-` for standard input; or a list of these, which are read in turn.
+        path: A file, plain or gzipped; a folder of parallel files, of source code, or with a
+            subfolder for each class; `-` for standard input; or a list of these, which are read
+            in turn.
         format: `conllu`, `brackets`, `amr`, `jsonl`, `nested`, `table`, `parquet`, `python`,
-            `xml`, `swc`, `logic`, `text` or `layout`. By default the name or the content tells.
+            `code`, `xml`, `swc`, `logic`, `text` or `layout`. By default the name or the content
+            tells.
         labels: A file with one label a line, for the examples in order.
         columns: The table column or JSON key with the tree or sentence; two for pairs. This and
             the other columns may be paths into nested values, such as `plan.Plan`.
@@ -112,8 +120,10 @@ def read(
         nodes: For a table with a row for each node, the columns with the ids of its tree, of
             itself and of its parent, as `"thread,id,parent"`. Such a table is held whole.
         context: Columns with a value of the whole example, which every node gets as a field.
-        drop: Names or patterns of the fields, JSON keys and XML attributes to leave out.
+        drop: Names or patterns of the fields, JSON keys and XML attributes to leave out; or of
+            the files in a folder of source code.
         group: The column that examples which belong together share.
+        functions: Make a tree of each function of a source file.
         number_fields: Without `children`, whether a number under a key of nested JSON is a field.
             Otherwise it is a word.
         prefer_scores: Take a `score` column as the label even if there is a class column.
@@ -130,7 +140,7 @@ def read(
     options = options_of(
         format,
         [*listed_names(column), *listed_names(columns)],
-        grammar=parser and parser.grammar,
+        **parser_flags(parser),
         label_column=label_column,
         label_separator=label_separator,
         children=children,
@@ -138,6 +148,7 @@ def read(
         context=context,
         drop=drop,
         group=group,
+        functions=functions,
         number_fields=number_fields,
         prefer_scores=prefer_scores,
         constituency=constituency,
@@ -159,6 +170,7 @@ def loads(
     context: Names = (),
     drop: Names = (),
     group: str | None = None,
+    functions: bool = False,
     number_fields: bool = True,
     parser: Parser | str | None = None,
     on_invalid: Callable[[InputError], object] | None = None,
@@ -177,7 +189,7 @@ def loads(
     options = options_of(
         format,
         columns,
-        grammar=parser and parser.grammar,
+        **parser_flags(parser),
         label_column=label_column,
         label_separator=label_separator,
         children=children,
@@ -185,11 +197,19 @@ def loads(
         context=context,
         drop=drop,
         group=group,
+        functions=functions,
         number_fields=number_fields,
         encoding="utf-8",
     )
     entries = without_missing(_stream_entries(stream, options), options)
     return list(examples_of(entries, parser, on_invalid))
+
+
+def parser_flags(parser: Parser | None) -> dict[str, Any]:
+    """What the readers need to know of the parser."""
+    if parser is None or not parser.grammar:
+        return {"parser": parser.name if parser else ""}
+    return {"parser": parser.name, "grammars": {parser.grammar: parser.required_version}}
 
 
 def node_columns(nodes: Names | None) -> tuple[str, ...]:
@@ -243,10 +263,12 @@ def examples_of(
     for entry in _parsed(warn_of_lost_words(entries), parser):
         if not isinstance(entry, InputError):
             yield entry
-        elif on_invalid is None:
-            raise entry
-        else:
+        elif on_invalid is not None:
             on_invalid(entry)
+        elif isinstance(entry, LeftOut):
+            log.warning(f"Skipped {entry}")
+        else:
+            raise entry
 
 
 def _path_entries(path: PathLike, options: Options) -> Iterator[Entry]:
@@ -257,6 +279,9 @@ def _path_entries(path: PathLike, options: Options) -> Iterator[Entry]:
         options.found.update(format="layout", looks_like="layout")
         encoding = options.encoding or options.earlier.encoding
         yield from read_parallel(file, options.constituency, encoding)
+    elif file.is_dir() and (listing := source_listing(file, options)):
+        _refuse_columns("code", options, str(path))
+        yield from read_repository(file, listing, options)
     elif file.is_dir():
         yield from read_folder(file, options, _path_entries)
     else:
@@ -265,7 +290,10 @@ def _path_entries(path: PathLike, options: Options) -> Iterator[Entry]:
 
 
 def _refuse_columns(format: str, options: Options, place: str) -> None:
-    if format in ("layout", "logic", "swc") and options.label_column not in (None, "label"):
+    if options.functions and format not in ("python", "code"):
+        cause = f"--functions is for source files, and this is read as {format}."
+        raise InputError(f"{cause} Leave it out, or give --format code.", place)
+    if format in ("layout", "logic", "swc", "code") and options.label_column not in (None, "label"):
         raise InputError(f"the format {format} names no columns. Leave out --label-column.", place)
     for flag in () if format in _ROWS else ("children", "nodes", "context", "group"):
         if getattr(options, flag):
@@ -287,6 +315,8 @@ def _without_fields(entry: Entry, drop: tuple[str, ...]) -> Entry:
 def _stream_entries(stream: Any, options: Options) -> Iterator[Entry]:
     name, earlier, start = options.name, options.earlier, stream.peek(source.PEEK)[: source.PEEK]
     looks_like, encoding = named_format(name, start), options.encoding
+    if not looks_like and grammar_for(name, options.grammars):
+        looks_like = "code"
     knows_encoding = looks_like in ("jsonl", *_DOCUMENTS) and looks_like != earlier.looks_like
     if not encoding and not knows_encoding and not start.startswith(_MARKS):
         encoding = earlier.encoding
@@ -306,11 +336,15 @@ def _stream_entries(stream: Any, options: Options) -> Iterator[Entry]:
     drop = options.asked("drop")
     if format == "parquet":
         yield from (_without_fields(entry, drop) for entry in read_parquet(stream, options))
-    elif format in _DOCUMENTS:
-        as_bytes = is_unread and not encoding  # Both formats name their own encoding.
+    elif format in ("python", "code"):
+        if not is_unread:
+            text = source.whole_text(lines, name).encode(errors="surrogateescape")
+            stream, options = io.BytesIO(text), replace(options, encoding="utf-8")
+        yield from read_source(stream, options)
+    elif format == "xml":
+        as_bytes = is_unread and not encoding  # It names its own encoding.
         content = stream.read(source.MAX_LINE + 1) if as_bytes else source.whole_text(lines, name)
-        build = python_tree if format == "python" else partial(xml_tree, drop=drop)
-        tree = attempt(f"{name}:1", build, content, name)
+        tree = attempt(f"{name}:1", partial(xml_tree, drop=drop), content, name)
         yield changed(tree, source=f"{name}:1")
     else:
         yield from (_without_fields(entry, drop) for entry in _READERS[format](lines, options))
@@ -344,8 +378,10 @@ def _parsed(entries: Iterator[Entry], parser: Parser | None) -> Iterator[Example
                 "or pass `parser=Parser()` to `read`; or name the format with --format.",
                 first.source,
             )
-        size = _CODE_BATCH if parser.grammar else _PARSER_BATCH
-        batch = [first, *itertools.islice(entries, size - 1)]
+        if parser.grammar and isinstance(library := parser.library(), CodeParser):
+            yield from library.examples(itertools.chain([first], entries))
+            return
+        batch = [first, *itertools.islice(entries, _PARSER_BATCH - 1)]
         raw = [entry for entry in batch if isinstance(entry, Unparsed)]
         texts = [side for entry in raw for side in entry.sides if isinstance(side, str)]
         try:
@@ -354,15 +390,6 @@ def _parsed(entries: Iterator[Entry], parser: Parser | None) -> Iterator[Example
             raise InputError(error.cause, error.place or first.source) from None
         for entry in batch:
             if isinstance(entry, Unparsed):
-                entry = attempt(entry.source, _filled_in, entry, trees)
+                entry = attempt(entry.source, filled_in, entry, trees)
             assert not isinstance(entry, Unparsed)
             yield entry
-
-
-def _filled_in(entry: Unparsed, trees: dict) -> Entry:
-    sides = [trees[side] if isinstance(side, str) else side for side in entry.sides]
-    for side in sides:
-        if isinstance(side, InputError):
-            raise side
-    example = assemble(sides, entry.label, entry.id, entry.source)
-    return in_context(changed(example, group=entry.group), entry.context)

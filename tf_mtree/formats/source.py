@@ -84,7 +84,7 @@ def text_lines(
     try:
         text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
     except LookupError:
-        raise InputError(f"the encoding {encoding!r} is unknown. Try cp1252.", name) from None
+        raise unknown_encoding(encoding, name) from None
     try:
         while line := text.readline(MAX_LINE + 1):
             number += 1
@@ -104,6 +104,11 @@ def text_lines(
     finally:
         if not stream.closed:
             text.detach()  # Or it would close standard input.
+
+
+def unknown_encoding(encoding: str | None, name: str) -> InputError:
+    """The error for a misspelt `--encoding`."""
+    return InputError(f"the encoding {encoding!r} is unknown. Try cp1252.", name)
 
 
 def not_text(encoding: str, error: UnicodeError, place: str) -> InputError:

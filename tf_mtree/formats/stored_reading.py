@@ -7,11 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.code.languages import AST
 from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import attempt, each_tree
 from tf_mtree.formats.options import Findings, Options
-from tf_mtree.formats.parser import Parser
-from tf_mtree.formats.reading import Paths, entries_of, examples_of, node_columns, options_of
+from tf_mtree.formats.parser import TREE_SITTER, Parser
+from tf_mtree.formats.reading import (
+    Paths,
+    entries_of,
+    examples_of,
+    node_columns,
+    options_of,
+    parser_flags,
+)
 from tf_mtree.formats.source import PathLike, can_reread
 from tf_mtree.formats.tables.nodes import are_nodes, read_nodes
 from tf_mtree.trees import transforms
@@ -82,7 +90,7 @@ class Reading(Findings):
         """With the format and columns that the training file has. A pipe is left unread."""
         if not can_reread(path):
             return self
-        names = ("format", "columns", "label_column", "encoding", *FIELD_FLAGS)
+        names = ("format", "columns", "label_column", "encoding", "functions", *FIELD_FLAGS)
         options = self._options({name: getattr(self, name) for name in names})
         options = replace(options, earlier=Findings(), quiet=True)
         for entry in entries_of(path, options, labels if labels and can_reread(labels) else None):
@@ -90,6 +98,10 @@ class Reading(Findings):
                 break
         found = dict.fromkeys((*options.found.pop("transforms", ()), *self.transforms))
         reading = replace(self, **options.found, transforms=tuple(found))
+        languages = [*(reading.grammars.keys() - {"tsx"} or reading.grammars)]
+        if len(languages) == 1 and languages != [AST]:  # Cells and strings are in it too.
+            parser = Parser(name=f"{TREE_SITTER}:{languages[0]}")
+            return replace(reading, parser=parser.get_config(), parser_version=parser.model_version)
         if reading.raw_text and self.text_parser and not self.parser_version:
             return replace(reading, parser_version=self.text_parser.model_version)
         return reading
@@ -133,7 +145,7 @@ class Reading(Findings):
     def _options(self, flags: dict[str, Any], parser: Parser | None = None) -> Options:
         names = ("prefer_scores", "constituency", "variables", "label_separator", "number_fields")
         given = {name: value for name, value in flags.items() if value is not None}
-        given["grammar"] = getattr(parser or self.text_parser, "grammar", None)
+        given |= {"grammars": self.grammars} | parser_flags(parser or self.text_parser)
         return options_of(earlier=self, **{name: getattr(self, name) for name in names} | given)
 
     @property

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tf_mtree.errors import InputError
+from tf_mtree.errors import InputError, LeftOut
+from tf_mtree.formats.code.languages import is_source
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.reading import Paths
 from tf_mtree.formats.source import PathLike, display_name
@@ -39,7 +40,7 @@ class Skipper:
         self.count = 0
 
     def __call__(self, error: InputError) -> None:
-        if not self.allowed:
+        if not (self.allowed or isinstance(error, LeftOut)):
             raise error
         self.count += 1
         if self.count <= _MOST_SHOWN:
@@ -97,11 +98,32 @@ def _is_path(text: str) -> bool:
     return bool(re.fullmatch(r"\S+\.[a-z]{2,7}", text)) or os.path.exists(text)  # noqa: PTH110
 
 
+def _in_classes(examples: Iterable[Example]) -> Iterator[Example]:
+    """Without the source files that lie beside the classes' subfolders, if there are classes."""
+    loose, has_classes = [], False
+    for example in examples:
+        if example.label is None and is_source(example.source.rpartition(":")[0]):
+            loose.append(example)
+        else:
+            has_classes = True
+            yield example
+    if not has_classes:
+        yield from loose
+    elif loose:
+        count, first = len(loose), loose[0].source
+        log.warning(
+            f"Left out {count:,} of the trees, which lie in no subfolder, first at {first}."
+        )
+
+
 def decided(examples: Iterable[Example]) -> Iterator[Example]:
-    """Leaves out inference pairs without a label, which SNLI and MultiNLI mark with `-`."""
+    """Leaves out inference pairs without a label, which SNLI and MultiNLI mark with `-`.
+
+    Source files that are in no class go too.
+    """
     blank: list[Example] = []
     is_inference = None  # The first label tells.
-    for example in examples:
+    for example in _in_classes(examples):
         if is_inference is not False and isinstance(example, Pair) and example.label is None:
             blank.append(example)
             continue

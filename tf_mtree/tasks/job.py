@@ -62,6 +62,7 @@ class Job:
     context: list[str] = field(default_factory=list)
     drop: list[str] = field(default_factory=list)
     group: str | None = None
+    functions: bool | None = None
     contract_chains: bool | None = None  # By default only those of SWC files.
     encoding: str | None = None
     skip_invalid: bool = False

@@ -30,7 +30,14 @@ from tf_mtree.trees.tree import Example, Label, place_of, require_example, trees
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 10_000
-_READING_FLAGS = ("format", "columns", "label_column", "label_separator", "encoding", *FIELD_FLAGS)
+_READING_FLAGS: tuple[str, ...] = (
+    "format",
+    "columns",
+    "label_column",
+    "label_separator",
+    "encoding",
+)
+_READING_FLAGS += ("functions", *FIELD_FLAGS)
 FILE_OPTIONS = (
     *_READING_FLAGS,
     *("contract_chains", "per_node", "skip_invalid", "train_labels", "dev_labels", "test_labels"),

@@ -40,7 +40,8 @@ def starting_from(job: Job) -> Job:
     if job.task in TASKS and not (TASKS[job.task].reads_formulas or job.parser_name):
         plain, names = Job(job.task), ("language", "parser_dir", "pretokenized")
         unset: Any = {n: getattr(run.job, n) for n in names if getattr(job, n) == getattr(plain, n)}
-        job = dataclasses.replace(job, **unset).remembering(about.parser)
+        by_extension: Any = about.reading.parser if about.reading.grammars else None
+        job = dataclasses.replace(job, **unset).remembering(about.parser or by_extension)
     if job.contract_chains is None and job.task in TASKS and TASKS[job.task].own_data:
         job = dataclasses.replace(job, contract_chains=run.job.contract_chains)
     return dataclasses.replace(

@@ -7,10 +7,10 @@ import re
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.code.languages import is_usual
 
 _SPELLINGS = {"c++": "cpp", "c#": "c-sharp", "csharp": "c-sharp", "golang": "go"}
 _SPELLINGS |= {"js": "javascript", "ts": "typescript", "py": "python"}
-_IN_EXTRA = "c cpp c-sharp go java javascript python rust sql tsx typescript"
 
 
 def grammar_name(given: str) -> str:
@@ -44,7 +44,7 @@ def sitter(name: str) -> Any:
     except ImportError:
         extra = "In the tf-mtree folder, run `pip install '.[code]'`."
         other = f"Check the language's name, and run `pip install tree-sitter {package}`."
-        advice = extra if name in _IN_EXTRA.split() else other
+        advice = extra if is_usual(name) else other
         raise InputError(f"reading {name} needs the package {package}. {advice}") from None
     try:
         # A package with several grammars has a function for each.

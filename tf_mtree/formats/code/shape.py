@@ -3,15 +3,14 @@
 import re
 from typing import Any, NamedTuple
 
-from tf_mtree.formats.entries import too_many_nodes
-from tf_mtree.trees.tree import MAX_NODES
-
-_PUNCTUATION = re.compile(r"""[\s\0(){}\[\],;]|["'`]+""")
+_PUNCTUATION = re.compile(r"""[\s\0(){}\[\],;]|\$\{|\[\[|\]\]|\w*["'`]+""")
 _UNREAD = re.compile(
-    r"(?!keyword_)(\w+_)?comment|marginalia|hash_bang_line|line_continuation|string_(start|end)"
+    r"(?!keyword_)(\w+_)?comment|marginalia|hash_bang_line|line_continuation"
+    r"|string_(start|end)|interpolation_brace"
 )
-# Python's grammar gives this one a child for each escape, and none for the text between them.
-_WHOLE = "string_content"
+# These are leaves, since their children leave out text, such as all of a string but its escapes.
+_WHOLE = {"string_content", "format_specifier", "literal"}
+_BEFORE_COMMENT = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^/]|/(?!/))*+')
 
 
 class Nodes(NamedTuple):
@@ -27,6 +26,15 @@ class Nodes(NamedTuple):
 def is_kept(kind: str, is_named: bool) -> bool:
     """Comments, brackets, commas, semicolons and quotes go. Operators and keywords stay."""
     return not (_UNREAD if is_named else _PUNCTUATION).fullmatch(kind)
+
+
+def word(kind: str, text: str) -> str:
+    """A leaf's token."""
+    if kind.startswith("keyword_"):  # SQL's, which may be in either case.
+        return text.lower()
+    if kind == "preproc_arg" and (macro := _BEFORE_COMMENT.match(text)):
+        text = macro[0]  # C's grammar leaves a macro's text whole, with the comment after it.
+    return text.strip() or kind
 
 
 def nodes_of(top: Any, source: bytes, kinds: dict[int, str]) -> Nodes:
@@ -51,13 +59,11 @@ def nodes_of(top: Any, source: bytes, kinds: dict[int, str]) -> Nodes:
             tags.append(kind)
             parents.append(parent)
             levels.append(0)
-            if len(tags) > MAX_NODES:
-                raise too_many_nodes()
-            if kind != _WHOLE and descend():
+            if kind not in _WHOLE and descend():
                 parent = len(tokens)
                 tokens.append(kind)
                 continue
-            tokens.append(source[start:end].decode(errors="replace").strip() or kind)
+            tokens.append(word(kind, source[start:end].decode(errors="replace")))
             levels[parent] = levels[parent] or 1
         while not advance():
             if not parent:
@@ -66,3 +72,14 @@ def nodes_of(top: Any, source: bytes, kinds: dict[int, str]) -> Nodes:
             above, parent = levels[parent] + 1, parents[parent]
             if levels[parent] < above:
                 levels[parent] = above
+
+
+def under(root: str, nodes: Nodes) -> Nodes:
+    """A function below a file's root, so that its tree is that of a cell which holds it alone."""
+    return Nodes(
+        [root, *nodes.tokens],
+        ["root", "child", *nodes.relations[1:]],
+        [root, *nodes.tags],
+        [-1, *(parent + 1 for parent in nodes.parents)],
+        [nodes.levels[0] + 1, *nodes.levels],
+    )

@@ -17,7 +17,7 @@ from tf_mtree.formats.entries import Entry, assemble, attempt, changed
 from tf_mtree.formats.labels import label_of
 from tf_mtree.formats.options import Options, plain
 from tf_mtree.formats.tables.cells import holds_trees, lone_input
-from tf_mtree.formats.tables.columns import Columns, usual_inputs
+from tf_mtree.formats.tables.columns import Columns, code_advice, usual_inputs
 from tf_mtree.formats.tables.extras import extra_keys, with_extras
 from tf_mtree.trees.indexed import is_indexed
 from tf_mtree.trees.tree import Example
@@ -89,6 +89,9 @@ class Records:
         named = options.wanted_columns
         self._named = bool(options.columns) or any(
             named and {*map(plain, named)} <= {*map(plain, row)} for row in self._rows
+        )
+        self._named |= options.is_code and any(
+            usual_inputs([*row], True) != usual_inputs([*row]) for row in self._rows
         )
         was_nested = options.earlier.format == "nested" and not (options.format or options.columns)
         self._nested = options.format == "nested" or (
@@ -183,7 +186,7 @@ class Records:
                 raise InputError(
                     f"the keys {', '.join(keys[:8])} hold no {wanted}. Give `tokens` and "
                     "`parents`, or `a` and `b`, or `text`; or name a key with --column; or give "
-                    "--format nested to read all of it."
+                    "--format nested to read all of it." + code_advice(keys, options)
                 )
             self._columns[keys] = columns
             columns.settle([[row.get(key) for key in keys] for row in self._rows])

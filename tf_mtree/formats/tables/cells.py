@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.code.languages import AST
 from tf_mtree.formats.documents.objects import decoded, inner_objects, value_tree
 from tf_mtree.formats.documents.python import python_tree
 from tf_mtree.formats.documents.swc import swc_tree
@@ -46,6 +47,14 @@ def holds_trees(name: str, sample: Sequence[Any]) -> bool:
     return bool(trees) and clear and len(trees) >= max(others, len(cells) / 4)
 
 
+def _code_tree(text: str, options: Options) -> Tree:
+    """For a model that was trained on source files, and has no one grammar for cells."""
+    if [*options.grammars] == [AST]:
+        return python_tree(text)
+    cause = "the model reads several languages, and only a file's extension tells them apart."
+    raise InputError(f"{cause} Give source files.")
+
+
 def cell_input(cell: Any, is_tree: bool, options: Options) -> str | Tree:
     """A cell as a tree, or as a sentence for the parser."""
     if isinstance(cell, str | None):
@@ -54,7 +63,7 @@ def cell_input(cell: Any, is_tree: bool, options: Options) -> str | Tree:
         if options.is_logic:
             return parse_formula(cell, options.variables)
         if not (is_tree or options.asked("children")):
-            return cell
+            return _code_tree(cell, options) if options.is_code and not options.grammar else cell
         if ELEMENT.match(cell):
             return xml_tree(cell, drop=options.asked("drop"))
         if not (_JSON.match(cell) or options.asked("children")):
@@ -78,10 +87,10 @@ def lone_input(item: Any, options: Options, as_value: bool = False) -> Any:
         return item if isinstance(item, Tree) else cell_input(item, True, options)
     if as_value and _JSON.match(item.strip()):
         return decoded(item)
-    if options.grammar:
-        return cell_input(item, False, options)
     if earlier.format == "python":
         return python_tree(item)
+    if options.is_code:
+        return cell_input(item, False, options)
     if earlier.format == "swc":
         return swc_tree(enumerate(item.splitlines(), 1), options.name)
     if not earlier.raw_text and (tree := conllu_tree(item, options)):

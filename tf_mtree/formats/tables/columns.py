@@ -1,5 +1,6 @@
 """Finds the trees, sentences and label among a table's columns or a JSON object's keys."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,7 @@ from tf_mtree.formats.options import Options, plain
 from tf_mtree.formats.tables.cells import TREE_NAME, cell_input, holds_trees
 
 INFERENCE_LABELS = {"entailment", "neutral", "contradiction"}
+_STATEMENT = re.compile(r"\w\(|[{=]")
 
 
 def _pairs(*names: str) -> list[list[str]]:
@@ -29,6 +31,7 @@ _INPUTS = [
     ["a", "b"],
 ]
 _INPUTS.sort(key=lambda names: not names[0].startswith("sentence1") or names[0] == "sentence1")
+_CODE = [*_pairs("code", "func", "function"), ["code"], ["func"], ["function"], ["sourcecode"]]
 _CLASSES = ["label", "goldlabel", "class", "target", "sentiment"]
 _CLASSES += ["entailmentjudgment", "entailmentlabel", "labels"]
 _SCORES = ["score", "relatednessscore", "rating"]
@@ -36,11 +39,18 @@ LABEL_NAMES = _CLASSES + _SCORES
 ID_NAMES = ["id", "pairid", "idx"]
 
 
-def usual_inputs(header: Sequence[str]) -> list[str]:
+def usual_inputs(header: Sequence[str], is_code: bool = False) -> list[str]:
     """The columns that their names alone make the input."""
     names = {plain(name): name for name in header}
-    found = (choice for choice in _INPUTS if choice[0] in names and choice[-1] in names)
+    choices = _CODE + _INPUTS if is_code else _INPUTS
+    found = (choice for choice in choices if choice[0] in names and choice[-1] in names)
     return [names[name] for name in next(found, [])]
+
+
+def code_advice(header: Sequence[str], options: Options) -> str:
+    """The end of an error, if these names are the usual ones for code and no parser reads it."""
+    is_code = not options.is_code and usual_inputs(header, True) != usual_inputs(header)
+    return " For source code, give --parser tree-sitter:LANGUAGE." * is_code
 
 
 @dataclass
@@ -73,7 +83,7 @@ class Columns:
         wanted = options.wanted_columns
         inputs = [first([name], exact=True) for name in wanted]
         if not options.columns and (not wanted or None in inputs):
-            usual = usual_inputs(header)
+            usual = usual_inputs(header, options.is_code)
             if usual and wanted and not earlier.any_columns and not TREE_NAME.search(usual[0]):
                 raise InputError(
                     f"the model was trained on {' and '.join(map(repr, wanted))}, which is not "
@@ -103,7 +113,7 @@ class Columns:
 
         names = tuple(self.header[i] for i in self.inputs)
         self._trees = [holds_trees(self.header[i], cells(i)) for i in self.inputs]
-        if options.grammar:  # Code may look like any notation.
+        if options.is_code:  # Code may look like any notation.
             named = (TREE_NAME.search(name) for name in names)
             self._trees = [
                 bool(n) and holds_trees("", cells(i))
@@ -111,16 +121,23 @@ class Columns:
             ]
         if earlier.raw_text and [*map(plain, names)] == [*map(plain, earlier.columns)]:
             self._trees = [False] * len(names) if len(names) == 1 else self._trees
+        is_prose = options.parser.startswith(("stanza", "spacy")) and not earlier.looks_like
+        if is_prose and (advice := code_advice(names, options)) and not any(self._trees):
+            texts = [str(cell) for cell in cells(self.inputs[0])]
+            if 2 * sum(bool(_STATEMENT.search(text)) for text in texts) > len(texts):
+                cause = f"{names[0]!r} would be parsed as sentences.{advice}"
+                raise InputError(cause, options.name)
         label = None if self.label is None else self.header[self.label]
         seen = {str(cell).strip().lower() for cell in cells(self.label)}
         # SNLI's mark for no agreement; elsewhere it is a class, as beside `+`.
         is_gold = plain(label or "") == "goldlabel" and "+" not in seen
         self._dash_is_none = is_gold or bool(seen & INFERENCE_LABELS)
         rest = [name for name in self.header if name not in (*names, label)]
+        rivals = usual_inputs(rest, options.is_code)
         options.found.update(
             columns=names,
             label_column=label,
-            any_columns=not options.columns and (all(self._trees) or not usual_inputs(rest)),
+            any_columns=not options.columns and (all(self._trees) or not rivals),
             any_label=not options.label_column and {*LABEL_NAMES}.isdisjoint(map(plain, rest)),
         )
 

@@ -24,7 +24,7 @@ _NOT_IN_JSON = re.compile("decimal|binary|uuid|date|time|duration")
 
 def _needed(names: list[str], options: Options) -> list[str]:
     """Only these are read, since a table may hold images beside its trees."""
-    named = [*options.columns, *options.earlier.columns, *usual_inputs(names)]
+    named = [*options.columns, *options.earlier.columns, *usual_inputs(names, options.is_code)]
     if are_nodes([dict.fromkeys(names)], options):
         return names
     if "parents" not in names and not any(first_key(name, names) for name in named):

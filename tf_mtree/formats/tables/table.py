@@ -11,7 +11,7 @@ from tf_mtree.formats.documents.paths import first_key, named_paths, widened
 from tf_mtree.formats.entries import Entry, attempt
 from tf_mtree.formats.options import Findings, Options, key_like, plain
 from tf_mtree.formats.source import Line, peeked
-from tf_mtree.formats.tables.columns import Columns
+from tf_mtree.formats.tables.columns import Columns, code_advice
 from tf_mtree.formats.tables.extras import cell_value, with_extras
 from tf_mtree.formats.tables.header import ASIDES, Header, find_header
 from tf_mtree.formats.tables.nodes import read_nodes
@@ -32,7 +32,7 @@ def _header(head: list[Line], options: Options) -> tuple[Header, str]:
         raise InputError(
             f"no header with {wanted or 'a `tree` or `text` column, or two for pairs'} was found; "
             f"the first row is {line[:60]!r}. Add a header row, or name the columns with {advice}"
-            "--nodes TREE,NODE,PARENT.",
+            "--nodes TREE,NODE,PARENT." + code_advice(re.split("[\t,;|]", line), options),
             f"{options.name}:{number}",
         )
     top = head[header.start if header.at is None else header.at][0]
