@@ -1,6 +1,5 @@
 """The searches on given vectors, against plain NumPy. No model is needed."""
 
-import ast
 import contextlib
 import itertools
 import logging
@@ -101,8 +100,9 @@ def test_one_tree_has_no_duplicate(library):
     assert list(duplicates(library([[1, 2]]), Wanted(min_score=-1))) == []
 
 
-NESTED = """
+PYTHON = """
 def outer():
+    @cached
     def first(x):
         def innermost(): return x
     def second(x):
@@ -110,15 +110,27 @@ def outer():
 def other(y):
     return y
 """
+JAVASCRIPT = """
+export function outer() {
+  const first = (x) => { function innermost() { return x } }
+  return { second(x) { function innermost() { return x } } }
+}
+function other(y) { return y }
+"""
 
 
-def test_a_function_is_no_duplicate_of_one_within_it(library):
-    nodes = [n for n in ast.walk(ast.parse(NESTED)) if isinstance(n, ast.FunctionDef)]
-    nodes.sort(key=lambda node: node.lineno)
-    trees = [mt.from_ast(node).replace(source=f"a.py:{node.lineno}") for node in nodes]
+@pytest.mark.parametrize(
+    ("name", "code"), [("a.py", PYTHON), ("a.js", JAVASCRIPT)], ids=["py", "js"]
+)
+def test_a_function_is_no_duplicate_of_one_within_it(library, tmp_path, name, code):
+    pytest.importorskip("tree_sitter_javascript", reason="needs the code extra")
+    (tmp_path / name).write_text(code, encoding="utf-8")
+    trees = list(mt.read(tmp_path / name, functions=True))
     depths = list(map(Nesting().depth, trees))
     assert depths == [0, 1, 2, 1, 2, 0]
-    assert list(map(Nesting().depth, [trees[0], trees[1].replace(source="b.py:3")])) == [0, 0]
+    for sources in (["a.py:1", "b.py:3"], ["rows.jsonl:1", "rows.jsonl:2"]):
+        apart = [tree.replace(source=s) for tree, s in zip(trees[:2], sources, strict=True)]
+        assert list(map(Nesting().depth, apart)) == [0, 0]
     nested = {(0, 1), (0, 2), (0, 3), (0, 4), (1, 2), (3, 4)}
     found = duplicates(library(np.ones((6, 2)), depths=depths, step=2), Wanted())
     assert set(pairs_of(found)) == set(itertools.combinations(range(6), 2)) - nested
@@ -186,6 +198,13 @@ def test_places_come_back_as_they_were_and_print_as_text(tmp_path):
     with Library(path) as kept:
         assert list(kept.places(np.arange(3)).values()) == places
         assert [match_report(p).isprintable() for p in duplicates(kept, Wanted())] == [True] * 3
+
+
+def test_a_functions_file_is_printed_once():
+    function = {"id": "lib/a.js#total", "source": "shop/lib/a.js:7", "nodes": 9}
+    file = {"id": "b.js", "source": "shop/b.js:1", "nodes": 1200}
+    printed = match_report({"score": 0.5, "a": function, "b": file})
+    assert printed == "0.5000  shop/lib/a.js:7 (total, 9 nodes)  shop/b.js:1 (1,200 nodes)"
 
 
 def test_a_damaged_library_and_a_broken_vector_are_refused(tmp_path):

@@ -8,7 +8,11 @@ from tf_mtree.trees.drawing import printable
 
 def _place(tree: Mapping[str, Any]) -> str:
     """The source comes first and stands alone, so that a terminal can make a link of it."""
-    name = "" if "id" not in tree else f"{tree['id']}, "
+    name = str(tree.get("id", ""))
+    file, _, function = name.partition("#")
+    if file and tree["source"].rpartition(":")[0].endswith(f"/{file}"):
+        name = function  # In a folder, an id begins with the file.
+    name = name and f"{name}, "
     return printable(f"{tree['source']} ({name}{tree['nodes']:,} node{'s' * (tree['nodes'] > 1)})")
 
 

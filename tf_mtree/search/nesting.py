@@ -2,20 +2,22 @@
 
 import numpy as np
 
+from tf_mtree.formats.code.languages import is_source
 from tf_mtree.trees.tree import Tree
 
 
 def _holds(outer: Tree, inner: Tree) -> bool:
-    """Syntax trees have tags and number their nodes from the root, so a subtree is a slice."""
-    if not (outer.tags and inner.tags and inner.root == 0 and len(inner) < len(outer)):
+    """Code's nodes are numbered depth first, so a subtree is a slice."""
+    file, size = inner.source.rpartition(":")[0], len(inner)
+    # In a table, a row that is a part of the row above is a near-duplicate like any other.
+    if not (1 < size < len(outer) and file == outer.source.rpartition(":")[0] and is_source(file)):
         return False
-    if not inner.source or outer.source.rpartition(":")[0] != inner.source.rpartition(":")[0]:
-        return False
+    below_root = inner.tokens[1:]  # A function's root stands for a file that holds it alone.
     return any(
-        outer.tokens[at : at + len(inner)] == inner.tokens
-        and all(outer.parents[at + n] == at + inner.parents[n] for n in range(1, len(inner)))
-        for at, tag in enumerate(outer.tags)
-        if at and tag == inner.tags[0]
+        outer.tokens[at + 1 : at + size] == below_root
+        and all(outer.parents[at + n] == at + up for n, up in enumerate(inner.parents) if up > 0)
+        for at, token in enumerate(outer.tokens[1:])
+        if token == below_root[0]
     )
 
 
