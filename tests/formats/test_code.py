@@ -212,7 +212,13 @@ def test_files_as_people_save_them(write, caplog, name, end, encoding):
     assert [tree.source[5:] for tree in saved] == [tree.source[5:] for tree in clean]
 
 
+def test_no_break_spaces_are_spaces():
+    assert parsed(ADD.replace(" ", "\u00a0")) == parsed(ADD)
+
+
 def test_undecodable_strings_are_reported(write, caplog):
+    write({"a.py": r"s = '\ufffd'"})
+    assert [tree.tokens[-1] for tree in mt.read("a.py")] == ["'\ufffd'"]
     write({"a.c": 'char *s = "é";'.encode("latin-1")})
     assert next(mt.read("a.c", encoding="latin-1")).tokens[-1] == "é" and not caplog.text
     assert [tree.tokens[-1] for tree in mt.read("a.c")] == ["\ufffd"]

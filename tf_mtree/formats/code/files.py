@@ -67,12 +67,17 @@ def code_of(stream: Any, name: str, grammar: str, options: Options) -> Code | No
     return Code(text, grammar, options.wants_functions, name)
 
 
+def _is_garbled(code: Code) -> bool:
+    return isinstance(code.text, str) and "\ufffd" in code.text
+
+
 def parsed_files(
     files: Iterable[tuple[File, list[Code]]], total: int, options: Options
 ) -> Iterator[Entry]:
     """Yields the trees of files that come with their text, and the errors of the others."""
     tally, count = Tally("source files"), 0
-    for file, results in parse_stream(files, "files", total):
+    noted = (((file, any(map(_is_garbled, codes))), codes) for file, codes in files)
+    for (file, is_garbled), results in parse_stream(noted, "files", total):
         result, count = file.error or results[0], count + 1
         if isinstance(result, InputError):
             yield InputError(result.cause, result.place or f"{file.name}:1")
@@ -81,7 +86,7 @@ def parsed_files(
             tally.add(SYNTAX_ERRORS, file.name)
         if not result.parts:
             tally.add("had no function", file.name)
-        if any("\ufffd" in "".join(part.nodes.tokens) for part in result.parts):
+        if is_garbled and any("\ufffd" in "".join(part.nodes.tokens) for part in result.parts):
             tally.add(_GARBLED, file.name)
         for tree, function, line in result.parts:
             id = "#".join(filter(None, (file.id, function))) or None

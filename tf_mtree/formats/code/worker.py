@@ -68,6 +68,7 @@ def _parts(code: Code, kinds: dict[int, str]) -> tuple[Iterator[Part], bool]:
 
     assert isinstance(code.text, str)
     text = code.text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\u00a0", " ")  # Code that was copied from a web page has no-break spaces.
     if len(source := text.encode(errors="replace")) > MAX_CODE:
         raise too_long()
     if code.grammar == "python" and len({*re.findall(r"\n[ \t\f]+", text)}) > _MOST_INDENTS:

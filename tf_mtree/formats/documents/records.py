@@ -182,7 +182,8 @@ class Records:
                 earlier = replace(earlier, any_label=earlier.any_label or is_other_kind)
                 options = replace(options, columns=("a", "b"), earlier=earlier)
             if not (columns := Columns.find(keys, options)):
-                wanted = " and ".join(options.wanted_columns) or "tree"
+                usual = "code" if options.is_code else "tree"
+                wanted = " and ".join(options.wanted_columns) or usual
                 raise InputError(
                     f"the keys {', '.join(keys[:8])} hold no {wanted}. Give `tokens` and "
                     "`parents`, or `a` and `b`, or `text`; or name a key with --column; or give "
