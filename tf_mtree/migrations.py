@@ -54,6 +54,8 @@ _OPTIONS: dict[str, Any] = {
     "functions": None,
     "contract_chains": None,
     "number_fields": False,
+    "encoder": None,
+    "encoder_revision": None,
 }
 _READING = {"number_fields": False}
 # An export's `batching.config` with this text is not the user's own, and may be replaced.

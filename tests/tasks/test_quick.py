@@ -38,3 +38,31 @@ def test_only_many_bare_binary_trees_get_the_ordered_cell(text, count, options, 
 def test_a_users_own_settings_win():
     settings = chosen("(MAX 1 2)", 5000, units=7, learning_rate=0.5)
     assert (settings.units, settings.learning_rate, settings.dropout) == (7, 0.5, 0)
+
+
+def for_pairs(words=300, largest=3, task="classify", **options):
+    def chain(start, size):
+        return mt.Tree([f"w{(start + i) % words}" for i in range(size)], range(-1, size - 1))
+
+    train = [mt.Pair(chain(i, 3), chain(i + 1, 3), i % 2) for i in range(300)]
+    job, _ = resolve(
+        Job.of(task, train=train, dev=[train[0].replace(b=chain(0, largest))], **options)
+    )
+    return adapt(job, load_corpus(job))
+
+
+@pytest.mark.parametrize(
+    ("options", "aligns"),
+    [
+        ({}, True),
+        ({"task": "regress"}, True),
+        ({"largest": 500}, True),
+        ({"largest": 501}, False),
+        ({"words": 20}, False),
+        ({"cell": "lstm"}, False),
+        ({"attention": 0}, False),
+    ],
+)
+def test_pairs_of_text_are_aligned_where_their_size_allows(options, aligns):
+    settings = for_pairs(**options)
+    assert bool(settings.attention and settings.overlap) == aligns

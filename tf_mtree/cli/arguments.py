@@ -102,6 +102,8 @@ def _training(command: Any) -> None:
         help="word vectors as text or word2vec, or `glove` to download those",
     )
     add("--keep-words", type=int, metavar="N", help="also keep the first N words of --vectors")
+    add("--encoder", metavar="MODEL", help="a pretrained encoder: its Hugging Face name or folder")
+    add("--encoder-revision", metavar="R", help="its branch, tag or commit (default: main)")
     add("--max-size", type=_count, metavar="N", help="logic: the largest training bin (default: 6)")
     add("--train-share", type=float, metavar="X", help="train on this share of the examples")
 

@@ -16,6 +16,7 @@ _NAMES = {
     "picked_over_best": "picked over best",
     "boosting": "boosting on the fields",
     "tfidf": "linear model on TF-IDF",
+    "encoder": "linear model on the encoder",
 }
 _GUESSES = {"majority": "majority baseline", "mean_mse": "guessing the mean has mse"}
 

@@ -142,6 +142,14 @@ class Packed:
                 found[self.strings[number]] += int(times[number])
         return found
 
+    def column(self, name: str) -> np.ndarray:
+        """All of a column's values, in memory."""
+        return self.columns[name]
+
+    def feature_sample(self) -> np.ndarray:
+        """The `features` of enough nodes to tell their scales."""
+        return self.columns["features"][:-1]
+
     def arrays(self) -> list[np.ndarray]:
         """All the content, as numbers."""
         text = np.frombuffer("\0".join(self.strings).encode(), np.uint8)

@@ -93,7 +93,8 @@ def _records(part: Packed) -> Iterator[bytes]:
     assert part.target
     fields, prefixes = part.layout.tensors(), part.layout.prefixes()
     strings = np.array([string.encode() for string in part.strings], object)
-    columns = {k: strings[v] if fields[k].dtype == "string" else v for k, v in part.columns.items()}
+    columns = {name: part.column(name) for name in fields}
+    columns |= {k: strings[v] for k, v in columns.items() if fields[k].dtype == "string"}
     bounds = {name: [0, *np.cumsum(counts).tolist()] for name, counts in part.counts.items()}
     labelled = bounds["length"] if part.target.per_node else range(part.size + 1)
     # A `tf.Example` has no float64.

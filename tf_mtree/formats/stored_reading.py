@@ -12,6 +12,7 @@ from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import attempt, each_tree
 from tf_mtree.formats.options import Findings, Options
 from tf_mtree.formats.parser import TREE_SITTER, Parser
+from tf_mtree.formats.pretrained.text_encoder import TextEncoder
 from tf_mtree.formats.reading import (
     Paths,
     entries_of,
@@ -50,6 +51,8 @@ class Reading(Findings):
     number_fields: bool = True
     parser: Mapping[str, Any] | None = None  # What `Parser.get_config` gives.
     parser_version: str | None = None  # Of its model. With any other, raw text is refused.
+    encoder: str | None = None  # A pretrained model's name on the hub, or its folder.
+    encoder_revision: str | None = None  # Its commit, or a digest of the folder's files.
     transforms: tuple[str, ...] = ()  # Names of functions in `tf_mtree.transforms`.
 
     def __post_init__(self) -> None:
@@ -80,6 +83,11 @@ class Reading(Findings):
         parser = Parser(**self.parser)
         parser.required_version = self.parser_version
         return parser
+
+    @property
+    def text_encoder(self) -> TextEncoder | None:
+        """What gives the words their vectors, once a tree has the shape that the model reads."""
+        return TextEncoder(self.encoder, self.encoder_revision or "") if self.encoder else None
 
     def with_parser(self, parser: Parser) -> "Reading":
         """With this parser and, if it has parsed anything, its model's version."""

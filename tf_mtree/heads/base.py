@@ -12,7 +12,7 @@ from tf_mtree.trees.labels import score_of
 class Counted(NamedTuple):
     """A split as simple models read it, with a row for each label."""
 
-    counts: Any  # A sparse matrix of damped counts of words or, for boosting, a table.
+    counts: Any  # A sparse matrix of damped counts of words or, for other models, a table.
     truth: np.ndarray
     weights: np.ndarray
 
@@ -109,6 +109,10 @@ class Head(Part):
 
     def boosted(self, train: Counted, rows: np.ndarray, **options: Any) -> np.ndarray | None:
         """The outputs for `rows` of scikit-learn's gradient boosting with these options, if any."""
+        return None
+
+    def probed(self, train: Counted, rows: np.ndarray, strength: float) -> np.ndarray | None:
+        """The same for a linear model on unit vectors. `strength` is the inverse of its penalty."""
         return None
 
     def answer(self, output: np.ndarray) -> Any:

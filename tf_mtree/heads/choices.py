@@ -75,16 +75,29 @@ class Choices(Head):
     def boosted(self, train: Counted, rows: np.ndarray, **options: Any) -> np.ndarray | None:
         from sklearn.ensemble import HistGradientBoostingClassifier
 
-        def shares(truth: np.ndarray, width: int) -> np.ndarray:
-            found, present = np.zeros((len(rows), width)), np.unique(truth)
-            model = HistGradientBoostingClassifier(**options).fit(
-                train.counts, truth, train.weights
-            )
-            found[:, present] = model.predict_proba(rows) if len(present) > 1 else 1
-            return found
-
         if len(self.names) > _MOST_CLASSES_BOOSTED:
             return None
+        return self._shares(HistGradientBoostingClassifier(**options), train, rows)
+
+    def probed(self, train: Counted, rows: np.ndarray, strength: float) -> np.ndarray | None:
+        from sklearn.linear_model import LogisticRegression
+
+        if len(self.names) > MOST_CLASSES_DETAILED:
+            return None
+        return self._shares(LogisticRegression(C=strength, max_iter=1000), train, rows)
+
+    def _shares(self, model: Any, train: Counted, rows: np.ndarray) -> np.ndarray:
+        """What a classifier of scikit-learn says of `rows`, also for classes that `train` lacks."""
+
+        def shares(truth: np.ndarray, width: int) -> np.ndarray:
+            found, present = np.zeros((len(rows), width)), np.unique(truth)
+            found[:, present] = (
+                model.fit(train.counts, truth, train.weights).predict_proba(rows)
+                if len(present) > 1
+                else 1
+            )
+            return found
+
         if self.exclusive:
             return shares(train.truth, len(self.names))
         return np.stack([shares(column.astype(int), 2)[:, 1] for column in train.truth.T], 1)

@@ -135,3 +135,6 @@ class LogScores(Scores):
     def boosted(self, train: Counted, rows: np.ndarray, **options: Any) -> np.ndarray:
         logs = train._replace(truth=self._logs(train.truth))
         return np.exp(super().boosted(logs, rows, loss="absolute_error", **options))
+
+    def probed(self, train: Counted, rows: np.ndarray, strength: float) -> np.ndarray:
+        return np.exp(super().probed(train._replace(truth=self._logs(train.truth)), rows, strength))

@@ -106,6 +106,12 @@ class Scores(Head):
         model = HistGradientBoostingRegressor(**options).fit(*train)
         return model.predict(rows)[:, None]
 
+    def probed(self, train: Counted, rows: np.ndarray, strength: float) -> np.ndarray:
+        from sklearn.linear_model import Ridge
+
+        model = Ridge(1 / strength).fit(train.counts.astype("float64"), *train[1:])
+        return model.predict(rows)[:, None]
+
     def answer(self, output: np.ndarray) -> Any:
         return shortest(output[0])
 

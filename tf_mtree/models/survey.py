@@ -73,7 +73,7 @@ def survey(
     relations = sorted(whole.counted("relations", "extra_relations"))
     moments, matrix, notes = dict(known.moments), None, []
     for name in train.columns.keys() & {"features", "edge_features"}:
-        rows = train.columns[name][:-1]
+        rows = train.feature_sample() if name == "features" else train.columns[name][:-1]
         if name == "edge_features" and (has_edge := train.columns["parents"][:-1] >= 0).any():
             rows = rows[has_edge]  # A root's row stands for no edge.
         mean, variance = rows.mean(0, dtype=np.float64), rows.var(0, dtype=np.float64)

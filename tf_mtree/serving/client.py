@@ -132,11 +132,13 @@ class Client:
         return {n: f for n, f in layout.tensors().items() if prefix + n in self._notes["inputs"]}
 
     def _columns(self, items: Iterable[Item], sides: dict[str, Layout]) -> list[dict[str, Any]]:
-        rows = []
-        for position, example in enumerate(taken(self._reading, items, self._parser)):
+        rows, examples = [], list(taken(self._reading, items, self._parser))
+        if self._task:
+            examples = [self._task.shaped(e, place_of(e, n)) for n, e in enumerate(examples)]
+        if examples and (encoder := self._reading.text_encoder):
+            examples = encoder.with_features(examples)
+        for position, example in enumerate(examples):
             place = place_of(example, position)
-            if self._task:
-                example = self._task.shaped(example, place)
             if len(trees_of(example)) != len(sides):
                 raise InputError(f"give {'a pair' if len(sides) == 2 else 'one tree'}.", place)
             row: dict[str, Any] = {}

@@ -64,6 +64,7 @@ def _requests(notes: dict[str, Any]) -> dict[str, Any]:
         "parses": parser and parser | {"model_dir": None},
         "parses' versions": reading.parser_version,
         "grammars": reading.grammars or None,
+        "encoder's vectors": [reading.encoder_revision],
         "input columns": reading.columns or None,
         "has usual columns": reading.any_columns,
         "nodes and context": [reading.children, reading.nodes, reading.context, reading.drop],

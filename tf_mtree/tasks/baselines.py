@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf_mtree.data.encoded import Encoded
 from tf_mtree.data.field_kinds import FieldKind
 from tf_mtree.data.packing import Packed
-from tf_mtree.heads.base import Counted
+from tf_mtree.heads.base import Counted, Head
 from tf_mtree.heads.calibration import Evidence, out_of_fold
 from tf_mtree.heads.linear import MOST_EXAMPLES
 from tf_mtree.tasks.summaries import nodes_of, summaries
@@ -15,6 +16,7 @@ from tf_mtree.trees.tree import Example
 
 _MOST_BOOSTED = 10_000  # Of the training labels.
 _ROUNDS = 200
+_PROBE_STRENGTHS = (0.3, 1, 3, 10, 30, 100)
 
 
 def _bags(packed: Packed, columns: dict[str, int]) -> Any:
@@ -43,6 +45,18 @@ def boosting_options(count: int, rounds: int = _ROUNDS) -> dict[str, Any]:
     """For so many examples. With scikit-learn's own least leaf, a small set is hardly split."""
     leaf = int(np.clip(count // 20, 2, 10))
     return {"max_iter": rounds, "min_samples_leaf": leaf, "max_features": 0.3, "random_state": 0}
+
+
+def _probed(head: Head, train: Counted, dev: Counted) -> dict[str, np.ndarray]:
+    """The head's linear model on an encoder's vectors, with its penalty chosen on dev."""
+
+    def badness(output: np.ndarray) -> tuple[int, float]:
+        faults = head.faults(dev.truth, output)
+        return np.isfinite(faults).sum() if head.labels else 0, np.nansum(faults)
+
+    outputs = (head.probed(train, dev.counts, strength) for strength in _PROBE_STRENGTHS)
+    best = min((output for output in outputs if output is not None), key=badness, default=None)
+    return {} if best is None else {"encoder": best}
 
 
 def baselines(
@@ -90,7 +104,14 @@ def baselines(
         options = boosting_options(len(table.truth))
         if (found := head.boosted(table, asked[dev.packed.truth()[1]], **options)) is not None:
             outputs["boosting"] = found
-    for name in outputs.keys() & {"tfidf", "boosting"} if head.labels else ():
+    if isinstance(train.packed, Encoded) and isinstance(dev.packed, Encoded):
+
+        def pooled(packed: Encoded, most: int | None) -> Counted:
+            some = counted(packed, np.arange(len(packed.truth()[0])), most)
+            return some._replace(counts=packed.pooled(some.counts))
+
+        outputs |= _probed(head, pooled(train.packed, MOST_EXAMPLES), pooled(dev.packed, None))
+    for name in outputs.keys() & {"tfidf", "boosting", "encoder"} if head.labels else ():
         evidence = Evidence(outputs[name], np.zeros((len(held.truth), 1)), held.truth, held.weights)
         outputs[name] = out_of_fold(evidence, thresholds=metric == "macro_f1")
     return {name: head.metrics(held.truth, output)[metric] for name, output in outputs.items()}

@@ -119,6 +119,8 @@ class Description:
                     f"a node has {most} children, and {settings.cell} takes "
                     f"{settings.arity}. Binarise the trees, by training with --binarize."
                 )
+        if self.reading.encoder and tree.features is not None:
+            raise InputError("the tree has features, and the encoder gives those. Remove its own.")
         if settings.attention and len(tree) > MAX_ALIGNED_NODES:
             raise InputError(
                 f"the tree has {len(tree):,} nodes, and attention takes {MAX_ALIGNED_NODES:,}. "
@@ -130,6 +132,7 @@ class Description:
         self, examples: Iterable[Any], labelled: bool = True, training: bool = False, start: int = 0
     ) -> "Packed":
         """Shapes and packs examples. `start` is the first one's position, for errors."""
+        from tf_mtree.data.encoded import Encoded
         from tf_mtree.data.packing import Packed
 
         target = self.target
@@ -150,7 +153,11 @@ class Description:
                 yield _labelled_at_root(example) if at_nodes else example
 
         target = dataclasses.replace(target, per_node=True) if at_nodes else target
-        packed = Packed(ready(), target if labelled else None, self.layout)
+        parts, encoder = (
+            (ready(), target if labelled else None, self.layout),
+            self.reading.text_encoder,
+        )
+        packed = Encoded(*parts, encoder) if encoder else Packed(*parts)
         if training and target.head.compares_groups and not target.per_node and max(groups) >= 0:
             packed.groups = np.array(groups, "int64")
         return packed.reading_tags() if self.settings.read_tags else packed

@@ -17,7 +17,7 @@ from tf_mtree.tasks.split import Split
 from tf_mtree.trees.fields import listed_names
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
-_UNSTORED = ("examples", "split", "reading", "origin_split")
+_UNSTORED = ("examples", "split", "reading", "origin_split", "origin_alignment")
 _KEPT_ON_RESUME = (
     "stream",
     "holdout",
@@ -25,6 +25,7 @@ _KEPT_ON_RESUME = (
     "find_splits",
     "find_log_scores",
     "number_fields",
+    "encoder_revision",
 )
 SPLITS = ("train", "dev", "test")
 STRATEGIES = ("mirrored", "multi-worker")
@@ -49,6 +50,8 @@ class Job:
     per_node: bool | None = None
     vectors: str | None = None
     keep_words: int = 0
+    encoder: str | None = None
+    encoder_revision: str | None = None  # Once the job is resolved, an exact one.
     recipe: str | None = None
     seed: int = 0
     max_size: int = 6
@@ -93,6 +96,8 @@ class Job:
     reading: Reading | None = field(default=None, repr=False)
     # Gives the split of `init_from`, if it is known. Its argument asks to recover a missing one.
     origin_split: Callable[[bool], Split | None] | None = field(default=None, repr=False)
+    # The settings by which `init_from` aligns its pairs. With others, its head would be lost.
+    origin_alignment: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, task: str, **options: Any) -> "Job":
@@ -104,7 +109,7 @@ class Job:
         settings = given.pop("settings", {}) | {k: v for k, v in given.items() if k not in own}
         listed = [s for s in SPLITS if not isinstance(given.get(s, ""), str | os.PathLike)]
         given["examples"] = {split: list(given.pop(split)) for split in listed}
-        for name in given.keys() & {*_PATHS, "parser_dir", "init_from"}:
+        for name in given.keys() & {*_PATHS, "parser_dir", "init_from", "encoder"}:
             given[name] = str(given[name])
         for name in given.keys() & {"columns", "context", "drop"}:
             given[name] = list(listed_names(given[name]))

@@ -11,6 +11,7 @@ from tf_mtree.heads.linear import classes_kept
 from tf_mtree.models.settings import BASELINES, ORDERED_CELLS, Settings
 from tf_mtree.tasks.holdout import labels_of
 from tf_mtree.tasks.task import Corpus
+from tf_mtree.tasks.text_recipe import for_text
 from tf_mtree.trees.tree import Tree, trees_of
 
 QUICK = Settings(
@@ -123,7 +124,7 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
     has_fields = settings.embedder not in ("words", "features") and any(
         tree.fields for example in corpus.sample for tree in trees_of(example)
     )
-    by_rule = words <= _FEW_WORDS and not (target.per_node or has_fields)
+    by_rule = words <= _FEW_WORDS and not (target.per_node or has_fields or corpus.reading.encoder)
     epochs = min(epochs, max(_LEAST_EPOCHS, _MOST_EXAMPLES_SEEN * (1 + by_rule) // count))
     changes: dict[str, Any] = {"batch_size": batch_size, "epochs": epochs, "decay_epochs": epochs}
     changes |= {"patience": QUICK.patience} | _for_lopsided_classes(settings, corpus)
@@ -139,4 +140,5 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
             changes |= {"readout": "root+max", "units": 64}
         if target.labels and not (is_plain or target.per_node):
             changes["bag"] = min(_most_buckets(target.labels), _power_of_two(16 * words))
+        changes |= {} if has_fields else for_text(settings, corpus)
     return changes | _for_fields(settings, corpus, words > 1, epochs) if has_fields else changes

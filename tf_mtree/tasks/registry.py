@@ -14,12 +14,12 @@ from tf_mtree.models.settings import (
     Settings,
     refuse_options_of_replaced_parts,
 )
-from tf_mtree.tasks import dev_split, logic, own_data, quick, sick, snli, sst
+from tf_mtree.tasks import dev_split, encoding, logic, own_data, quick, sick, snli, sst
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.objective import Objective
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus, Task
-from tf_mtree.trees.tree import require_example
+from tf_mtree.trees.tree import Pair, require_example
 
 TASKS: dict[str, Task] = {
     "classify": own_data.CLASSIFY,
@@ -75,7 +75,7 @@ def resolve(job: Job) -> tuple[Job, Settings]:
     _one_of(f"{job.task} structure", structure, task.structures)
     job = dataclasses.replace(job, recipe=recipe, structure=structure)
     job.parser()  # Refuses options that no parser takes, before any data is read.
-    return job, settings
+    return encoding.with_revision(job, settings), settings
 
 
 def adapt(job: Job, corpus: Corpus) -> Settings:
@@ -84,6 +84,8 @@ def adapt(job: Job, corpus: Corpus) -> Settings:
     if TASKS[job.task].own_data and job.recipe == "quick":
         chosen = settings.changed(job.settings)
         settings = settings.changed(quick.adapted(chosen, corpus, job.structure))
+        if isinstance(corpus.sample[0], Pair):
+            settings = settings.changed(job.origin_alignment)
     return settings.changed(job.settings)
 
 
@@ -123,6 +125,7 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
         version = job.parser().model_version if corpus.parsed else None
         reading = job.unsettled_reading(corpus.target.labels is None)
         corpus.reading = dataclasses.replace(reading, parser_version=version)
+    corpus.reading = encoding.with_encoder(job, corpus)
     if not isinstance(corpus.train, Stream):
         corpus.train, corpus.dev, corpus.test = (
             [kept for example in split if (kept := task.relabel(example)) is not None]

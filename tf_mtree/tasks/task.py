@@ -21,7 +21,7 @@ from tf_mtree.trees.tree import Example, Tree
 
 T = TypeVar("T")
 
-PARSER_OPTIONS = ("parser_name", "language", "parser_dir", "pretokenized")
+PARSER_OPTIONS = ("parser_name", "language", "parser_dir", "pretokenized", "encoder")
 
 
 @dataclass

@@ -23,7 +23,7 @@ from tf_mtree.training.trainer import Trainer
 from tf_mtree.trees.tree import require_example
 
 _FURTHER = {field.name for field in dataclasses.fields(Settings)}
-_FURTHER |= {"binarize", "init_from", "keep_words", "structure"}
+_FURTHER |= {"binarize", "encoder", "encoder_revision", "init_from", "keep_words", "structure"}
 
 
 class _TreeEstimator(TransformerMixin, BaseEstimator):
@@ -106,7 +106,7 @@ class TreeClassifier(ClassifierMixin, _TreeEstimator):
         vectors: A file of word vectors.
         callbacks: Keras callbacks.
         random_state: The seed.
-        **settings: Any setting, such as `units=` or `cell=`. `set_params` takes them all too.
+        **settings: Any setting, such as `units=`, and `encoder=`. `set_params` takes them all too.
 
     Attributes:
         classes_: The classes in the order of `predict_proba`'s columns.

@@ -44,14 +44,27 @@ def starting_from(job: Job) -> Job:
         job = dataclasses.replace(job, **unset).remembering(about.parser or by_extension)
     if job.contract_chains is None and job.task in TASKS and TASKS[job.task].own_data:
         job = dataclasses.replace(job, contract_chains=run.job.contract_chains)
+    aligning = ("attention", "overlap", "second_pass") if about.layout.pair else ()
     return dataclasses.replace(
-        job,
+        _with_encoder_of(run, job),
         settings=kept | job.settings,
+        origin_alignment={name: getattr(about.settings, name) for name in aligning},
         structure=structure,
         binarize=job.binarize or about.binarize,
         number_fields=job.number_fields and about.reading.number_fields,
         origin_split=lambda recover: run.recovered_split() if recover else run.split,
     )
+
+
+def _with_encoder_of(run: Run, job: Job) -> Job:
+    """The run's weights fit no other vectors. A copy of its encoder's folder may stand in."""
+    name, revision = run.job.encoder, run.job.encoder_revision
+    is_same = job.encoder in (None, name) or (name and Path(job.encoder or "").is_dir())
+    if not is_same or job.encoder_revision not in (None, revision):
+        own = f"the encoder {name} at {revision}" if name else "no encoder"
+        cause = f"the run has {own}, and a model that starts from it must too."
+        raise InputError(f"{cause} Leave --encoder out.", str(run.folder))
+    return dataclasses.replace(job, encoder=job.encoder or name, encoder_revision=revision)
 
 
 def run_to_resume(job: Job, folder: Path) -> Path | None:
@@ -74,7 +87,7 @@ def resumed_settings(job: Job, folder: Path) -> Settings:
     differences = [
         (name, getattr(old, name), getattr(new, name))
         for old, new, names in (
-            (run.job, job, ("task", "structure", "seed", "recipe")),
+            (run.job, job, ("task", "structure", "seed", "recipe", "encoder")),
             (
                 before,
                 settings,

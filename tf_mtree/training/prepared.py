@@ -63,11 +63,11 @@ class Prepared:
             tags=settings.word_tags,
             fields=bool(fields),
         )
-        self.description = about = dataclasses.replace(
-            about, layout=layout, parser=parser, reading=corpus.reading
-        )
+        about = dataclasses.replace(about, layout=layout, parser=parser, reading=corpus.reading)
         self.job, self.corpus, self.seed = job, corpus, job.seed
         self.sample = about.pack(corpus.sample, training=True)
+        # Only now is it known how wide an encoder's vectors are.
+        self.description = about = dataclasses.replace(about, layout=self.sample.layout)
         parts = (about.pack(chunk, training=True) for _, chunk in in_chunks(stream or ()))
         self.train = Spool(parts) if stream else self.sample
         self.dev: Any = about.pack(corpus.dev) if corpus.dev else None

@@ -72,8 +72,8 @@ class TreeModel(GraphModel):
             recipe: As for `train`.
             vectors: A file of word vectors.
             per_node: Learn `node_labels`. By default, if the examples have no `label`.
-            **settings: What `train` takes, such as `units=`, `seed=` or `init_from=`. `embedder=`,
-                `cell=` and `head=` take a name or an object.
+            **settings: What `train` takes, such as `units=`, `seed=`, `encoder=` or `init_from=`.
+                `embedder=`, `cell=` and `head=` take a name or an object.
         """
         options = {"recipe": recipe, "vectors": vectors, "per_node": per_node, **settings}
         data = prepare(task, needs_dev=False, train=listed(examples), **options)
@@ -121,6 +121,7 @@ class TreeModel(GraphModel):
         """A model from single trees to their vectors, for use in another. It shares the weights.
 
         If training read nodes by their tags, it takes `Input(tags=True)`. Its `input` always fits.
+        It is not the pretrained `encoder=`, whose vectors it takes as `features`.
         """
         words = self.network.vectorization.get_vocabulary(False)
         reads = self._about.settings.read_tags and any(re.fullmatch("<.+>", w) for w in words)

@@ -1,0 +1,1 @@
+"""A frozen pretrained encoder, which gives each word a vector outside the graph."""
