@@ -4,19 +4,26 @@ from tests.samples import WORDS
 
 KINDS = ("wordpiece", "byte-level", "sentencepiece")
 POSITIONS, SIZE = 18, 12
-_TEXT = [" ".join([*WORDS, "abcdefghijklmnopqrstuvwxyz", "[]<>/.,"])] * 3
+_LETTERS = "abcdefghijklmnopqrstuvwxyz[]"
+_SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 
 
 def _tokenizer(kind):
+    """The vocabularies are written out, since a trained one differs from run to run."""
     import transformers
 
+    def numbered(*pieces):
+        return {piece: number for number, piece in enumerate(pieces)}
+
     if kind == "wordpiece":
-        return transformers.BertTokenizer().train_new_from_iterator(_TEXT, 75)
+        specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+        inner = [f"##{x}" for x in _LETTERS]
+        return transformers.BertTokenizer(numbered(*specials, *WORDS, *_LETTERS, *inner))
     if kind == "byte-level":
-        return transformers.RobertaTokenizer().train_new_from_iterator(_TEXT, 275)
-    specials = [(name, 0.0) for name in ("<s>", "<pad>", "</s>", "<unk>")]
-    pieces = [(piece, -1.0) for piece in ["▁", "▁good", "▁the", "il", *sorted(set(_TEXT[0]))]]
-    return transformers.XLMRobertaTokenizer(vocab=[*specials, *pieces, ("<mask>", 0.0)])
+        vocabulary = numbered(*_SPECIALS, *_LETTERS, "Ġ", "Ġg", "oo", "th")
+        return transformers.RobertaTokenizer(vocabulary, [("Ġ", "g"), ("o", "o"), ("t", "h")])
+    pieces = [*_SPECIALS, *_LETTERS, "▁", "▁good", "▁the", "il"]
+    return transformers.XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces])
 
 
 def saved_encoder(folder, kind="wordpiece", seed=0):
@@ -33,7 +40,7 @@ def saved_encoder(folder, kind="wordpiece", seed=0):
         intermediate_size=16,
         num_hidden_layers=1,
         num_attention_heads=2,
-        initializer_range=0.5,
+        initializer_range=0.2,
     )
     torch.manual_seed(seed)
     transformers.AutoModel.from_config(config).save_pretrained(folder)

@@ -10,7 +10,8 @@ from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import Pair, trees_of
 
 # That leaves room for binarising, and for larger trees than training had.
-MOST_NODES_ALIGNED = MAX_ALIGNED_NODES // 2
+_MOST_NODES = MAX_ALIGNED_NODES // 2
+_LEAST_EPOCHS, _EXAMPLES_SEEN = 4, 25_000
 
 
 def _for_pairs(settings: Settings, corpus: Corpus) -> dict[str, Any]:
@@ -19,18 +20,22 @@ def _for_pairs(settings: Settings, corpus: Corpus) -> dict[str, Any]:
     if settings.cell in BASELINES or not (judges_pair and isinstance(corpus.sample[0], Pair)):
         return {}
     examples = itertools.chain(corpus.train, corpus.dev, corpus.test)
-    if (most := max(len(tree) for e in examples for tree in trees_of(e))) > MOST_NODES_ALIGNED:
+    if (most := max(len(tree) for e in examples for tree in trees_of(e))) > _MOST_NODES:
         corpus.notes.append(
             f"A tree has {most:,} nodes, and the default aligns pairs of up to "
-            f"{MOST_NODES_ALIGNED}. Split the largest, which is likely to gain accuracy."
+            f"{_MOST_NODES}. Split the largest, which is likely to gain accuracy."
         )
         return {}
-    return {"attention": 128, "overlap": True}
+    # A cell that is given as an object cannot be made a second time.
+    return {"attention": 128, "overlap": True, "second_pass": 64 * isinstance(settings.cell, str)}
 
 
 def for_text(settings: Settings, corpus: Corpus) -> dict[str, Any]:
     """Changes to the recipe for trees with many words. `settings` holds the user's choices."""
     changes = _for_pairs(settings, corpus)
     if corpus.reading.encoder:
-        changes |= {"learning_rate": 1.5e-3, "input_dropout": 0.3}
+        # The words come with their meaning, so there is far less to learn.
+        epochs = min(100, max(_LEAST_EPOCHS, _EXAMPLES_SEEN // len(corpus.train)))
+        changes |= {"epochs": epochs, "decay_epochs": epochs, "learning_rate": 2e-3}
+        changes |= {"input_dropout": 0.2 if changes.get("attention") else 0.3}
     return changes
