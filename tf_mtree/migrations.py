@@ -151,11 +151,15 @@ def upgrade_search(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]
 
 def upgrade_export(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]:
     """An export's `tf_mtree.json`."""
-    notes = {"max_nodes": None} | _current(stored, "export", place)
+    notes: dict[str, Any] = {"max_nodes": None, "scores": None, "versions": {}}
+    notes |= _current(stored, "export", place)
     if "reading" not in notes:
         reading = _reading({**(notes["run"] or {}), "parser": notes["parser"]})
         notes["reading"] = reading | {"raw_text": bool(reading["parser"])}
     notes["reading"] = _READING | (notes["reading"] or {})
+    outputs = set(notes.get("outputs") or ())
+    at_nodes = outputs - {"labels"} if "node_labels" in outputs else ()
+    notes = {"classes": notes.get("labels"), "per_node": sorted(at_nodes)} | notes
     return notes | {"run": notes["run"] and upgrade_description(notes["run"], place)}
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import tf_mtree as mt
 from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, served, write_jsonl
+from tests.serving.stand_in import assert_predicts_as
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +33,8 @@ def test_several_labels_from_a_table(tmp_path, mtree):
     new = ["w1 goal w2 vote w9", "w3 w4 w5 w6 w7", "stock w5 w8 w1 w2"]
     found = list(mt.Run(run).predict(new))
     assert [p["labels"] for p in found] == [["politics", "sport"], [], ["money"]]
-    answers = served(mt.export(run, tmp_path / "served"), new)
+    answers = served(version := mt.export(run, tmp_path / "served"), new)
+    assert_predicts_as(mt.Run(run), version, new)
     wanted = [list(p["probabilities"].values()) for p in found]
     np.testing.assert_allclose(answers["probabilities"], wanted, atol=1e-5)
     assert answers["chosen"].tolist() == [[False, True, True], [False] * 3, [True, False, False]]
@@ -128,5 +130,9 @@ def test_very_many_classes_get_the_bags_score_also_when_served(tmp_path):
     metrics = mt.train("classify", tmp_path / "run", train=trees, **TINY, epochs=1)
     assert min(metrics["dev"]["accuracy"], metrics["baselines"]["tfidf"]) > 0.9
     run = mt.Run(tmp_path / "run")
-    answers = served(mt.export(run, tmp_path / "served"), trees[:9])
+    answers = served(version := mt.export(run, tmp_path / "served", top=3), trees[:9])
+    top, best = served(version, trees[:9], "top"), np.argsort(-answers["probabilities"])[:, :3]
+    assert top.keys() == {"labels", "probabilities"}
+    for key, values in top.items():
+        np.testing.assert_array_equal(values, np.take_along_axis(answers[key], best, 1))
     np.testing.assert_allclose(answers["probabilities"], run.model.predict(trees[:9]), atol=1e-5)

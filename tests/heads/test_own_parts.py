@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import TINY, python, sentences, served
+from tests.serving.stand_in import assert_predicts_as
 
 pytestmark = pytest.mark.slow
 
@@ -105,9 +106,7 @@ def test_the_examples_head_gives_honest_intervals_by_every_route(tmp_path):
     train, bus = run.predict([mt.Tree(["journey", leg], [-1, 0]) for leg in ("train", "bus")])
     assert bus["high"] - bus["low"] > 3 * (train["high"] - train["low"]) > 0
     version = mt.export(run, tmp_path / "served")
-    answers, wanted = served(version, trees[:5]), list(run.predict(trees[:5]))
-    for key in ("low", "score", "high"):
-        np.testing.assert_allclose(answers[key], [p[key] for p in wanted], atol=1e-4)
+    assert_predicts_as(run, version, trees[:5])
     printed = python(
         "import sys, tf_mtree as mt\n"
         "print(mt.Client(sys.argv[1]).rest_body([mt.Tree(['bus'], [-1])])['inputs']['tokens'])\n"

@@ -15,6 +15,7 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.release.storing import serving_signatures
+from tests.serving.stand_in import standing_in
 
 pytestmark = pytest.mark.usefixtures("samples")
 
@@ -186,7 +187,11 @@ def assert_answers_the_old_clients(loaded, release):
 @pytest.mark.slow
 @each_release
 def test_the_export_answers(release):
-    assert_answers_the_old_clients(tf.saved_model.load("export/1"), release)
+    trees = list(mt.read("data/classes.test" if release == FIRST else "data/words.test"))
+    with standing_in(Path("export/1")) as server:
+        assert_answers_the_old_clients(server.loaded, release)
+        found = mt.Client("export").predict(trees, server.url)
+    assert_holds(found, EXPECTED[release]["runs"]["quick"]["predictions"])
 
 
 @each_release

@@ -17,6 +17,9 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 import tf_mtree as mt
 from tests.samples import TINY, python, read_json, sentences, write_jsonl
 from tests.serving.graphs import operations, xla_demands
+from tests.serving.stand_in import assert_alike, assert_predicts_as
+from tf_mtree.formats.documents.objects import to_json
+from tf_mtree.serving.service import Question, Service
 
 pytestmark = pytest.mark.slow
 
@@ -255,8 +258,48 @@ def test_the_default_export_of_a_compiled_model_holds_no_xla(exports):
     for export in exports.values():
         assert xla_demands(export.version) == set()
         assert [op for op in operations(export.version) if "PyFunc" in op] == []
-    warmup = exports["pair"].version / "assets.extra/tf_serving_warmup_requests"
-    assert len(list(tf.data.TFRecordDataset(str(warmup)))) == 3
+
+
+def test_servings_own_protos_read_the_warm_up_records_and_the_config(exports, loaded):
+    pytest.importorskip("tensorflow_serving", reason="needs tensorflow-serving-api; see .ci/run")
+    from google.protobuf import text_format
+    from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
+    from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
+
+    version = exports["pair"].version
+    records = tf.data.TFRecordDataset(str(version / "assets.extra/tf_serving_warmup_requests"))
+    requests = [PredictionLog.FromString(x.numpy()).predict_log.request for x in records]
+    assert sorted(x.model_spec.signature_name for x in requests) == sorted(
+        {*loaded.signatures} - {"serve"}
+    )
+    for request in requests:
+        inputs = {key: tf.constant(tf.make_ndarray(x)) for key, x in request.inputs.items()}
+        outputs = loaded.signatures[request.model_spec.signature_name](**inputs)
+        assert request.model_spec.name == "pair" and {*map(len, outputs.values())} == {1}
+    for folder, name in (
+        (version.parent, "pair"),
+        (Path(__file__).parents[2] / "saved_models", "logic"),
+    ):
+        config = text_format.Parse((folder / "models.config").read_bytes(), ModelServerConfig())
+        found = {(x.name, x.base_path, x.model_platform) for x in config.model_config_list.config}
+        assert (name, f"/models/{name}", "tensorflow") in found
+
+
+@pytest.mark.parametrize("name", ["score", "node-scores", "dag", "features"])
+def test_the_client_predicts_over_rest_what_the_run_does(exports, name):
+    export = exports[name]
+    assert_predicts_as(export.run, export.version, export.examples)
+
+
+@pytest.mark.parametrize("name", ["pair", "nodes"])
+def test_the_server_predicts_what_the_run_does_and_gives_details_to_those_who_ask(exports, name):
+    export = exports[name]
+    rows = [to_json(example) for example in export.examples]
+    rows = [[row["a"], row["b"]] for row in rows] if name == "pair" else rows
+    found = Service(export.version).answer([Question(rows, details) for details in (False, True)])
+    for answer, details in zip(found, (False, True), strict=True):
+        wanted = export.run.predict(export.examples, probabilities=details)
+        assert_alike(answer, [p | {"source": f"instance {i}"} for i, p in enumerate(wanted)])
 
 
 def test_a_version_with_other_inputs_needs_force(exports, tmp_path, mtree):

@@ -12,6 +12,7 @@ import tensorflow as tf
 import tf_mtree as mt
 from tests.samples import python, sentences
 from tests.serving.graphs import operations, xla_demands
+from tf_mtree.serving.service import Question, Service
 from tf_mtree.tasks.registry import TASKS
 
 ROOT = Path(__file__).parents[2]
@@ -219,6 +220,31 @@ def test_memory_follows_the_real_nodes_and_limits_come_first(tmp_path):
 def small_model():
     trees, _, words = word_vectors()
     return keras.Model(trees, words[:, 0])
+
+
+@pytest.mark.slow
+def test_a_model_that_fails_its_warm_up_is_not_published(tmp_path):
+    (trees, _, words), genre = word_vectors(2), keras.Input((), dtype="string", name="genre")
+    ids = keras.layers.StringLookup(vocabulary=["news", "poem"], num_oov_indices=0)(genre)
+    scores = words[:, 0] + keras.layers.Embedding(2, 2)(ids)
+    model, options = keras.Model([trees, genre], scores), tf.config.optimizer
+    for warmup, cause in [
+        (None, r"fails a warm-up request .*in vocabulary.*warmup=\{"),
+        ({"genus": "news"}, "no input 'genus'"),
+        ({"genre": 3}, "one string value"),
+    ]:
+        with pytest.raises(mt.InputError, match=cause):
+            mt.export(model, tmp_path, warmup=warmup)
+    assert not list(tmp_path.iterdir())
+    assert not options.get_experimental_options()["disable_meta_optimizer"]
+
+    version = mt.export(model, tmp_path, warmup={"genre": "news"})
+    assert b"news" in (version / "assets.extra/tf_serving_warmup_requests").read_bytes()
+    tree = {"tokens": ["good"], "parents": [-1]}
+    lists = [[tree | {"genre": genre} for genre in x] for x in (["poem"], ["news", "other"], [[]])]
+    answer, *errors = Service(version).answer([Question(x) for x in (*lists, [tree])])
+    assert len(answer[0]["outputs"]) == 2 and [error.position for error in errors] == [1, 0, 0]
+    assert "in vocabulary" in str(errors[0]) and all("'genre'" in str(e) for e in errors[1:])
 
 
 FULL_DISK = """

@@ -218,7 +218,30 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="N",
         help="refuse larger trees (default: 100000)",
     )
+    export.add_argument(
+        "--top", type=_count, default=5, metavar="N", help="classes in `top` (default: 5)"
+    )
     export.add_argument("--force", action="store_true", help="allow other inputs or labels")
+
+    add = command("serve", "Answer HTTP requests that hold raw input.").add_argument
+    add("model", metavar="RUN_OR_EXPORT")
+    add("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: %(default)s)")
+    add("--port", type=int, default=8080, metavar="N", help="0 for any free one (default: 8080)")
+    add("--backend", metavar="URL", help="have TF Serving run the model, as in http://HOST:8501")
+    add(
+        "--timeout",
+        type=float,
+        default=30.0,
+        metavar="SECONDS",
+        help="how long to wait for the backend (default: 30)",
+    )
+    add(
+        "--max-body",
+        type=_count,
+        default=4_000_000,
+        metavar="BYTES",
+        help="refuse larger requests (default: %(default)s)",
+    )
 
     parse = command("parse", "Parse raw sentences or source code into JSON lines.")
     parse.add_argument("file", metavar="FILE", help="one sentence a line, or a table of them")

@@ -91,6 +91,12 @@ def export(run: str, **options: Any) -> None:
     print(mt.export(loaded, **options))
 
 
+def serve(**options: Any) -> None:
+    from tf_mtree.serving import server
+
+    server.serve(**options)
+
+
 def _read(
     file: str, structure: str | None, skip_invalid: bool, **reading: Any
 ) -> Iterator[Example]:

@@ -129,8 +129,8 @@ class Parser:
 
     def _trees(self, texts: list[str]) -> dict[str, Tree | None]:
         assert not isinstance(self._library, CodeParser)
-        if self.model_version is None:
-            return dict(zip(texts, self._library.trees(texts), strict=True))
+        if self.model_version is None or not self.cache:
+            return dict(zip(texts, self._library.trees(texts), strict=True)) if texts else {}
         # Not by way of the library's import, which cached parses should not wait for.
         installed = importlib.metadata.distributions(name=self.name.partition(":")[0])
         identity = json.dumps(
@@ -152,9 +152,8 @@ class Parser:
     def _store(self) -> Iterator[sqlite3.Connection]:
         path = cache_folder() / "parses-1.sqlite"
         try:
-            if self.cache:
-                path.parent.mkdir(parents=True, exist_ok=True)
-            connection = sqlite3.connect(path if self.cache else ":memory:", timeout=60)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            connection = sqlite3.connect(path, timeout=60)
             with contextlib.closing(connection), connection:
                 connection.execute("CREATE TABLE IF NOT EXISTS parses (key PRIMARY KEY, tree)")
                 yield connection

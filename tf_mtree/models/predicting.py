@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.joining import NODE_BUDGET, by_size, joined, padded_spec
+from tf_mtree.data.joining import joined, padded_spec
 from tf_mtree.data.packing import Packed
+from tf_mtree.data.sizes import NODE_BUDGET, by_size
 from tf_mtree.layers.tracing import step_function
 
 _AT_ONCE = 3  # Each needs its own memory.

@@ -1,27 +1,34 @@
-"""Turns trees or raw sentences into the requests that an export takes."""
+"""Turns trees or raw sentences into an export's requests, and its answers into predictions."""
 
 import contextlib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tf_mtree.data.layout import Layout, tag_token, tree_columns
+from tf_mtree.data.sizes import NODE_BUDGET, by_size
 from tf_mtree.errors import InputError
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import PathLike
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.serving import remote, versions
-from tf_mtree.tasks.description import Description
+from tf_mtree.serving.predictions import Predictions
+from tf_mtree.serving.rest import RestModel
+from tf_mtree.tasks.description import Description, origin_of
 from tf_mtree.tasks.files import taken
 from tf_mtree.trees.tree import Example, Tree, place_of, trees_of
 
 Item = Example | str | tuple[Tree | str, Tree | str] | Mapping[str, Any]
+Model = Callable[[Mapping[str, Any]], Mapping[str, Any]]  # `serving_default`, on nested lists.
+
+_MOST_ROWS = 1024  # What an export's `batching.config` allows a per-node model.
 
 
-def _array(values: Any, dtype: str, shape: tuple[int, ...], key: str) -> np.ndarray:
+def checked_array(values: Any, dtype: str, shape: tuple[int, ...], key: str) -> np.ndarray:
+    """The values of the input `key`, if they fit."""
     kind = "str" if dtype == "string" else "float64" if "float" in dtype else dtype
     advice = f"Give {dtype} values in the shape {shape}, a row for each item."
     try:
@@ -36,7 +43,7 @@ def _array(values: Any, dtype: str, shape: tuple[int, ...], key: str) -> np.ndar
 
 
 class Client:
-    """Builds requests for one export; sending them is up to you.
+    """Builds the requests for one export, and sends them to TF Serving.
 
     An item is a `Tree`, a `Pair`, a string, a tuple of two trees or strings, or a dict like a row
     of the training file. It is read as that file was. Only `examples` imports TensorFlow.
@@ -44,15 +51,77 @@ class Client:
     Args:
         export: A version's folder, or the folder above it for the latest version.
         parser: For raw sentences, in place of the parser that the export records.
+
+    Attributes:
+        version: The path or the address of the version that it reads.
+        metadata: The export's `labels`, the `scores` of its run, and the `versions` that made it.
     """
 
     def __init__(self, export: PathLike, parser: Parser | None = None) -> None:
         at = remote.mirrored(str(export)) if remote.is_remote(export) else None
         with at or contextlib.nullcontext(Path(export)) as folder:
-            self._notes = versions.read_notes(versions.latest_version(folder) or folder)
+            latest = versions.latest_version(folder)
+            self._notes = versions.read_notes(latest or folder)
+        self.version = str(export).rstrip("/") + (f"/{latest.name}" if latest else "")
+        self.metadata = {key: self._notes[key] for key in ("labels", "scores", "versions")}
         self._task = self._notes["run"] and Description.from_json(self._notes["run"])
         self._reading, self._parser = Reading.from_json(self._notes["reading"]), parser
         self._sides = {prefix: Layout(**layout) for prefix, layout in self._notes["sides"].items()}
+        self._predictions = Predictions(self._notes)
+
+    def predict(
+        self,
+        examples: Iterable[Item],
+        url: str,
+        *,
+        probabilities: bool = False,
+        inputs: Mapping[str, Any] | None = None,
+        timeout: float = 30.0,
+    ) -> list[dict[str, Any]]:
+        """Asks TF Serving over REST, and returns what `Run.predict` would, in order.
+
+        Args:
+            examples: Any number of items. They are sent in requests of like size.
+            url: Such as `http://localhost:8501`, where the model has the name of the export's
+                folder. Otherwise go on with `/v1/models/NAME`, and perhaps `/versions/N`.
+            probabilities: A per-node classifier adds `node_probabilities`.
+            inputs: As for `rest_body`.
+            timeout: The seconds to wait for each request's answer.
+
+        Raises:
+            InputError: For a bad item, or a server that refuses or does not answer.
+        """
+        with contextlib.closing(self._model_at(url, timeout)) as model:
+            read = list(taken(self._reading, examples, self._parser))
+            return self._answered(read, model, probabilities, inputs)
+
+    def _model_at(self, url: str, timeout: float) -> RestModel:
+        """This export on a server."""
+        name = Path(self.version).resolve().parent.name
+        return RestModel(url, name, self._notes["outputs"], timeout)
+
+    def _answered(
+        self,
+        examples: Sequence[Example],
+        model: Model,
+        probabilities: bool,
+        inputs: Mapping[str, Any] | None,
+    ) -> list[dict[str, Any]]:
+        """`predict` for examples that have been read, by a model that may run anywhere."""
+        if not examples:
+            return []
+        rows, others = self._columns(examples, self._sides), self._others(inputs, len(examples))
+        counted = [p + name for p in self._sides for name in ("parents", "extra_relations")]
+        sizes = np.array([max(len(row.get(key, ())) for key in counted) for row in rows])
+        found = [origin_of(example, position) for position, example in enumerate(examples)]
+        # In one request, a large tree would pad all the others to its size.
+        for group in by_size(sizes, NODE_BUDGET, _MOST_ROWS):
+            body = self._padded([rows[i] for i in group], self._sides)
+            outputs = model(body | {key: array[group].tolist() for key, array in others.items()})
+            answers = self._predictions.of(outputs, [examples[i] for i in group], probabilities)
+            for position, answer in zip(group, answers, strict=True):
+                found[position] |= answer
+        return found
 
     def rest_body(
         self,
@@ -65,7 +134,7 @@ class Client:
 
         Args:
             items: The batch.
-            signature: `"serving_default"`, or `"embed"`, which takes single trees.
+            signature: `"serving_default"`, `"top"`, or `"embed"`, which takes single trees.
             inputs: The model's other inputs by name, each with a row for each item. One that is
                 left out gets a warning, and is yours to add to the body.
         """
@@ -74,6 +143,10 @@ class Client:
             sides = {"": next(iter(sides.values()))}
         rows = self._columns(items, sides)
         body = {key: array.tolist() for key, array in self._others(inputs, len(rows)).items()}
+        return {"signature_name": signature, "inputs": body | self._padded(rows, sides)}
+
+    def _padded(self, rows: list[dict[str, Any]], sides: dict[str, Layout]) -> dict[str, Any]:
+        body: dict[str, Any] = {}
         for prefix, layout in sides.items():
             for name, field in self._fields(layout).items():
                 entries = [
@@ -89,7 +162,7 @@ class Client:
                 )
                 body[prefix + name] = [row + [blank] * (width - len(row)) for row in entries]
                 body[prefix + field.counted_by] = list(map(len, entries))
-        return {"signature_name": signature, "inputs": body}
+        return body
 
     def examples(
         self, items: Iterable[Item], *, inputs: Mapping[str, Any] | None = None
@@ -109,16 +182,20 @@ class Client:
             for i, row in enumerate(rows)
         ]
 
-    def _others(self, given: Mapping[str, Any] | None, count: int) -> dict[str, np.ndarray]:
-        """The inputs that are no part of a tree, in the export's types."""
+    @property
+    def _other_inputs(self) -> dict[str, Any]:
+        """The dtype and the shape of each input that is no part of a tree."""
         own = {p + n for p, side in self._sides.items() for n in (*side.tensors(), *side.counts())}
-        wanted = {key: spec for key, spec in self._notes["inputs"].items() if key not in own}
-        arrays = {}
+        return {key: spec for key, spec in self._notes["inputs"].items() if key not in own}
+
+    def _others(self, given: Mapping[str, Any] | None, count: int) -> dict[str, np.ndarray]:
+        """The values of those, in the export's types."""
+        wanted, arrays = self._other_inputs, {}
         for key, values in (given or {}).items():
             if key not in wanted:
                 raise InputError(f"the export has no such input. It has {list(wanted)}.", key)
             dtype, _, *inner = wanted[key]
-            arrays[key] = _array(values, dtype, (count, *inner), key)
+            arrays[key] = checked_array(values, dtype, (count, *inner), key)
         if missing := [key for key in wanted if key not in arrays]:
             warnings.warn(
                 f"The request lacks the export's inputs {missing}, and a server will refuse it. "

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tf_mtree import atomic, migrations
@@ -18,7 +19,8 @@ from tf_mtree.heads import Classes, Head
 from tf_mtree.layers.tracing import tracing_with_xla
 from tf_mtree.models.network import ENCODING
 from tf_mtree.runs.run import Run
-from tf_mtree.serving import parts, remote, server_files, versions
+from tf_mtree.serving import metadata, parts, remote, server_files, versions
+from tf_mtree.serving import warmup as warming
 from tf_mtree.serving.response import is_per_node
 from tf_mtree.serving.signatures import Signatures
 from tf_mtree.trees.labels import label_name
@@ -35,6 +37,8 @@ def export(
     inputs: Any = None,
     encoding_layer: str = ENCODING,
     parser: Parser | None = None,
+    warmup: Mapping[str, Any] | None = None,
+    top: int = 5,
     max_nodes: int = 100_000,
     xla: bool = False,
     force: bool = False,
@@ -43,7 +47,7 @@ def export(
 
     Args:
         model: A `Run`, a run folder, a `TreeModel`, or any Keras model on `Input`. Only the
-            last needs the six arguments after `out`.
+            last needs the seven arguments after `out`.
         out: For a run, by default `saved_models/<the run folder's name>`. For an address such as
             `gs://bucket/model`, the version's address is returned, as a string.
         labels: The names of the output's columns. Without them it is served as a score.
@@ -53,15 +57,20 @@ def export(
         inputs: For a subclassed model, the `Input` that describes what it takes.
         encoding_layer: The name of the layer whose output `embed` returns, if there is one.
         parser: Recorded, so that `Client` can parse raw sentences the same way.
+        warmup: A value by input, for the warm-up requests, where the model refuses an empty
+            string or a zero.
+        top: How many classes the `top` signature gives.
         max_nodes: A request with a larger tree is refused.
         xla: Compile the loop. TF Serving must then run with `--xla_cpu_compilation_enabled`.
         force: Add a version even if its inputs or labels differ from the last one's.
     """
-    config, reading = None, Reading(raw_text=parser is not None)
+    if not isinstance(top, int) or top < 1:
+        raise InputError(f"top cannot be {top!r}. Give a whole number from 1.")
+    config, scores, reading = None, None, Reading(raw_text=parser is not None)
     if not isinstance(model, keras.Model):
         run = model if isinstance(model, Run) else Run(model)
         out = out or Path("saved_models") / run.folder.resolve().name
-        model, labels = run.model, None
+        model, labels, scores = run.model, None, metadata.scores_of(run.folder)
     head = None if labels is None else Classes(list(labels))
     if network := getattr(model, "network", None) if hasattr(model, "compile_for_task") else None:
         about, model, output = model.description, network.view("answer"), None
@@ -87,6 +96,9 @@ def export(
         output=output,
         reading=reading.with_parser(parser) if parser else reading,
         task=config,
+        scores=scores,
+        warmup=warmup or {},
+        top=top,
         max_nodes=max_nodes,
         xla=xla,
         force=force,
@@ -111,6 +123,9 @@ def write_version(
     output: str | None = None,
     reading: Reading,
     task: Mapping[str, Any] | None,
+    scores: Mapping[str, Any] | None,
+    warmup: Mapping[str, Any],
+    top: int,
     max_nodes: int,
     xla: bool,
     force: bool,
@@ -122,6 +137,7 @@ def write_version(
         encoder: From `inputs` to what `embed` gives.
         reading: How `Client` is to make trees of what it is given.
         task: For a task's model, its description, by which `Client` shapes trees.
+        scores: Those of the run, for the notes.
     """
     names = list(map(label_name, head.labels)) if head and head.labels else None
     with tracing_with_xla(xla), parts.without_cudnn(model):
@@ -132,6 +148,7 @@ def write_version(
             from_logits=from_logits,
             output=output,
             encoder=encoder,
+            top=top,
             max_nodes=max_nodes,
         )
         request = signatures.requests["serve"]
@@ -143,18 +160,24 @@ def write_version(
             "sides": {prefix: side.to_json() for prefix, side in request.sides.items()},
             "inputs": {key: [spec.dtype.name, *spec.shape] for key, spec in request.specs.items()},
             "outputs": sorted(outputs),
+            "per_node": sorted(key for key, x in outputs.items() if None in x.shape[1:2]),
             "labels": names,
+            "classes": [_in_json(x) for x in head.labels] if head and names else None,
             "max_nodes": max_nodes,
+            "scores": scores,
+            "versions": metadata.versions_of(reading),
         }
         if not force:
             versions.check_compatible(folder, notes)
+        requests = warming.requests_for(signatures, warmup)
+        warming.run(signatures, requests)
         atomic.clear_abandoned(folder)
         # Serving polls the folder, and ignores names that are not numbers.
         with atomic.replacing(version := versions.next_version(folder)) as partial:
             (partial / versions.NOTES).parent.mkdir(parents=True)
             try:
                 _save(model, signatures, partial)
-                server_files.write_warmup(partial, folder.resolve().name, signatures.requests)
+                warming.write(partial, folder.resolve().name, requests)
             # TensorFlow reports a full disk under several codes, by where the write fails.
             except (OSError, tf.errors.OpError) as error:
                 reason = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
@@ -163,6 +186,12 @@ def write_version(
             (partial / versions.NOTES).write_text(json.dumps(notes, indent=2), encoding="utf-8")
             server_files.write_configs(folder, any(map(is_per_node, outputs.values())))
     return version
+
+
+def _in_json(label: Any) -> Label:
+    """A class in its own type, which a signature's strings do not keep."""
+    label = label.item() if isinstance(label, np.generic) else label
+    return label if isinstance(label, str | int | float) else label_name(label)
 
 
 def _save(model: keras.Model, signatures: Signatures, folder: Path) -> None:

@@ -80,3 +80,9 @@ def answers(output: tf.Tensor, lengths: tf.Tensor, width: Any, head: Head | None
     answer = served.pop(head.key)
     real = real if answer.shape.rank == 2 else real[..., None]
     return served | {"node_labels": tf.where(real, answer, tf.zeros_like(answer))}
+
+
+def top_classes(probabilities: tf.Tensor, names: list[str], count: int) -> dict[str, Any]:
+    """The likeliest classes of each tree or node, the best first."""
+    best = tf.math.top_k(probabilities, min(count, len(names)))
+    return {"labels": tf.gather(names, best.indices), "probabilities": best.values}

@@ -1,14 +1,9 @@
-"""What TF Serving reads beside a model: warm-up requests, and its two config files."""
+"""The two config files that TF Serving reads beside a model's versions."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
-import tensorflow as tf
-
 from tf_mtree import atomic, migrations
-from tf_mtree.data.protos import serialize
-from tf_mtree.serving.request import Request
 from tf_mtree.serving.versions import CONFIGS
 
 _QUEUE = """\
@@ -28,43 +23,6 @@ max_execution_batch_size { value: 64 }
 )
 # The parts of a split request can come back in different widths, which the server cannot join.
 _WHOLE = "max_batch_size { value: 1024 }\n" + _QUEUE % 100
-
-
-def _field(number: int, content: bytes) -> bytes:
-    """A length-delimited protobuf field. Serving's own package would pin TensorFlow's version."""
-    size, length = len(content), bytearray()
-    while size > 127:
-        length.append(size & 127 | 128)
-        size >>= 7
-    return bytes([number << 3 | 2, *length, size]) + content
-
-
-def _two_nodes(request: Request) -> dict[str, tf.Tensor]:
-    """A request of one small tree."""
-    tensors = {
-        key: tf.zeros([1, *(2 if size is None else size for size in spec.shape[1:])], spec.dtype)
-        for key, spec in request.specs.items()
-    }
-    for prefix in request.sides:
-        tensors |= {prefix + "parents": tf.constant([[1, -1]]), prefix + "length": tf.constant([2])}
-    return tensors
-
-
-def write_warmup(version: Path, name: str, requests: Mapping[str, Request]) -> None:
-    """Writes a `PredictionLog` for each signature."""
-    logs = {key: _two_nodes(request) for key, request in requests.items()}
-    logs["serving_default"] = padded = logs.pop("serve")
-    columns = {key: tensor.numpy().ravel().tolist() for key, tensor in padded.items()}
-    logs["examples"] = {"examples": tf.constant([serialize(columns)])}
-    with tf.io.TFRecordWriter(str(version / "assets.extra" / "tf_serving_warmup_requests")) as file:
-        for signature, tensors in logs.items():
-            request = _field(
-                1, _field(1, name.encode()) + _field(3, signature.encode())
-            )  # model_spec
-            for key, tensor in tensors.items():
-                proto = tf.make_tensor_proto(tensor.numpy(), tensor.dtype).SerializeToString()
-                request += _field(2, _field(1, key.encode()) + _field(2, proto))  # inputs
-            file.write(_field(6, _field(1, request)))  # predict_log.request
 
 
 def write_configs(folder: Path, per_node: bool) -> None:

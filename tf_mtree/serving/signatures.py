@@ -11,6 +11,7 @@ from tf_mtree.serving import response
 from tf_mtree.serving.groups import in_groups
 from tf_mtree.serving.request import Request, sides_of, specs_of
 from tf_mtree.serving.versions import embeds_one_side
+from tf_mtree.trees.labels import label_name
 
 Tensors = dict[str, tf.Tensor]
 
@@ -63,7 +64,7 @@ class Signatures:
         functions: What a server calls, by name.
         methods: The same for Python. Those on padded tensors run a request as one group, because
             a loaded model's gradient cannot pass the loop over groups inside a `tf.function`.
-        requests: What `serve` and `embed` take.
+        requests: What each function on padded tensors takes.
     """
 
     def __init__(
@@ -75,6 +76,7 @@ class Signatures:
         from_logits: bool,
         output: str | None,
         encoder: keras.Model | None,
+        top: int,
         max_nodes: int,
     ) -> None:
         def call(batch: Any) -> Tensors:
@@ -98,6 +100,8 @@ class Signatures:
         self.requests: dict[str, Request] = {}
         self._add("serve", self._serve, self._request)
         self.functions["serving_default"] = self.functions["serve"]
+        if head is not None and head.labels:
+            self._add_top(list(map(label_name, head.labels)), top)
         if encoder is not None:
             self._add_embed(encoder, inputs)
 
@@ -125,6 +129,16 @@ class Signatures:
         return usual | {
             k: v for k, v in outputs.items() if k and (k != self._main or k not in usual)
         }
+
+    def _add_top(self, names: list[str], count: int) -> None:
+        """It calls the graph of `serve`, so the model is not traced again."""
+        serve = self.functions["serve"].get_concrete_function()
+
+        def top(tensors: Tensors) -> Tensors:
+            return response.top_classes(serve(tensors)["probabilities"], names, count)
+
+        self.requests["top"] = self._request
+        self.functions["top"] = _function(top, self._request.specs)
 
     def _add_embed(self, encoder: keras.Model, inputs: Any) -> None:
         request, keys = self._request, {}

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_MOST_NAMED = 1000  # A server's callers could fill its memory and its log with new names.
+
 
 def origin_of(example: Example, position: int) -> dict[str, Any]:
     """The keys that lead from an answer back to its input."""
@@ -98,7 +100,8 @@ class Description:
     def _name_strange_fields(self, tree: Tree, place: str) -> None:
         """Each once. A misspelt name would otherwise pass for a missing value."""
         names = set(map(spaced, tree.fields or ()))
-        if new := sorted(names - self.fields.keys() - self._named):
+        new = sorted(names - self.fields.keys() - self._named)
+        if new and len(self._named) < _MOST_NAMED:
             log.warning(
                 f"{place}: Warning: ignoring fields that the model has not learned: {listed(new)}."
             )

@@ -6,8 +6,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.joining import NODE_BUDGET, by_size
 from tf_mtree.data.packing import Packed
+from tf_mtree.data.sizes import NODE_BUDGET, by_size
 from tf_mtree.data.spool import Spool
 
 _RUN = 8

@@ -12,9 +12,10 @@ import tensorflow as tf
 
 from tf_mtree import migrations
 from tf_mtree.data.inputs import Input
-from tf_mtree.data.joining import NODE_BUDGET, joined, padded_spec
+from tf_mtree.data.joining import joined, padded_spec
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.pipeline import UNTOUCHED, batches, require_classes
+from tf_mtree.data.sizes import NODE_BUDGET
 from tf_mtree.formats.source import PathLike
 from tf_mtree.heads import Head
 from tf_mtree.models.assembly import parts_for
@@ -381,8 +382,8 @@ class TreeModel(GraphModel):
     def export(self, filepath: PathLike, *args: Any, **options: Any) -> Any:
         """Writes the next version under this folder as `mtree export` does, and returns its path.
 
-        It takes `max_nodes`, `xla` and `force` as `tf_mtree.export` does. With an argument of
-        Keras' own `export`, such as `format`, it is that method.
+        It takes `top`, `max_nodes`, `xla` and `force` as `tf_mtree.export` does. With an argument
+        of Keras' own `export`, such as `format`, it is that method.
         """
         options.pop("verbose", None)
         if args or options.keys() & {"format", "input_signature"} or not self.description:

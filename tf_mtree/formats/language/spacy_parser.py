@@ -10,6 +10,7 @@ from tf_mtree.trees.converters import from_spacy
 from tf_mtree.trees.tree import Tree
 
 _BATCH_TEXTS, _BATCH_CHARACTERS = 256, 200_000
+_MOST_NEW_STRINGS = 500_000  # spaCy remembers each word that it sees, so a server would grow.
 
 
 def model_name(given: str, language: str) -> str:
@@ -27,6 +28,7 @@ class SpacyParser:
 
     def __init__(self, model: str, pretokenized: bool) -> None:
         self._model, self._pretokenized = model, pretokenized
+        self._own_strings = 0
 
     def model(self) -> str | list[Path] | None:
         """A package's version, or a folder's weights; `None` if the name is no spaCy model's."""
@@ -37,6 +39,10 @@ class SpacyParser:
 
     def trees(self, texts: list[str]) -> list[Tree | None]:
         """One tree for each text, however many sentences it has."""
+        known = len(self._pipeline.vocab.strings)
+        self._own_strings = self._own_strings or known
+        if known > self._own_strings + _MOST_NEW_STRINGS:
+            del self._pipeline
         pipeline = self._pipeline
         from spacy.tokens import Doc
 

@@ -1,0 +1,15 @@
+"""Groups of trees of like size. It needs no TensorFlow, so a client can use it too."""
+
+import numpy as np
+
+NODE_BUDGET = 16_384  # Rows times the largest tree, in one batch.
+
+
+def by_size(sizes: np.ndarray, budget: int, most_rows: int | None = None) -> list[np.ndarray]:
+    """Groups the indices of `sizes`, largest first, so that each group needs little padding."""
+    order, groups, start = np.argsort(-sizes, kind="stable").astype("int32"), [], 0
+    while start < len(order):
+        rows = max(1, min(budget // sizes[order[start]], most_rows or budget))
+        groups.append(order[start : start + rows])
+        start += rows
+    return groups

@@ -1,0 +1,48 @@
+"""Runs an export in this process, and answers as TF Serving's REST API does."""
+
+import base64
+import contextlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_mtree.errors import InputError
+from tf_mtree.serving.rest import cause_in
+from tf_mtree.serving.warmup import two_nodes
+
+
+def _listed(name: str, values: np.ndarray) -> Any:
+    if values.dtype.kind == "f":  # By way of text, each number gets its shortest decimal.
+        return values.astype(str).astype(float).tolist()
+    if values.dtype != object:
+        return values.tolist()
+    if name.endswith("_bytes"):
+        return np.frompyfunc(lambda x: {"b64": base64.b64encode(x).decode()}, 1, 1)(values).tolist()
+    return np.frompyfunc(lambda x: x.decode(errors="replace"), 1, 1)(values).tolist()
+
+
+class LoadedModel:
+    """The `serving_default` of a version whose trees have these prefixes."""
+
+    def __init__(self, version: str, sides: Iterable[str]) -> None:
+        try:
+            self._loaded = tf.saved_model.load(version)  # It owns the variables.
+        except (OSError, ValueError, tf.errors.OpError) as error:
+            cause = f"the export cannot be loaded ({cause_in(str(error))}). Export the model again."
+            raise InputError(cause, version) from None
+        self._serve = self._loaded.signatures["serving_default"]
+        self._specs = self._serve.structured_input_signature[1]
+        # The first call optimises the graph, even if a strict model then refuses the blanks.
+        with contextlib.suppress(tf.errors.InvalidArgumentError):
+            self._serve(**two_nodes(self._specs, sides, {}))
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The outputs by name, as nested lists."""
+        tensors = {key: tf.constant(inputs[key], spec.dtype) for key, spec in self._specs.items()}
+        try:
+            outputs = self._serve(**tensors)
+        except tf.errors.InvalidArgumentError as error:
+            raise InputError(f"the model refuses it ({cause_in(error.message)}).") from None
+        return {name: _listed(name, output.numpy()) for name, output in outputs.items()}

@@ -1,0 +1,31 @@
+"""What an export says of its origin: how well it scored, and what made it."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.runs.folder import METRICS, read_json
+from tf_mtree.version import __version__
+
+
+def scores_of(run: Path) -> dict[str, Any] | None:
+    """A run's metrics, without the tables by class. One that was cut off has none."""
+    if not (run / METRICS).exists():
+        return None
+    metrics = read_json(run / METRICS)
+    return {key: metrics[key] for key in ("metric", "baselines") if key in metrics} | {
+        split: {name: x for name, x in metrics[split].items() if not isinstance(x, dict | list)}
+        for split in ("dev", "test")
+        if metrics.get(split)
+    }
+
+
+def versions_of(reading: Reading) -> dict[str, Any]:
+    """Of the packages, and of the model that parsed the training text."""
+    versions = {"tf_mtree": __version__, "tensorflow": tf.__version__, "keras": keras.__version__}
+    if reading.text_parser and (reading.raw_text or reading.parser_version):
+        versions |= {"parser": reading.text_parser.name, "parser_model": reading.parser_version}
+    return versions

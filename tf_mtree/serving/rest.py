@@ -1,0 +1,96 @@
+"""Calls TF Serving by its REST API."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import requests
+
+from tf_mtree.errors import InputError
+
+_MODELS = "/v1/models/"
+
+
+class Unavailable(InputError):
+    """The model's server cannot answer, whatever the request."""
+
+
+def cause_in(message: str) -> str:
+    """TensorFlow puts the cause of an error between a traceback and a list of nodes."""
+    lines = re.split(r"\n\s*\[\[", message)[0].strip().splitlines() or ["no reason given"]
+    return lines[-1].strip()[:500].rstrip(".")
+
+
+class RestModel:
+    """One model of a server.
+
+    Args:
+        url: The server's address, or the model's own, with `/v1/models/NAME` in it.
+        name: The model's name, for an address without one.
+        outputs: The names of the outputs of `serving_default`.
+        timeout: The seconds to wait for a connection, and then for an answer.
+    """
+
+    def __init__(self, url: str, name: str, outputs: Sequence[str], timeout: float) -> None:
+        try:
+            parts = urlsplit(url)
+            is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            is_address = False
+        if not is_address or parts.query or parts.fragment:
+            raise InputError("this is no server's address. Write it as http://HOST:8501.", url)
+        if not timeout > 0:
+            raise InputError(f"the timeout is {timeout}. Give a positive number of seconds.")
+        url = url.rstrip("/").removesuffix(":predict")
+        self._url = url if _MODELS in url else url + _MODELS + quote(name)
+        self._place = re.sub(r"//[^/]*@", "//", self._url, count=1)  # Without a password.
+        self._outputs, self._timeout, self._session = outputs, timeout, requests.Session()
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The outputs of `serving_default` by name, as nested lists."""
+        body = {"signature_name": "serving_default", "inputs": inputs}
+        outputs = self._ask(self._session, "POST", ":predict", "outputs", json=body)
+        # A lone output comes without its name.
+        return outputs if isinstance(outputs, dict) else {self._outputs[0]: outputs}
+
+    def check(self) -> None:
+        """Raises `Unavailable` unless a version is loaded. Any thread may call it."""
+        versions = self._ask(requests, "GET", "", "model_version_status")
+        if not any(version.get("state") == "AVAILABLE" for version in versions):
+            raise Unavailable("TF Serving has loaded no version of it. See its log.", self._place)
+
+    def close(self) -> None:
+        """Ends the connection that is kept open between calls."""
+        self._session.close()
+
+    def _ask(self, by: Any, method: str, verb: str, key: str, **body: Any) -> Any:
+        try:
+            response = by.request(
+                method, self._url + verb, timeout=self._timeout, allow_redirects=False, **body
+            )
+        except requests.Timeout:
+            cause = f"TF Serving did not answer in {self._timeout:g} seconds."
+            raise Unavailable(f"{cause} Check it, or give a longer timeout.", self._place) from None
+        except requests.RequestException as error:
+            raise Unavailable(
+                f"TF Serving cannot be reached ({type(error).__name__}). Start it, and give its "
+                "REST port, which is 8501 in its Docker image.",
+                self._place,
+            ) from error
+        try:
+            answer = dict(response.json())
+        except (ValueError, TypeError):
+            answer = {}
+        status = response.status_code
+        if status == 200 and key in answer:
+            return answer[key]
+        if "error" not in answer:
+            cause = f"the answer, with status {status}, is not TF Serving's. Check the address."
+            raise Unavailable(cause, self._place)
+        reason = cause_in(str(answer["error"]))
+        if status == 400:
+            raise InputError(f"TF Serving refused the request ({reason}).", self._place)
+        advice = f"Name the model, as in http://HOST:8501{_MODELS}NAME."
+        cause = f"TF Serving answered with status {status} ({reason})."
+        raise Unavailable(f"{cause} {advice if status == 404 else 'See its log.'}", self._place)
