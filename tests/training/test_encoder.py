@@ -10,10 +10,11 @@ from sklearn.base import clone
 
 import tf_mtree as mt
 from tests.encoders import SIZE, saved_encoder
-from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, served, with_phrase_labels
+from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, with_phrase_labels
 from tf_mtree.data.spool import Spool
 from tf_mtree.formats.pretrained.revisions import pinned
 from tf_mtree.serving import versions
+from tf_mtree.serving.service import Question, Service
 from tf_mtree.tasks.baselines import Labelled, baselines
 from tf_mtree.training.prepared import prepare
 
@@ -59,7 +60,9 @@ def test_a_run_and_its_export_take_what_training_took(run, encoder, tmp_path):
     assert run.evaluate()["loss"] == pytest.approx(metrics["dev"]["loss"], rel=1e-4)
     shares = [list(found["probabilities"].values()) for found in run.predict(TEXTS)]
     version = mt.export(run, tmp_path / "served")
-    np.testing.assert_allclose(served(version, TEXTS)["probabilities"], shares, atol=1e-3)
+    (answer,) = (service := Service(version)).answer([Question(TEXTS)])
+    np.testing.assert_allclose([[*p["probabilities"].values()] for p in answer], shares, atol=1e-3)
+    assert service.metadata["versions"]["encoder_revision"] == recorded[1]
     assert run.embed(TEXTS).shape == (3, 2 * TINY["units"])
 
     # The rest of the sentence is encoded anew, or its vectors would still tell of what is gone.

@@ -110,13 +110,12 @@ class Client:
         """`predict` for examples that have been read, by a model that may run anywhere."""
         if not examples:
             return []
-        rows, others = self._columns(examples, self._sides), self._others(inputs, len(examples))
-        counted = [p + name for p in self._sides for name in ("parents", "extra_relations")]
-        sizes = np.array([max(len(row.get(key, ())) for key in counted) for row in rows])
+        shaped, others = self._shaped(examples, self._sides), self._others(inputs, len(examples))
+        sizes = np.array([max(len(t) + len(t.extra_edges) for t in trees_of(e)) for e in shaped])
         found = [origin_of(example, position) for position, example in enumerate(examples)]
-        # In one request, a large tree would pad all the others to its size.
+        # In one request, a large tree would pad all the others, and an encoder's vectors pile up.
         for group in by_size(sizes, NODE_BUDGET, _MOST_ROWS):
-            body = self._padded([rows[i] for i in group], self._sides)
+            body = self._padded(self._rows([shaped[i] for i in group], self._sides), self._sides)
             outputs = model(body | {key: array[group].tolist() for key, array in others.items()})
             answers = self._predictions.of(outputs, [examples[i] for i in group], probabilities)
             for position, answer in zip(group, answers, strict=True):
@@ -209,29 +208,41 @@ class Client:
         return {n: f for n, f in layout.tensors().items() if prefix + n in self._notes["inputs"]}
 
     def _columns(self, items: Iterable[Item], sides: dict[str, Layout]) -> list[dict[str, Any]]:
-        rows, examples = [], list(taken(self._reading, items, self._parser))
-        if self._task:
-            examples = [self._task.shaped(e, place_of(e, n)) for n, e in enumerate(examples)]
-        if examples and (encoder := self._reading.text_encoder):
-            examples = encoder.with_features(examples)
+        if not (examples := self._shaped(taken(self._reading, items, self._parser), sides)):
+            raise InputError("there is nothing to send. Give at least one item.")
+        return self._rows(examples, sides)
+
+    def _shaped(self, examples: Iterable[Example], sides: dict[str, Layout]) -> list[Example]:
+        """The examples as the model reads them, each with its place as its `source`."""
+        shaped = []
         for position, example in enumerate(examples):
             place = place_of(example, position)
+            if self._task:
+                example = self._task.shaped(example, place)
             if len(trees_of(example)) != len(sides):
                 raise InputError(f"give {'a pair' if len(sides) == 2 else 'one tree'}.", place)
+            for tree in trees_of(example):
+                self._check_limits(tree, place)
+            shaped.append(example if example.source else example.replace(source=place))
+        return shaped
+
+    def _rows(self, examples: list[Example], sides: dict[str, Layout]) -> list[dict[str, Any]]:
+        if encoder := self._reading.text_encoder:
+            examples = encoder.with_features(examples)
+        rows = []
+        for example in examples:
             row: dict[str, Any] = {}
             for (prefix, layout), tree in zip(sides.items(), trees_of(example), strict=True):
-                layout.check(tree, place)
+                layout.check(tree, example.source)
                 if tree.extra_edges and not layout.extra_edges:
-                    raise InputError("the export takes no extra_edges. Remove them.", place)
-                self._check_limits(tree, place)
+                    cause = "the export takes no extra_edges. Remove them."
+                    raise InputError(cause, example.source)
                 columns = tree_columns(tree, layout.tags, layout.fields)
                 if self._task and self._task.settings.read_tags and tree.tags:
                     both = zip(tree.tokens, tree.tags, strict=True)
                     columns["tokens"] = [token or tag_token(tag) for token, tag in both]
                 row |= {prefix + name: columns[name] for name in self._fields(layout)}
             rows.append(row)
-        if not rows:
-            raise InputError("there is nothing to send. Give at least one item.")
         return rows
 
     def _check_limits(self, tree: Tree, place: str) -> None:

@@ -24,8 +24,10 @@ def scores_of(run: Path) -> dict[str, Any] | None:
 
 
 def versions_of(reading: Reading) -> dict[str, Any]:
-    """Of the packages, and of the model that parsed the training text."""
+    """Of the packages, and of the models that parsed and encoded the training text."""
     versions = {"tf_mtree": __version__, "tensorflow": tf.__version__, "keras": keras.__version__}
     if reading.text_parser and (reading.raw_text or reading.parser_version):
         versions |= {"parser": reading.text_parser.name, "parser_model": reading.parser_version}
+    if reading.encoder:
+        versions |= {"encoder": reading.encoder, "encoder_revision": reading.encoder_revision}
     return versions

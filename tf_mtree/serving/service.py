@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from tf_mtree.formats.entries import attempt
 from tf_mtree.formats.source import PathLike
 from tf_mtree.serving.client import Client, Model, checked_array
 from tf_mtree.serving.rest import Unavailable
-from tf_mtree.trees.tree import Example
+from tf_mtree.trees.tree import Example, Tree
 
 Answer = list[dict[str, Any]]
 
@@ -48,8 +49,11 @@ class Service(Client):
         self._backend = None if backend is None else self._model_at(backend, timeout)
         if parser := self._reading.text_parser:
             parser.cache = False  # It would keep every caller's text on disk, without end.
-            if self._reading.raw_text:  # One that cannot load is no instance's fault.
-                parser.try_parse(["a"])
+        # These load now, since it is no instance's fault if they cannot.
+        if parser and self._reading.raw_text:
+            parser.try_parse(["a"])
+        if encoder := self._reading.text_encoder:
+            encoder.with_features([Tree([uuid.uuid4().hex], [-1])])  # A word that no cache has.
         self._model: Model = self._backend or self._loaded()
 
     def _loaded(self) -> Model:
