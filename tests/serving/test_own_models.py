@@ -12,6 +12,7 @@ import tensorflow as tf
 import tf_mtree as mt
 from tests.samples import python, sentences
 from tests.serving.graphs import operations, xla_demands
+from tf_mtree.formats.documents.objects import to_json
 from tf_mtree.serving.service import Question, Service
 from tf_mtree.tasks.registry import TASKS
 
@@ -289,3 +290,12 @@ def test_the_shared_models_config_lists_every_task():
     text = (ROOT / "saved_models/models.config").read_text(encoding="utf-8")
     entries = [f'name: "{task}"\n    base_path: "/models/{task}"' for task in TASKS]
     assert [entry for entry in entries if entry not in text] == []
+
+
+@pytest.mark.slow
+def test_a_head_with_classes_and_outputs_of_its_own_is_served_by_their_names(tmp_path, monkeypatch):
+    monkeypatch.setattr(mt.heads.Classes, "served", lambda _, outputs: {"votes": outputs})
+    version = mt.export(model := small_model(), tmp_path, labels=list("abcd"))
+    ((prediction,),) = Service(version).answer([Question([to_json(TREES[0])])])
+    assert prediction.keys() == {"id", "source", "votes"}
+    np.testing.assert_allclose(prediction["votes"], model(BATCH)[0], atol=1e-6)

@@ -19,6 +19,7 @@ import uvicorn
 import tf_mtree as mt
 from tests.samples import TINY, read_json, sentences, start
 from tests.serving.stand_in import ask, assert_alike, standing_in
+from tf_mtree.formats.language import spacy_parser
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.serving import app, server, versions
 from tf_mtree.serving.service import BadInstance, Question, Service
@@ -249,12 +250,18 @@ def test_instances_go_through_the_stored_reading(version, backend, tmp_path, opt
     assert prediction["source"] == "instance 0"
 
 
-def test_callers_texts_are_not_kept_on_disk(version, backend, tmp_path, monkeypatch):
+def test_callers_texts_pile_up_neither_on_disk_nor_in_spacy(
+    version, backend, tmp_path, monkeypatch
+):
     pytest.importorskip("en_core_web_sm")
     monkeypatch.setenv("MTREE_CACHE", str(tmp_path / "cache"))
     folder = reading_as(version, tmp_path, parser={"name": "spacy"}, raw_text=True)
-    Service(folder, backend.url).answer([Question(["The dog barks."])])
-    assert backend.received[0]["inputs"]["relations"] == [["det", "nsubj", "ROOT", "punct"]]
+    monkeypatch.setattr(spacy_parser, "_MOST_NEW_STRINGS", 0)
+    service = Service(folder, backend.url)
+    service.answer([Question(["The zyxqv barks."])])
+    service.answer([Question(["The dog barks."])])
+    assert "zyxqv" not in service._reading.text_parser._library._pipeline.vocab.strings
+    assert backend.received[1]["inputs"]["relations"] == [["det", "nsubj", "ROOT", "punct"]]
     assert not (tmp_path / "cache").exists()
 
 

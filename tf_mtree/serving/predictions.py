@@ -19,8 +19,9 @@ class Predictions:
     """
 
     def __init__(self, notes: Mapping[str, Any]) -> None:
-        self._notes, self._names = notes, notes["labels"]
-        self._classes = dict(zip(self._names or (), notes["classes"] or (), strict=True))
+        has_columns = {"labels", "probabilities"} <= {*notes["outputs"]}
+        self._notes, self._names = notes, notes["labels"] if has_columns else None
+        self._classes = dict(zip(notes["labels"] or (), notes["classes"] or (), strict=True))
         # All of a task's outputs are its head's. A user's own model may have further ones.
         of_head = notes["per_node"] if notes["run"] else ["probabilities"] * bool(self._names)
         self.node_details = {f"node_{key}": key for key in of_head if key != "node_labels"}

@@ -100,7 +100,9 @@ class Signatures:
         self.requests: dict[str, Request] = {}
         self._add("serve", self._serve, self._request)
         self.functions["serving_default"] = self.functions["serve"]
-        if head is not None and head.labels:
+        served = self.functions["serve"].get_concrete_function().structured_outputs
+        # A user's own head may have classes, and serve them in another way.
+        if head is not None and head.labels and "probabilities" in served:
             self._add_top(list(map(label_name, head.labels)), top)
         if encoder is not None:
             self._add_embed(encoder, inputs)
