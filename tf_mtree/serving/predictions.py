@@ -20,7 +20,7 @@ class Predictions:
 
     def __init__(self, notes: Mapping[str, Any]) -> None:
         has_columns = {"labels", "probabilities"} <= {*notes["outputs"]}
-        self._notes, self._names = notes, notes["labels"] if has_columns else None
+        self._notes, self._names = notes, notes["labels"] if has_columns else []
         self._classes = dict(zip(notes["labels"] or (), notes["classes"] or (), strict=True))
         # All of a task's outputs are its head's. A user's own model may have further ones.
         of_head = notes["per_node"] if notes["run"] else ["probabilities"] * bool(self._names)
