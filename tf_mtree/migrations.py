@@ -36,6 +36,7 @@ _SETTINGS = {
     "class_weight": "",
     "sum_nodes": False,
     "keep_fields": "",
+    "abstract_code": False,
 }
 _OPTIONS: dict[str, Any] = {
     "parser_name": None,
@@ -53,6 +54,7 @@ _OPTIONS: dict[str, Any] = {
     "group": None,
     "functions": None,
     "contract_chains": None,
+    "copies": False,
     "number_fields": False,
     "encoder": None,
     "encoder_revision": None,

@@ -25,7 +25,9 @@ CLASSES = {
     "models.encoders.relations": "ParentRelations",
     "models.encoders.tree": "Root",
     "models.optimizer": "FusedOptimizer",
+    "models.raw_code": "RefuseRawCode",
     "models.shares": "LogSum",
+    "models.unit_vectors": "Whitening",
     "models.wordless": "ReadTags",
     "training.tree_model": "TreeModel",
 }

@@ -1,5 +1,6 @@
 """Functions from a tree to another."""
 
+from tf_mtree.trees.abstract_code import abstract_code
 from tf_mtree.trees.transforms import (
     binarize,
     chain,
@@ -12,6 +13,7 @@ from tf_mtree.trees.transforms import (
 )
 
 __all__ = [
+    "abstract_code",
     "binarize",
     "chain",
     "collapse_unary",

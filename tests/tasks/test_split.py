@@ -14,7 +14,7 @@ from tf_mtree.heads.target import Target
 from tf_mtree.tasks.holdout import Census
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import load_corpus, resolve
-from tf_mtree.tasks.split import input_key
+from tf_mtree.trees.keys import input_key
 
 
 def words(labels, start=0):

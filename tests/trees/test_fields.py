@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import tf_mtree as mt
-from tf_mtree.tasks.split import input_key
+from tf_mtree.trees.keys import input_key
 
 TREE = mt.Tree(parents=[-1, 0, 0, 0], fields={"n": [1, 2.5, None, 4], "op": [*"abcd"]}, group=7)
 POSTS = [

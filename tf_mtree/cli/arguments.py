@@ -89,6 +89,7 @@ def _training(command: Any) -> None:
     for split in ("dev", "test"):
         add(f"--{split}-labels", metavar="FILE", help=f"the same for --{split}")
     add("--per-node", action="store_const", const=True, help="learn each node's label")
+    add("--copies", action="store_true", help="similarity: learn from edited copies, not labels")
     add("--structure", metavar="S", help="dependency, constituency, amr, sequence or operator")
     add("--binarize", action="store_true", help="give no node more than two children")
     add(
@@ -124,7 +125,7 @@ def _training(command: Any) -> None:
         "--metric",
         metavar="M",
         help="what dev chooses by: accuracy, macro-f1, auc, loss, mse, mae, pearson, "
-        "log-error or q-error",
+        "log-error, q-error, map-at-r or recall-at-1",
     )
     add("--keep-fields", metavar="A,B", help="read these even if they look like ids or the label")
     add("--class-weight", choices=["balanced"], help="weigh each class by its rarity")

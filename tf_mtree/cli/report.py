@@ -15,6 +15,9 @@ _NAMES = {
     "q_error_95": "95th percentile",
     "picked_over_best": "picked over best",
     "boosting": "boosting on the fields",
+    "map_at_r": "MAP@R",
+    "recall_at_1": "recall at 1",
+    "recall_at_10": "recall at 10",
     "tfidf": "linear model on TF-IDF",
     "encoder": "linear model on the encoder",
 }
@@ -97,8 +100,9 @@ def run_report(metrics: dict[str, Any]) -> str:
     ]
     if simple := metrics.get("baselines"):
         name = _NAMES.get(metrics["metric"], metrics["metric"])
+        names = _NAMES | ({"tfidf": "search by TF-IDF"} if "map_at_r" in metrics["dev"] else {})
         scores = ", ".join(
-            f"{_NAMES.get(key, key)} {_number(value)}" for key, value in simple.items()
+            f"{names.get(key, key)} {_number(value)}" for key, value in simple.items()
         )
         after_dev = 3 if "repeated" in metrics["dev"] else 2
         lines.insert(after_dev, f"dev {name} of simple models: {scores}")

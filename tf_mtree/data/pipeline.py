@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_mtree.data.joining import runs_of
 from tf_mtree.data.layout import WORDLESS_TAGS
 from tf_mtree.data.packing import Packed
 from tf_mtree.errors import InputError
@@ -117,7 +118,14 @@ def batches(
     if batch_size < 1:
         raise ValueError(f"`batch_size` must be at least 1. Received: batch_size={batch_size}")
     indices = tf.data.Dataset.range(packed.size, output_type=tf.int32)
-    if shuffle:
+    if shuffle and packed.target and packed.groups is not None:
+        order = np.random.default_rng(seed).permutation(packed.size).astype("int32")
+        runs = runs_of(order, packed.groups, packed.target.head.group_run)
+        rows = tf.RaggedTensor.from_row_lengths(np.concatenate(runs), list(map(len, runs)))
+        indices = tf.data.Dataset.from_tensor_slices(rows).shuffle(len(runs), seed)
+        indices = indices.flat_map(tf.data.Dataset.from_tensor_slices)
+        indices = indices.apply(tf.data.experimental.assert_cardinality(packed.size))
+    elif shuffle:
         indices = indices.shuffle(packed.size, seed)
     indices = indices.batch(batch_size)
     if max_nodes is not None and batch_size * int(packed.longest.max()) > max_nodes:

@@ -1,11 +1,13 @@
-"""What a model answers: a class, a set of classes or a score. They load without TensorFlow."""
+"""What a model answers: a class, a set of them, a score or a vector. They load without TensorFlow."""
 
 from tf_mtree.heads.base import Head
 from tf_mtree.heads.classes import Classes
 from tf_mtree.heads.log_scores import LogScores
+from tf_mtree.heads.matches import Matches
 from tf_mtree.heads.scale import Scale
 from tf_mtree.heads.scores import Scores
 from tf_mtree.heads.sets import Sets
+from tf_mtree.heads.vectors import Vectors
 
 HEADS: dict[str, type[Head]] = {
     "classes": Classes,
@@ -13,6 +15,8 @@ HEADS: dict[str, type[Head]] = {
     "scores": Scores,
     "log-scores": LogScores,
     "scale": Scale,
+    "vectors": Vectors,
+    "matches": Matches,
 }
 
 __all__ = ["Head", *(kind.__name__ for kind in HEADS.values())]

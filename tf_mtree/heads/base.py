@@ -7,6 +7,7 @@ import numpy as np
 
 from tf_mtree.parts import Part
 from tf_mtree.trees.labels import score_of
+from tf_mtree.trees.tree import Example
 
 
 class Counted(NamedTuple):
@@ -41,12 +42,16 @@ class Head(Part):
             first is the default.
         labels: The names of the output's columns, if they are classes.
         compares_groups: Whether training keeps each `group` together, for `group_loss`.
+        group_run: The most examples of one group that training puts side by side.
+        scores_whole_split: Whether `metrics` compares examples, and so is no mean over batches.
         dtype: That of the encoded labels.
     """
 
     key: ClassVar[str] = "outputs"
     measures: ClassVar[Mapping[str, bool]] = {"loss": False}
     compares_groups: ClassVar[bool] = False
+    group_run: ClassVar[int] = 8
+    scores_whole_split: ClassVar[bool] = False
     labels: Any = None
 
     @property
@@ -55,6 +60,14 @@ class Head(Part):
 
     def adapt(self, data: Iterable[Any]) -> None:
         """Looks at the training labels, those of the trees or of their nodes."""
+
+    def label_of(self, example: Example, place: str) -> Any:
+        """What `encode` is given for a tree or a pair."""
+        return example.label
+
+    def group_of(self, example: Example) -> Any:
+        """What an example shares with those that should be in its batch; `None` for nothing."""
+        return example.group if self.compares_groups else None
 
     def encode(self, label: Any, place: str) -> Any:
         """A label as the number, or the row of numbers, that `loss` takes as `y`."""

@@ -91,9 +91,9 @@ class Target:
     def encode(self, example: Example, place: str) -> tuple[list[Any], list[float]]:
         """Returns the example's numbers and their weights, which are 0 where a node has none."""
         if not self.per_node:
-            if example.label is None:
+            if (label := self.head.label_of(example, place)) is None:
                 raise InputError("there is no label. Give every example one.", place)
-            return [self.number(example.label, place)], [1.0]
+            return [self.number(label, place)], [1.0]
         if not isinstance(example, Tree) or example.node_labels is None:
             raise InputError("there are no node_labels. Give a single tree that has them.", place)
         labels = example.node_labels

@@ -8,7 +8,7 @@ from tf_mtree import cells
 from tf_mtree.data.field_kinds import listed
 from tf_mtree.embedders import Embedder, Features, Fields, Joined, Spelled, WordEmbedder, Words
 from tf_mtree.errors import InputError
-from tf_mtree.heads import LogScores
+from tf_mtree.heads import LogScores, Matches, Vectors
 from tf_mtree.heads.choices import Choices
 from tf_mtree.heads.linear import classes_kept
 from tf_mtree.heads.target import Target
@@ -22,9 +22,11 @@ from tf_mtree.models.encoders.bag_of_words import BagOfWords
 from tf_mtree.models.encoders.base import Encoder
 from tf_mtree.models.encoders.lstm import Lstm
 from tf_mtree.models.encoders.tree import TreeEncoder
-from tf_mtree.models.network import Parts
+from tf_mtree.models.network import Parts, answer_stages
+from tf_mtree.models.raw_code import RefuseRawCode
 from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, EDGE_VECTOR_CELLS, Settings
 from tf_mtree.models.survey import Survey
+from tf_mtree.models.unit_vectors import vector_stages
 from tf_mtree.parts import fresh, restored
 
 _UNIT_SCALE: dict[str, Any] = {
@@ -45,6 +47,8 @@ def parts_for(settings: Settings, data: Survey, target: Target, objective: str) 
         embedder,
         encoder,
         target,
+        top=vector_stages if isinstance(target.head, Vectors) else answer_stages,
+        check=RefuseRawCode() if settings.abstract_code else None,
         compare=_comparison(settings) if data.layout.pair else None,
         hidden=settings.hidden,
         dropout=settings.dropout,
@@ -189,13 +193,17 @@ def _check(settings: Settings, data: Survey, target: Target, embedder: Embedder)
     name = cell if is_named else "a cell that is given as an object"
     if layout.pair and at_nodes:
         raise InputError("labels on nodes need single trees, but these are pairs.")
+    if isinstance(target.head, Vectors) and (
+        at_nodes or layout.pair != isinstance(target.head, Matches)
+    ):
+        raise InputError("the head vectors takes whole single trees, and matches takes pairs.")
     if layout.edge_features and is_named and cell not in EDGE_VECTOR_CELLS:
         raise InputError(f"{cell} cannot read edge_features. Use multiplicative or additive.")
     if cell in BASELINES and (at_nodes or layout.features):
         raise InputError(f"{cell} reads words and labels whole sentences. Use a tree cell.")
     if cell == "tree-rntn" and settings.arity != 2:
         raise InputError("tree-rntn joins exactly two children. Leave arity at 2.")
-    is_tree = cell not in BASELINES
+    is_tree, searches = cell not in BASELINES, isinstance(target.head, Vectors)
     is_plain = isinstance(embedder, Worlds) and not (settings.top_down or settings.attention)
     is_plain = is_plain and not (settings.pieces or settings.word_dropout)
     needs = {
@@ -210,7 +218,8 @@ def _check(settings: Settings, data: Survey, target: Target, embedder: Embedder)
             cell in EDGE_VECTOR_CELLS and data.words and not layout.edge_features,
             "the multiplicative or additive cell, and trees with words and no edge_features",
         ),
-        "attention": (is_tree and layout.pair, "pairs and a tree cell"),
+        "attention": (is_tree and layout.pair and not searches, "labelled pairs and a tree cell"),
+        "abstract_code": (not at_nodes, "one label for each tree, and none for its nodes"),
         "sum_nodes": (
             is_tree and isinstance(target.head, LogScores) and not (layout.pair or at_nodes),
             "head=log-scores, a tree cell, and one label for each single tree",

@@ -14,13 +14,14 @@ from tf_mtree.layers import Bidirectional, JoinPair, Recursive, SplitPair, TreeV
 from tf_mtree.models.blend import Blend
 from tf_mtree.models.comparison import hidden_layers, through
 from tf_mtree.models.embedders.base import Embedder
-from tf_mtree.models.encoders.base import Encoder
+from tf_mtree.models.encoders.base import Encoded, Encoder
 from tf_mtree.models.masks import ending_mask
 from tf_mtree.models.shares import LogSum
 from tf_mtree.models.survey import Survey
 from tf_mtree.models.wordless import ReadTags
 
 ENCODING = "encoding"  # The layer whose output is each tree's vector.
+WHITENING = "whitening"
 
 
 class Parts(NamedTuple):
@@ -29,6 +30,8 @@ class Parts(NamedTuple):
     embedder: Embedder
     encoder: Encoder
     target: Target
+    top: Callable[["Parts", Any, Any, Encoded], dict[str, Any]]  # Gives the graph's stages.
+    check: keras.layers.Layer | None = None  # Sees the trees first.
     compare: Callable[[Any, Any], Any] | None = None  # For pairs; it has its own hidden layer.
     hidden: int = 0
     dropout: float = 0.0
@@ -39,11 +42,17 @@ class Parts(NamedTuple):
 
 def build_graph(parts: Parts, data: Survey) -> keras.Model:
     """A model whose outputs are the stages that `Network` describes."""
-    inputs, head = Input(**vars(data.layout)), parts.target.head
+    inputs = Input(**vars(data.layout))
     trees = JoinPair()(inputs) if data.layout.pair else inputs
+    trees = parts.check(trees) if parts.check else trees
     ids = TreeVectorization(vocabulary=data.words, relations=data.relations)(trees)
     encoded = parts.encoder.encode(parts.embedder, trees, ids)
-    whole = keras.layers.Identity(name=ENCODING)(encoded.whole)
+    return keras.Model(inputs, parts.top(parts, inputs, ids, encoded), name="graph")
+
+
+def answer_stages(parts: Parts, inputs: Any, ids: Any, encoded: Encoded) -> dict[str, Any]:
+    """The top of a model whose head's own layers give the answer."""
+    head, whole = parts.target.head, keras.layers.Identity(name=ENCODING)(encoded.whole)
     read = encoded.nodes if parts.target.per_node else whole
     if encoded.beside is not None:
         read = keras.layers.Concatenate()([read, encoded.beside])
@@ -63,7 +72,7 @@ def build_graph(parts: Parts, data: Survey) -> keras.Model:
     stages = {"answer": answer, "encoding": whole, "plain": plain, "read": read, "taught": taught}
     if parts.teaches_nodes:
         stages["taught_at_nodes"] = through(chain, encoded.nodes)
-    return keras.Model(inputs, stages | shares, name="graph")
+    return stages | shares
 
 
 class Network:
@@ -75,6 +84,8 @@ class Network:
     - `read`: what the head reads, which may be the nodes' vectors.
     - `taught`: what the head's own loss takes; `taught_at_nodes` is that for every node.
     - `log_shares`: the logarithms of the nodes' scores, if the tree's is their sum.
+    - `pooled`, `unwhitened`: in a model of similarity, the vectors as the encoder gives them, and
+      before the `Whitening`.
     - `plain`: the head's output.
     - `answer`: that, after the `Blend` if there is one.
 
@@ -82,6 +93,7 @@ class Network:
         graph: The Keras model.
         vectorization: Has the vocabularies.
         blend: `None` if nothing is fitted on dev.
+        whitening: `None` unless the answers are vectors.
         passes: The first tree layer or its `Bidirectional`; `None` in a baseline.
     """
 
@@ -92,6 +104,7 @@ class Network:
         self.graph, self.stages = graph, graph.output
         self.vectorization: TreeVectorization = first(TreeVectorization)
         self.blend: Blend | None = first(Blend)
+        self.whitening: Any = next((x for x in graph.layers if x.name == WHITENING), None)
         self.passes: Any = first(Recursive, Bidirectional)
         self._join: JoinPair | None = first(JoinPair)
         self.view = functools.cache(self._view)

@@ -32,7 +32,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 # What a model must share with the one that it starts from.
 BACKBONE = ["cell", "units", "relation_size", "embedding_size", "arity", "word_lstm", "top_down"]
 BACKBONE += ["worlds", "read_tags", "word_tags", "pieces", "saturation"]
-BACKBONE += ["parent_relations", "forget_bias", "embedder", "scale_edges"]
+BACKBONE += ["parent_relations", "forget_bias", "embedder", "scale_edges", "abstract_code"]
 _OPTIONS_OF = {
     "cell": ("units", "relation_size", "arity"),
     "embedder": ("embedding_size", "tune_vectors", "pieces", "word_dropout"),
@@ -100,6 +100,7 @@ class Settings:
     class_weight: Any = ""
     sum_nodes: bool = False
     keep_fields: str = ""
+    abstract_code: bool = False
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -1,5 +1,6 @@
 """Starts a model from the weights of another."""
 
+import itertools
 from collections.abc import Iterable
 
 import keras
@@ -55,11 +56,15 @@ def transfer(source: Network, network: Network, with_head: bool) -> None:
 
     New words and relations keep their start.
     """
-    spans = [(None, "encoding"), ("encoding", "read"), *[("read", "taught")] * with_head]
-    for start, end in spans:
-        old, new = (_weights(each.layers_between(start, end)) for each in (source, network))
+
+    def spans(each: Network) -> list[list[keras.Variable]]:
+        pooled = "pooled" if "pooled" in each.stages else "encoding"
+        ends = [None, pooled, "read", *["taught"] * with_head]
+        return [_weights(each.layers_between(*span)) for span in itertools.pairwise(ends)]  # type: ignore[arg-type]
+
+    for step, (old, new) in enumerate(zip(spans(source), spans(network), strict=True)):
         if not _fits(old, new):
-            if start is None:
+            if not step:
                 raise InputError("the run to start from reads other inputs than this data has.")
             return
         for before, weight in zip(old, new, strict=True):

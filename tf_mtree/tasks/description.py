@@ -19,8 +19,9 @@ from tf_mtree.heads.target import Target
 from tf_mtree.models.settings import MAX_ALIGNED_NODES, ORDERED_CELLS, Settings
 from tf_mtree.tasks.objective import Objective
 from tf_mtree.tasks.registry import TASKS, objective_of
-from tf_mtree.tasks.split import hash_of
 from tf_mtree.trees import transforms
+from tf_mtree.trees.abstract_code import abstract_code
+from tf_mtree.trees.keys import hash_of
 from tf_mtree.trees.tree import Example, Tree, place_of, require_example, trees_of
 
 if TYPE_CHECKING:
@@ -113,7 +114,9 @@ class Description:
             self._named.add(None)
 
     def _shaped(self, tree: Tree) -> Tree:
-        tree, settings = TASKS[self.task].shape(tree, self.structure), self.settings
+        settings = self.settings
+        tree = abstract_code(tree) if settings.abstract_code else tree
+        tree = TASKS[self.task].shape(tree, self.structure)
         tree = transforms.binarize(tree) if self.binarize else tree
         if settings.cell in ORDERED_CELLS:
             parents = Counter([*tree.parents, *(edge[1] for edge in tree.extra_edges)])
@@ -152,16 +155,15 @@ class Description:
                         "the tree has extra_edges, and the run was trained without. Remove them."
                     )
                     raise InputError(cause, place)
-                groups.append(-1 if given.group is None else hash_of(given.group) >> 1)
+                group = target.head.group_of(given) if training else None
+                groups.append(-1 if group is None else hash_of(group) >> 1)
                 yield _labelled_at_root(example) if at_nodes else example
 
         target = dataclasses.replace(target, per_node=True) if at_nodes else target
-        parts, encoder = (
-            (ready(), target if labelled else None, self.layout),
-            self.reading.text_encoder,
-        )
+        encoder = self.reading.text_encoder
+        parts = (ready(), target if labelled else None, self.layout)
         packed = Encoded(*parts, encoder) if encoder else Packed(*parts)
-        if training and target.head.compares_groups and not target.per_node and max(groups) >= 0:
+        if not target.per_node and max(groups) >= 0:
             packed.groups = np.array(groups, "int64")
         return packed.reading_tags() if self.settings.read_tags else packed
 

@@ -1,6 +1,7 @@
 """Gives a corpus its dev split: the one that its run stored, or a new one."""
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,7 +17,9 @@ from tf_mtree.tasks.task import Corpus, hold_out
 _SHARE = 0.15
 
 
-def complete(corpus: Corpus, job: Job, may_draw: bool) -> None:
+def complete(
+    corpus: Corpus, job: Job, may_draw: bool, own_way: Callable[..., np.ndarray] | None
+) -> None:
     """Notes what earlier runs trained on, and holds out dev if the corpus came without."""
     draws, origin = may_draw and not corpus.dev and bool(corpus.train), None
     if job.split:
@@ -31,6 +34,22 @@ def complete(corpus: Corpus, job: Job, may_draw: bool) -> None:
             raise InputError(f"{cause} Give --dev, with examples that it never saw.", job.init_from)
     if not draws:
         return
+    if own_way:
+        held = own_way(corpus.train, corpus.target.head, job.split, origin, _name(job))
+        corpus.dev, corpus.train = (
+            list(itertools.compress(corpus.train, x)) for x in (held, ~held)
+        )
+    else:
+        _draw(corpus, job, origin)
+    corpus.has_drawn_dev = True
+    corpus.notes.append(f"No --dev file: holding out {len(corpus.dev):,} of the training examples.")
+
+
+def _name(job: Job) -> str:
+    return "train" if "train" in job.examples else display_name(job.train or "train")
+
+
+def _draw(corpus: Corpus, job: Job, origin: Split | None) -> None:
     train = corpus.train
     census = train.census if isinstance(train, Stream) else Census()
     for example in () if isinstance(train, Stream) else train:
@@ -42,13 +61,10 @@ def complete(corpus: Corpus, job: Job, may_draw: bool) -> None:
         corpus.dev = list(itertools.compress(train, held))
         kept = (np.flatnonzero(~held & part) for part in (census.labelled, ~census.labelled))
         corpus.train = [train[row] for rows in kept for row in rows]
-    corpus.has_drawn_dev = True
-    corpus.notes.append(f"No --dev file: holding out {len(corpus.dev):,} of the training examples.")
 
 
 def _held(corpus: Corpus, job: Job, census: Census, origin: Split | None) -> np.ndarray:
-    file = "train" if "train" in job.examples else display_name(job.train or "train")
-    rows, train = np.flatnonzero(census.labelled), corpus.train
+    file, rows, train = _name(job), np.flatnonzero(census.labelled), corpus.train
     if len(rows) < 2:
         raise InputError("one example is too few. Give more, or give --dev.", file)
     share = min(_SHARE, streaming.MOST_DEV / len(rows)) if isinstance(train, Stream) else _SHARE

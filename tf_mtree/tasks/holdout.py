@@ -7,7 +7,8 @@ import numpy as np
 
 from tf_mtree.heads import Scores
 from tf_mtree.heads.target import Target
-from tf_mtree.tasks.split import Split, hash_of, input_key
+from tf_mtree.tasks.split import Split
+from tf_mtree.trees.keys import hash_of, input_key
 from tf_mtree.trees.labels import score_of
 from tf_mtree.trees.tree import Example, Label, Tree
 

@@ -67,6 +67,7 @@ class Job:
     group: str | None = None
     functions: bool | None = None
     contract_chains: bool | None = None  # By default only those of SWC files.
+    copies: bool = False
     encoding: str | None = None
     skip_invalid: bool = False
     language: str = "en"

@@ -20,7 +20,7 @@ from tf_mtree.models.settings import Settings
 from tf_mtree.tasks.files import Skipper, decided, is_records, names_of, read_file, record_count
 from tf_mtree.tasks.holdout import labels_of
 from tf_mtree.tasks.job import SPLITS, Job
-from tf_mtree.tasks.quick import QUICK
+from tf_mtree.tasks.quick import QUICK, adapted
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import PARSER_OPTIONS, Corpus, Task
 from tf_mtree.trees.labels import class_key, label_key, score_of
@@ -101,7 +101,8 @@ def _wants_logarithms(job: Job, train: list[Example] | Stream, per_node: bool) -
     return job.settings.get("metric") != "mse" and spans_magnitudes(np.array(scores))
 
 
-def _load(job: Job, scores: bool) -> Corpus:
+def load(job: Job, scores: bool, needs_labels: bool = True) -> Corpus:
+    """Without `needs_labels`, the job has to name the head, and no label is looked at."""
     if job.train is None and "train" not in job.examples:
         raise InputError(f"{job.task} needs your data. Give --train FILE.")
     files, per_node, notes = _files(job), job.per_node, []
@@ -128,15 +129,19 @@ def _load(job: Job, scores: bool) -> Corpus:
             read = read_file(
                 reading, path, skip, labels=labels, **flags if getattr(job, split) else {}
             )
-            if split == "test" and not job.test:
+            if split == "test" and not job.test and needs_labels:
                 read = list(read)  # Published corpora often keep their test labels back.
                 if not any(labels_of(example, bool(per_node)) for example in read):
                     notes.append(f"Left out {name(split)}, which has no labels.")
                     return
-            read = decided(read)
+            read = decided(read) if needs_labels else read
         for position, example in enumerate(read):
             require_example(example, position)
             example = reading.transformed(example) if given else example
+            if not needs_labels:
+                any_label = True
+                yield position, example
+                continue
             place = place_of(example, position)
             has_node_labels = getattr(example, "node_labels", None) is not None
             if per_node is None and (has_node_labels or example.label is not None):
@@ -203,9 +208,10 @@ _task = functools.partial(
     Task,
     recipes=_RECIPES,
     own_data=True,
+    adapted=adapted,
     options=(*FILE_OPTIONS, *PARSER_OPTIONS),
     default_recipe=lambda _: "quick",
 )
 
-CLASSIFY = _task(lambda job: _load(job, scores=False))
-REGRESS = _task(lambda job: _load(job, scores=True))
+CLASSIFY = _task(lambda job: load(job, scores=False))
+REGRESS = _task(lambda job: load(job, scores=True))

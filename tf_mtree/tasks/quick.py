@@ -56,6 +56,12 @@ def _is_bare(tree: Tree) -> bool:
     return not any(tree.tokens[node] or (tree.tags and tree.tags[node]) for node in children)
 
 
+def for_words(count: int) -> dict[str, Any]:
+    """For so many distinct words, of which later trees will have new ones."""
+    pieces = min(2**15, _power_of_two(2 * count))
+    return {"pieces": pieces, "word_dropout": 0.3, "embedding_scale": 3.0}
+
+
 def _for_rules(settings: Settings, corpus: Corpus, structure: str | None) -> dict[str, Any]:
     is_large = len(corpus.train) >= 5000
     changes: dict[str, Any] = {"initial_scale": "unit", "learning_rate": 4e-3}
@@ -134,8 +140,7 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
     if by_rule:
         changes |= _for_rules(settings, corpus, structure)
     elif not settings.worlds and (words > 1 or not has_fields):
-        changes |= {"pieces": min(2**15, _power_of_two(2 * words)), "word_dropout": 0.3}
-        changes |= {"embedding_scale": 3.0, "averaging": 0.99}
+        changes |= for_words(words) | {"averaging": 0.99}
         if not (is_plain or target.per_node):
             changes |= {"readout": "root+max", "units": 64}
         if target.labels and not (is_plain or target.per_node):

@@ -6,6 +6,7 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.stored_reading import FIELD_FLAGS, Reading
+from tf_mtree.heads import Vectors
 from tf_mtree.heads.choices import Choices
 from tf_mtree.heads.target import Target, head_for
 from tf_mtree.models.settings import (
@@ -14,7 +15,7 @@ from tf_mtree.models.settings import (
     Settings,
     refuse_options_of_replaced_parts,
 )
-from tf_mtree.tasks import dev_split, encoding, logic, own_data, quick, sick, snli, sst
+from tf_mtree.tasks import dev_split, encoding, logic, own_data, sick, similarity, snli, sst
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.objective import Objective
 from tf_mtree.tasks.streaming import Stream
@@ -24,6 +25,7 @@ from tf_mtree.trees.tree import Pair, require_example
 TASKS: dict[str, Task] = {
     "classify": own_data.CLASSIFY,
     "regress": own_data.REGRESS,
+    "similarity": similarity.SIMILARITY,
     "logic": logic.LOGIC,
     "sick-entailment": sick.ENTAILMENT,
     "sick-relatedness": sick.RELATEDNESS,
@@ -81,10 +83,10 @@ def resolve(job: Job) -> tuple[Job, Settings]:
 def adapt(job: Job, corpus: Corpus) -> Settings:
     """The settings of a resolved job, once its recipe has had a look at the data."""
     settings = TASKS[job.task].recipes[job.recipe or ""](job)
-    if TASKS[job.task].own_data and job.recipe == "quick":
+    if (adapted := TASKS[job.task].adapted) and job.recipe == "quick":
         chosen = settings.changed(job.settings)
-        settings = settings.changed(quick.adapted(chosen, corpus, job.structure))
-        if isinstance(corpus.sample[0], Pair):
+        settings = settings.changed(adapted(chosen, corpus, job.structure))
+        if isinstance(corpus.sample[0], Pair) and not isinstance(corpus.target.head, Vectors):
             settings = settings.changed(job.origin_alignment)
     return settings.changed(job.settings)
 
@@ -132,7 +134,7 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
             for split in (corpus.train, corpus.dev, corpus.test)
         )
     if needs_dev:
-        dev_split.complete(corpus, job, may_draw=task.own_data or bool(job.examples))
+        dev_split.complete(corpus, job, task.own_data or bool(job.examples), task.hold_out)
     if not corpus.train or (needs_dev and not corpus.dev):
         raise InputError("the corpus has no training or no dev examples.", job.data or "")
     if isinstance(corpus.train, Stream):

@@ -31,7 +31,7 @@ def scored(
     if split is None or (is_new := ~np.isin(input_keys(examples), split.trained)).all():
         return metrics
     new, per_node, unseen = list(itertools.compress(examples, is_new)), about.target.per_node, None
-    if any(labels_of(example, per_node) for example in new):
+    if any(not per_node or labels_of(example, per_node) for example in new):
         rows = np.repeat(is_new, packed.longest) if per_node else is_new
         unseen = about.metrics(about.pack(new), outputs[rows], new)
     return metrics | {"repeated": len(examples) - len(new), "unseen": unseen}

@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -73,6 +73,10 @@ class Task:
         own_data: Whether it reads the user's files, and so adapts to them and reports baselines.
         options: Those that it reads, among the options that not every task does.
         default_recipe: The recipe of a job that names none.
+        adapted: The changes to the recipe `quick`, given the user's settings, the corpus and the
+            structure.
+        hold_out: Draws dev, if the classes' proportions are not the way to.
+        baselines: Scores simple models on dev, if the head's own are not the ones.
         reads_formulas: Whether raw text holds formulas, and not sentences.
     """
 
@@ -87,6 +91,9 @@ class Task:
     own_data: bool = False
     options: Sequence[str] = PARSER_OPTIONS
     default_recipe: Callable[[Job], str] = lambda _: "paper"
+    adapted: Callable[[Settings, Corpus, str | None], dict[str, Any]] | None = None
+    hold_out: Callable[..., np.ndarray] | None = None
+    baselines: Callable[..., dict[str, Any]] | None = None
     reads_formulas: bool = False
 
 

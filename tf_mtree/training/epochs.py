@@ -7,10 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree.data.packing import Packed
-from tf_mtree.data.sizes import NODE_BUDGET, by_size
+from tf_mtree.data.sizes import NODE_BUDGET, by_size, runs_of
 from tf_mtree.data.spool import Spool
-
-_RUN = 8
 
 
 class Epochs(keras.callbacks.Callback):
@@ -36,6 +34,7 @@ class Epochs(keras.callbacks.Callback):
         self._shuffle, self._batch_size, self._size = shuffle, batch_size, packed.size
         self._spooled = isinstance(packed, Spool)
         self._groups = packed.groups
+        self._run = packed.target.head.group_run if packed.target else 1
         self._usual = packed.longest * batch_size <= (max_nodes or np.inf)
         large = np.flatnonzero(~self._usual).astype("int32")
         self._large = [large[g] for g in by_size(packed.longest[large], max_nodes, batch_size)]
@@ -71,21 +70,15 @@ class Epochs(keras.callbacks.Callback):
             else:
                 shuffled = tf.data.Dataset.from_tensor_slices(order).shuffle(self._size, seed)
                 order = next(iter(shuffled.batch(self._size))).numpy()
-            order = order if self._groups is None else _in_runs(order, self._groups[order], seed)
+            if self._groups is not None:
+                runs = runs_of(order, self._groups, self._run)
+                places = np.random.default_rng(seed).permutation(len(runs))
+                order = np.concatenate([runs[i] for i in np.argsort(places)])
         order, size = order[self._usual[order]], self._batch_size
         batches = [order[i : i + size] for i in range(0, len(order), size)] + self._large
         if self._large and seed is not None:
             batches = [batches[i] for i in np.random.default_rng(seed).permutation(len(batches))]
         return np.concatenate(batches), np.cumsum([0, *map(len, batches)], dtype="int32")
-
-
-def _in_runs(order: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
-    """With each group's examples side by side, in runs so short that a batch has several."""
-    by_group = np.argsort(groups, kind="stable")
-    groups = groups[by_group]
-    starts = (groups < 0) | ((np.arange(len(order)) - np.searchsorted(groups, groups)) % _RUN == 0)
-    places = np.random.default_rng(seed).permutation(starts.sum())[np.cumsum(starts) - 1]
-    return order[by_group][np.argsort(places, kind="stable")]
 
 
 def grouped(packed: Packed) -> tf.data.Dataset:

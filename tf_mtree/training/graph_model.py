@@ -132,7 +132,8 @@ class GraphModel(keras.Model):
     ) -> Any:
         """Keras' own, plus the head's `group_loss` where a training batch has groups."""
         loss = super().compute_loss(x, y, y_pred, sample_weight, training)
-        if not (training and x and GROUPS in x and isinstance(self.loss, HeadLoss)):
+        compares = isinstance(self.loss, HeadLoss) and self.loss.head.compares_groups
+        if not (training and compares and x and GROUPS in x):
             return loss
         return loss + self.loss.within_groups(y, y_pred, x[GROUPS], sample_weight)
 

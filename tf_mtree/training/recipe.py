@@ -13,6 +13,7 @@ import tensorflow as tf
 from tf_mtree.models.optimizer import FusedOptimizer
 from tf_mtree.training import calibrating
 from tf_mtree.training.epochs import one_pass
+from tf_mtree.training.whole_split import Whiten
 
 
 def own_optimizer(model: keras.Model) -> FusedOptimizer | None:
@@ -124,6 +125,7 @@ def recipe_callbacks(
             span = settings.decay_epochs if epochs == settings.epochs else epochs
             own.append(Decay(optimizer, count, span))
         own += [Averaging(optimizer)] if optimizer.averaging else []
+    own += [Whiten(one_pass(train, steps))] if model.network.whitening and is_dataset else []
     validates = blend is not None and isinstance(validation, tf.data.Dataset)
     calibrates = validates or any(getattr(other, "calibrates", False) for other in others)
     if model.has_bag and (calibrates or blend.mix.numpy()[1] > 0):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -38,6 +39,7 @@ from tf_mtree.training.pacing import STEPS_PER_EXECUTION, callback_list, paced
 from tf_mtree.training.prepared import Prepared, prepare
 from tf_mtree.training.recipe import own_optimizer, recipe_callbacks
 from tf_mtree.training.weighting import weighted
+from tf_mtree.training.whole_split import labelled_outputs
 from tf_mtree.trees.tree import Example, Label, Pair, Tree
 
 
@@ -69,7 +71,7 @@ class TreeModel(GraphModel):
 
         Args:
             examples: The labelled training examples.
-            task: `"classify"`, `"regress"`, or a built-in task for its head and recipes.
+            task: `"classify"`, `"regress"`, `"similarity"`, or a built-in task for its head and recipes.
             recipe: As for `train`.
             vectors: A file of word vectors.
             per_node: Learn `node_labels`. By default, if the examples have no `label`.
@@ -302,7 +304,16 @@ class TreeModel(GraphModel):
             )
         arguments = (batch_size, verbose, sample_weight, steps, callbacks, return_dict)
         with paced(self, [] if kwargs else callback_list(callbacks), steps):
-            return super().evaluate(x, y, *arguments, **kwargs)
+            found = super().evaluate(x, y, *arguments, **kwargs)
+        if not (
+            self.description and self.head.scores_whole_split and isinstance(x, tf.data.Dataset)
+        ):
+            return found
+        whole = self.head.metrics(*labelled_outputs(self, "answer", x.take(steps or -1)))
+        whole = {
+            name: math.nan if whole[name] is None else whole[name] for name in self.head.measures
+        }
+        return found | whole if return_dict else [*keras.tree.flatten(found), *whole.values()]
 
     def predict(
         self,

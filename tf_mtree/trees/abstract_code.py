@@ -1,0 +1,91 @@
+"""Takes from a syntax tree what tells little about what the code does."""
+
+import functools
+import re
+
+from tf_mtree.trees.tree import Tree, trusted_tree
+
+OPERATOR_EDGES = ("operator", "op")  # No tree has them once it is abstract.
+_FOLDED_EDGES = {"child", "operators", "ops"}
+_MEMBER_EDGES = {"attr", "attribute", "field", "property"}
+_BINDING_EDGES = {"declarator", "parameter", "pattern", "target", "targets", "optional_vars"}
+_LISTS = {"expression_list", "Tuple"}  # As on the left of `a, b = f()`.
+_BINDS = re.compile(r"declarat|definition|parameter|pattern|assignment|for_|_spec$|_item$|Def$")
+
+
+@functools.cache
+def _is_name(tag: str) -> bool:
+    return tag in ("Name", "arg") or (tag.endswith("identifier") and tag != "type_identifier")
+
+
+@functools.cache
+def _declares(relation: str, above: str) -> bool:
+    """The grammars of tree-sitter and Python's `ast` agree closely enough on these words."""
+    is_named = relation in ("name", "left", "child") and bool(_BINDS.search(above))
+    return is_named or relation in _BINDING_EDGES
+
+
+def is_code(tree: Tree) -> bool:
+    """Whether it is tagged as the trees of tree-sitter and of `from_ast` are."""
+    return "identifier" in (tree.tags or ())
+
+
+def _variables(tree: Tree) -> dict[int, str]:
+    """For each node that names something which the tree declares, `$` and its type."""
+    tags, relations, parents = tree.tags or (), tree.relations, tree.parents
+    names = {
+        node: (tree.tokens[node], tag == "field_identifier" or relations[node] in _MEMBER_EDGES)
+        for node, tag in enumerate(tags)
+        if not tree.levels[node] and parents[node] >= 0 and _is_name(tag)
+    }
+    types = {parents[n]: tree.tokens[n] for n, edge in enumerate(relations) if edge == "type"}
+    declared: dict[tuple[str, bool], str] = {}
+    for node, name in names.items():
+        if declared.get(name, "$") != "$":
+            continue
+        top = parents[node] if tags[parents[node]] in _LISTS else node
+        if tags[node] != "arg" and not _declares(relations[top], tags[above := parents[top]]):
+            continue
+        words, above = ["$"], parents[top]
+        while above > 0 and tags[above].endswith("_declarator"):  # Such as an array or a pointer.
+            words += {tags[above].removesuffix("_declarator")} - {"init", "variable"}
+            above = parents[above]
+        declared[name] = " ".join([*words, types.get(above, "")]).strip()
+    return {node: declared[name] for node, name in names.items() if name in declared}
+
+
+def abstract_code(tree: Tree) -> Tree:
+    """Hides the names that the code declares, and joins operators and keywords to their parents.
+
+    A variable or a function becomes `$` with its type, so renaming it changes nothing. The names
+    that the code only uses, such as a library's, stay. A tree with features, fields or extra edges
+    keeps all its nodes.
+
+    >>> import ast
+    >>> from tf_mtree import from_ast
+    >>> abstract_code(from_ast(ast.parse("size = len(text) + 1"))).tokens
+    ('Module', 'Assign', '$', 'BinOp Add', 'Call', 'len', 'text', '1')
+    """
+    tokens, tags, parents = list(tree.tokens), list(tree.tags or ()), tree.parents
+    for node, token in _variables(tree).items():
+        tokens[node], tags[node] = token, "variable"
+    relations = ["operation" if edge in OPERATOR_EDGES else edge for edge in tree.relations]
+    has_more = tree.fields or tree.extra_edges or tree.node_labels
+    if has_more or not tags or tree.features is not None or tree.edge_features is not None:
+        return tree.replace(tokens=tokens, relations=relations, tags=tags or None)
+    kept = []
+    for node, edge in enumerate(tree.relations):
+        # A keyword's text is its type.
+        is_minor = edge in OPERATOR_EDGES or (tokens[node] == tags[node] and edge in _FOLDED_EDGES)
+        if not is_minor or tree.levels[node] or parents[node] < 0:
+            kept.append(node)
+        elif not tokens[parents[node]].endswith(word := f" {tokens[node]}"):
+            tokens[parents[node]] += word
+    places = {old: new for new, old in enumerate(kept)} | {-1: -1}
+    above, levels = [places[parents[node]] for node in kept], [0] * (len(kept) + 1)
+    for node in map(places.__getitem__, sorted(kept, key=tree.levels.__getitem__)):
+        if levels[above[node]] <= levels[node]:
+            levels[above[node]] = levels[node] + 1
+    tokens, relations, tags = ([column[n] for n in kept] for column in (tokens, relations, tags))
+    whole = {name: getattr(tree, name) for name in ("label", "id", "group", "source")}
+    return trusted_tree(tokens, relations, tags, above, levels[:-1]).replace(**whole)
