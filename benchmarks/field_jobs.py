@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import random
 import tarfile
 from pathlib import Path
 
@@ -20,6 +21,18 @@ def plans(folder: Path) -> list[Splits]:
     options |= {"context": "work_mem_kb", "group": "query"}
     files = {split: DATA / f"plans/{split}.jsonl.gz" for split in ("train", "dev", "test")}
     return [{split: list(mt.read(file, **options)) for split, file in files.items()}]
+
+
+def few_plans(folder: Path) -> list[Splits]:
+    """Three draws of 400 training plans, by whole queries. The default holds out its own dev."""
+    (splits,) = plans(folder)
+    queries = sorted({tree.group for tree in splits["train"]})
+
+    def drawn(seed: int) -> list[mt.Tree]:
+        order = random.Random(seed).sample(queries, len(queries))
+        return sorted(splits["train"], key=lambda tree: order.index(tree.group))[:400]
+
+    return [{"train": drawn(seed), "test": splits["test"]} for seed in range(3)]
 
 
 def threads(folder: Path) -> list[Splits]:

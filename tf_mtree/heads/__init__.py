@@ -1,4 +1,4 @@
-"""What a model answers: a class, a set of them, a score or a vector. They load without TensorFlow."""
+"""What a model answers, such as a class, a score or a vector. They load without TensorFlow."""
 
 from tf_mtree.heads.base import Head
 from tf_mtree.heads.classes import Classes

@@ -12,7 +12,7 @@ _MOST_REMOVED = 0.3  # Of the nodes.
 
 
 def _copy(tree: Tree) -> Tree:
-    """Without one subtree, drawn by its size. The tree itself decides which, so every run agrees."""
+    """Without one subtree, drawn by its size. The tree decides which, so all runs agree."""
     sizes = [1] * (len(tree) + 1)
     for node in sorted(range(len(tree)), key=tree.levels.__getitem__):
         sizes[tree.parents[node]] += sizes[node]

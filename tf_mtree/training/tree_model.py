@@ -71,7 +71,7 @@ class TreeModel(GraphModel):
 
         Args:
             examples: The labelled training examples.
-            task: `"classify"`, `"regress"`, `"similarity"`, or a built-in task for its head and recipes.
+            task: `"classify"`, `"regress"` or `"similarity"`, or a built-in task for its recipes.
             recipe: As for `train`.
             vectors: A file of word vectors.
             per_node: Learn `node_labels`. By default, if the examples have no `label`.
