@@ -89,9 +89,9 @@ def test_the_public_names():
         mt.cells: "AdditiveCell Cell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell "
         "TreeRNNCell TreeRNTNCell",
         mt.embedders: "Embedder Features Fields Joined Spelled WordEmbedder Words",
-        mt.heads: "Head Classes Sets Scores LogScores Scale",
-        mt.transforms: "binarize chain collapse_unary contract_chains drop_extra_edges "
-        "map_tokens numbers_as_fields tags_as_relations",
+        mt.heads: "Head Classes Sets Scores LogScores Scale Vectors Matches",
+        mt.transforms: "abstract_code binarize chain collapse_unary contract_chains "
+        "drop_extra_edges map_tokens numbers_as_fields tags_as_relations",
         importlib.import_module("tf_mtree.builders"): "TreeLogic TreeSick TreeSnli TreeSst",
         mt.logic: "formula_size generate parse_formula relation",
     }

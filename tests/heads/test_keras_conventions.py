@@ -23,6 +23,7 @@ OPTIONS = TINY | {
     "batch_size": 2,
     "seed": 0,
 }
+SEARCHING = ("vectors", "matches")
 
 
 class Case(NamedTuple):
@@ -41,6 +42,8 @@ CASES = {
     "scores": Case(relabelled(lambda tree: 10.0 * len(tree)), "scores"),
     "log-scores": Case(relabelled(lambda tree: 2.0 ** len(tree)), "log-scores"),
     "scale": Case(relabelled(lambda tree: 1 + len(tree) / 2), "scale"),
+    "vectors": Case(relabelled(len), "vectors"),
+    "matches": Case([mt.Pair(tree, mt.transforms.chain(tree)) for tree in TREES], "matches"),
     "pairs": Case(
         [mt.Pair(a, b, a.label) for a, b in zip(TREES, TREES[::-1], strict=True)], "classes"
     ),
@@ -57,7 +60,8 @@ def test_every_head_has_a_case():
 
 
 def build(case):
-    return mt.TreeModel.from_examples(case.examples, head=case.head, **OPTIONS)
+    task = "similarity" if case.head in SEARCHING else "classify"
+    return mt.TreeModel.from_examples(case.examples, task, head=case.head, **OPTIONS)
 
 
 def rows(model, case):
@@ -104,7 +108,11 @@ def test_arrays_of_trees_and_every_form_of_y(fit, case):
         e.replace(**{"node_labels" if case.per_node else "label": None}) for e in case.examples
     ]
     forms = [[e.node_labels if case.per_node else e.label for e in case.examples]]
-    if not case.per_node:
+    if case.head == "vectors":
+        forms += [np.array(forms[0])[:, None]]
+    elif case.head == "matches":
+        forms = [None]
+    elif not case.per_node:
         numbers = truth(fit.model, case)
         forms += [numbers] if numbers.ndim == 2 else [np.array(forms[0])[:, None], numbers[:, None]]
         forms += [np.eye(2)[numbers]] if case.head == "classes" else []
@@ -181,8 +189,12 @@ def test_a_clone_takes_lists_and_stock_metrics(fit, case):
     wanted, model = fit(case.examples, epochs=2), fit.model
     clone = keras.models.clone_model(model)
     assert isinstance(clone, mt.TreeModel) and clone.labels == model.labels
-    assert not np.array_equal(clone.get_layer("output").kernel, model.get_layer("output").kernel)
+    last = "hidden" if case.head in SEARCHING else "output"
+    assert not np.array_equal(clone.get_layer(last).kernel, model.get_layer(last).kernel)
     clone.set_weights(model.get_weights())
+    if case.head in SEARCHING:  # No metric of Keras' compares examples.
+        np.testing.assert_allclose(rows(clone, case), wanted, atol=1e-6)
+        return
     y, stock = truth(model, case), keras.metrics
     if case.head == "classes":
         chosen = wanted.argmax(1)

@@ -134,7 +134,7 @@ def load(job: Job, scores: bool, needs_labels: bool = True) -> Corpus:
                 if not any(labels_of(example, bool(per_node)) for example in read):
                     notes.append(f"Left out {name(split)}, which has no labels.")
                     return
-            read = decided(read) if needs_labels else read
+            read = read if job.copies else decided(read)
         for position, example in enumerate(read):
             require_example(example, position)
             example = reading.transformed(example) if given else example

@@ -20,17 +20,16 @@ from tf_mtree.trees.tree import Pair, place_of, trees_of
 
 _QUICK = replace(
     quick.QUICK,
-    units=192,
+    units=128,
     hidden=0,
     readout="max",
-    learning_rate=5e-3,
     l2=0.0,
     batch_size=64,
     max_nodes=2**18,  # A tree that had to leave its batch would have none to be compared with.
     calibrate=False,
     plateau_patience=0,
 )
-_LEAST_STEPS, _MOST_NODES_SEEN = 600, 60_000_000
+_LEAST_STEPS, _MOST_NODES_SEEN = 600, 40_000_000
 
 
 def _load(job: Job) -> Corpus:
