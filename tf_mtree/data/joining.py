@@ -45,11 +45,3 @@ def padded_spec(batches: tf.data.Dataset) -> Any:
     return tf.nest.map_structure(
         lambda spec: tf.TensorSpec([None, *spec.shape[1:]], spec.dtype), batches.element_spec
     )
-
-
-def runs_of(order: np.ndarray, groups: np.ndarray, most: int) -> list[np.ndarray]:
-    """The examples of `order` by their groups, in runs so short that a batch has several."""
-    order = order[np.argsort(groups[order], kind="stable")]
-    groups = groups[order]
-    starts = (groups < 0) | ((np.arange(len(order)) - np.searchsorted(groups, groups)) % most == 0)
-    return np.split(order, np.flatnonzero(starts)[1:])

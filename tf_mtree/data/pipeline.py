@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.joining import runs_of
 from tf_mtree.data.layout import WORDLESS_TAGS
 from tf_mtree.data.packing import Packed
+from tf_mtree.data.sizes import runs_of
 from tf_mtree.errors import InputError
 from tf_mtree.heads.scores import needs_double
 from tf_mtree.heads.target import Labels, Target

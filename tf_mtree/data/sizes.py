@@ -13,3 +13,11 @@ def by_size(sizes: np.ndarray, budget: int, most_rows: int | None = None) -> lis
         groups.append(order[start : start + rows])
         start += rows
     return groups
+
+
+def runs_of(order: np.ndarray, groups: np.ndarray, most: int) -> list[np.ndarray]:
+    """The examples of `order` by their groups, in runs so short that a batch has several."""
+    order = order[np.argsort(groups[order], kind="stable")]
+    groups = groups[order]
+    starts = (groups < 0) | ((np.arange(len(order)) - np.searchsorted(groups, groups)) % most == 0)
+    return np.split(order, np.flatnonzero(starts)[1:])
