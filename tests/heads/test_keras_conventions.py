@@ -60,8 +60,8 @@ def test_every_head_has_a_case():
 
 
 def build(case):
-    task = "similarity" if case.head in SEARCHING else "classify"
-    return mt.TreeModel.from_examples(case.examples, task, head=case.head, **OPTIONS)
+    own = {"task": "similarity", "batch_size": 6} if case.head in SEARCHING else {}
+    return mt.TreeModel.from_examples(case.examples, head=case.head, **OPTIONS | own)
 
 
 def rows(model, case):
@@ -175,7 +175,8 @@ def test_tensorboard_with_every_option(fit, case, tmp_path):
     options = {"histogram_freq": 1, "write_images": True, "embeddings_freq": 1, "update_freq": 10}
     fit.model.steps_per_execution = 32
     try:
-        fit(case.examples[:40], callbacks=keras.callbacks.TensorBoard(tmp_path / "logs", **options))
+        board = keras.callbacks.TensorBoard(tmp_path / "logs", **options)
+        fit(case.examples[:40], batch_size=2, callbacks=board)
     finally:
         fit.model.steps_per_execution = 1
     (events,) = tmp_path.glob("logs/train/events*")

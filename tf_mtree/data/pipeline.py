@@ -120,7 +120,7 @@ def batches(
     indices = tf.data.Dataset.range(packed.size, output_type=tf.int32)
     if shuffle and packed.target and packed.groups is not None:
         order = np.random.default_rng(seed).permutation(packed.size).astype("int32")
-        runs = runs_of(order, packed.groups, packed.target.head.group_run)
+        runs = runs_of(order, packed.groups, packed.target.head.group_run, batch_size)
         rows = tf.RaggedTensor.from_row_lengths(np.concatenate(runs), list(map(len, runs)))
         indices = tf.data.Dataset.from_tensor_slices(rows).shuffle(len(runs), seed)
         indices = indices.flat_map(tf.data.Dataset.from_tensor_slices)

@@ -15,8 +15,9 @@ def by_size(sizes: np.ndarray, budget: int, most_rows: int | None = None) -> lis
     return groups
 
 
-def runs_of(order: np.ndarray, groups: np.ndarray, most: int) -> list[np.ndarray]:
+def runs_of(order: np.ndarray, groups: np.ndarray, most: int, batch_size: int) -> list[np.ndarray]:
     """The examples of `order` by their groups, in runs so short that a batch has several."""
+    most = min(most, max(batch_size // 2, 2))
     order = order[np.argsort(groups[order], kind="stable")]
     groups = groups[order]
     starts = (groups < 0) | ((np.arange(len(order)) - np.searchsorted(groups, groups)) % most == 0)

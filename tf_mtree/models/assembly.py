@@ -197,6 +197,8 @@ def _check(settings: Settings, data: Survey, target: Target, embedder: Embedder)
         at_nodes or layout.pair != isinstance(target.head, Matches)
     ):
         raise InputError("the head vectors takes whole single trees, and matches takes pairs.")
+    if isinstance(target.head, Vectors) and settings.batch_size < 4:
+        raise InputError("similarity compares the trees of a batch. Give a batch_size from 4.")
     if layout.edge_features and is_named and cell not in EDGE_VECTOR_CELLS:
         raise InputError(f"{cell} cannot read edge_features. Use multiplicative or additive.")
     if cell in BASELINES and (at_nodes or layout.features):

@@ -71,7 +71,7 @@ class Epochs(keras.callbacks.Callback):
                 shuffled = tf.data.Dataset.from_tensor_slices(order).shuffle(self._size, seed)
                 order = next(iter(shuffled.batch(self._size))).numpy()
             if self._groups is not None:
-                runs = runs_of(order, self._groups, self._run)
+                runs = runs_of(order, self._groups, self._run, self._batch_size)
                 places = np.random.default_rng(seed).permutation(len(runs))
                 order = np.concatenate([runs[i] for i in np.argsort(places)])
         order, size = order[self._usual[order]], self._batch_size
