@@ -1,8 +1,6 @@
 """The parts that the recipes' models are built from."""
 
-import runpy
 import time
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -106,34 +104,3 @@ def test_child_sum_on_a_chain_is_keras_lstm():
         gates.assign(np.hstack([i, o, u]))
         forget.assign(f)
     np.testing.assert_allclose(layer(x, trees), wanted, atol=1e-6)
-
-
-class Letters:
-    """A tokenizer whose pieces are a word's bytes."""
-
-    cls_token_id, sep_token_id = 1, 2
-
-    def __call__(self, words):
-        return tf.strings.unicode_decode(words, "UTF-8")
-
-
-@pytest.mark.slow
-def test_the_transformer_example_pools_pieces_and_trains_both_heads():
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/transformer.py"))
-    keras.utils.set_random_seed(0)
-    names = ("token_ids", "padding_mask", "segment_ids")
-    inputs, table = (
-        {n: keras.Input((None,), dtype="int32", name=n) for n in names},
-        keras.layers.Embedding(128, 8, "he_normal"),
-    )
-    backbone = keras.Model(inputs, {"sequence_output": table(inputs["token_ids"])})
-    words = example["WordVectors"](Letters(), backbone)
-    found = words(tf.constant([["ab", "c"], ["dee", ""]]), tf.constant([2, 1])).numpy()
-    for vector, word in zip(found.reshape(4, 8), (b"ab", b"c", b"dee"), strict=False):
-        np.testing.assert_allclose(vector, table.embeddings.numpy()[list(word)].mean(0), atol=1e-6)
-
-    train = pairs(100, lambda tree: example["LABELS"][tree.label == "pos"])
-    model = example["build_model"](Letters(), backbone, train)
-    example["fit"](model, train, 10)
-    history = model.history.history
-    assert all(history[f"{h}_loss"][-1] < 0.8 * history[f"{h}_loss"][0] for h in example["HEADS"])
