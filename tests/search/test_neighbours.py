@@ -76,11 +76,11 @@ def test_duplicates_are_each_pair_once_and_best_first(library, caplog):
     vectors = clustered(150)
     truth = np.triu(cosines(vectors, vectors), 1)
     found = list(duplicates(library(vectors), Wanted(top=20)))
-    assert len(found) > 10 and sorted(pairs_of(found)) == [*map(tuple, np.argwhere(truth >= 0.9))]
+    assert len(found) > 10 and sorted(pairs_of(found)) == [*map(tuple, np.argwhere(truth >= 0.8))]
     scores = [pair["score"] for pair in found]
     assert scores == sorted(scores, reverse=True)
     np.testing.assert_allclose(scores, [truth[pair] for pair in pairs_of(found)], atol=1e-5)
-    assert f"The next best has {truth[truth < 0.9].max():.5g}" in caplog.text
+    assert f"The next best has {truth[truth < 0.8].max():.5g}" in caplog.text
     assert "--top" not in caplog.text
 
 

@@ -202,7 +202,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--among", metavar="FILE", help="the trees to search in; without it, FILE's near-duplicates"
     )
     add("--top", type=_count, default=5, metavar="N", help="neighbours for each tree (default: 5)")
-    add("--min-score", type=float, metavar="X", help="the least cosine (0.9 for near-duplicates)")
+    add("--min-score", type=float, metavar="X", help="the least cosine (0.8 for near-duplicates)")
     add("--min-nodes", type=_count, default=1, metavar="N", help="do not search in smaller trees")
     add("--approximate", action="store_true", help="use an index: faster, and may miss a few")
     add("--json", dest="as_json", action="store_true", help="print JSON lines")

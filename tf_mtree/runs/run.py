@@ -200,7 +200,7 @@ class Run:
             queries: What `embed` takes, or a file that `save_vectors` wrote.
             among: The trees to search in, likewise.
             top: The most neighbours to find for each tree.
-            min_score: Leave out what scores less. For near-duplicates it is 0.9 by default.
+            min_score: Leave out what scores less. For near-duplicates it is 0.8 by default.
             min_nodes: Leave smaller trees out of those that are searched in.
             approximate: Use an index, which is faster for many queries and may miss a few.
         """

@@ -19,7 +19,7 @@ from tf_mtree.search.nesting import Kin
 
 log = logging.getLogger(__name__)
 
-DUPLICATE = 0.9  # The least score of a near-duplicate, unless the user gives another.
+DUPLICATE = 0.8  # The least score of a near-duplicate, unless the user gives another.
 
 _QUERIES, _ANSWERS = 4096, 2**17  # The most of each that are held at a time.
 SAMPLE = 200  # The queries on which an index is checked.
