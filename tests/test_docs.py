@@ -36,6 +36,8 @@ def test_examples_and_links(page, tmp_path, monkeypatch, mtree):
             assert command == "mtree"
             if "spacy" in arguments:
                 pytest.importorskip("en_core_web_sm")
+            if "--encoder" in arguments:
+                pytest.importorskip("transformers")
             mtree(*arguments)
         if language == "json":
             (tmp_path / "block.jsonl").write_text(block, encoding="utf-8")

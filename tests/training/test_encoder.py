@@ -17,6 +17,7 @@ from tf_mtree.serving import versions
 from tf_mtree.serving.service import Question, Service
 from tf_mtree.tasks.baselines import Labelled, baselines
 from tf_mtree.training.prepared import prepare
+from tf_mtree.training.trainer import Trainer
 
 pytest.importorskip("transformers", reason="needs the encoder extra")
 
@@ -131,6 +132,14 @@ def test_batches_have_each_words_vector_and_the_baseline_learns_from_them(job, e
         assert simple["encoder"] < 0.8 * simple["mean"]
     else:
         assert simple["encoder"] > simple["majority"]
+
+
+def test_a_search_by_the_mean_finds_each_sentence_under_another_tree(encoder):
+    words = {tuple(tree.words): tree for tree in sentences(40)}.values()
+    alike = [mt.Pair(tree, mt.transforms.chain(tree)) for tree in words]
+    data = prepare("similarity", train=alike, dev=alike[:10], encoder=encoder, **TINY)
+    assert not data.description.settings.attention
+    assert Trainer(data)._baselines()["encoder"] == 1
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ _NAMES = {
     "tfidf": "linear model on TF-IDF",
     "encoder": "linear model on the encoder",
 }
+_SEARCHES = {"tfidf": "search by TF-IDF", "encoder": "search by the encoder"}
 _GUESSES = {"majority": "majority baseline", "mean_mse": "guessing the mean has mse"}
 
 
@@ -100,7 +101,7 @@ def run_report(metrics: dict[str, Any]) -> str:
     ]
     if simple := metrics.get("baselines"):
         name = _NAMES.get(metrics["metric"], metrics["metric"])
-        names = _NAMES | ({"tfidf": "search by TF-IDF"} if "map_at_r" in metrics["dev"] else {})
+        names = _NAMES | (_SEARCHES if "map_at_r" in metrics["dev"] else {})
         scores = ", ".join(
             f"{names.get(key, key)} {_number(value)}" for key, value in simple.items()
         )

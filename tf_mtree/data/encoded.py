@@ -16,6 +16,10 @@ from tf_mtree.trees.tree import Example
 _MOST_SAMPLED = 10_000
 
 
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+
+
 class Encoded(Packed):
     """Its column `features` holds each node's row in `table`, which a batch then reads.
 
@@ -46,17 +50,22 @@ class Encoded(Packed):
         # Not the vectors themselves, whose last bits depend on the device and the batch.
         return [*super().arrays(), np.frombuffer(self._revision.encode(), np.uint8)]
 
-    def pooled(self, labels: np.ndarray) -> np.ndarray:
-        """What a linear model reads for these of `truth`'s rows: unit vectors of the means.
+    def means(self, examples: Any = slice(None)) -> np.ndarray:
+        """The unit vector of each tree's mean. A pair's two are side by side."""
+        vectors = _unit(self.table[(self.table.starts[1:] - 1).reshape(self.size, -1)[examples]])
+        return vectors.reshape(len(vectors), -1)
 
-        A pair has both, their distance and their product. A node has its own word's.
+    def pooled(self, labels: np.ndarray) -> np.ndarray:
+        """What a linear model reads for these of `truth`'s rows.
+
+        A pair has its `means`, their distance and their product. A node has its own word's vector.
         """
-        assert self.target
-        means = (self.table.starts[1:] - 1).reshape(self.size, -1)
-        rows = self.columns["features"][labels, None] if self.target.per_node else means[labels]
-        vectors = self.table[rows.T]
-        a, *b = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
-        return np.hstack([a, b[0], abs(a - b[0]), a * b[0]]) if b else a
+        if self.target and self.target.per_node:
+            return _unit(self.table[self.columns["features"][labels]])
+        if not self.layout.pair:
+            return self.means(labels)
+        a, b = np.split(self.means(labels), 2, 1)
+        return np.hstack([a, b, abs(a - b), a * b])
 
     def _side(self, trees: tf.Tensor, padded: bool) -> dict[str, Any]:
         def read(rows: tf.Tensor) -> tf.Tensor:

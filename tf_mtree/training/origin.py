@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.heads import LogScores
+from tf_mtree.heads import LogScores, Vectors
 from tf_mtree.models.settings import BACKBONE, Settings
 from tf_mtree.parts import stored
 from tf_mtree.runs import folder as files
@@ -44,7 +44,8 @@ def starting_from(job: Job) -> Job:
         job = dataclasses.replace(job, **unset).remembering(about.parser or by_extension)
     if job.contract_chains is None and job.task in TASKS and TASKS[job.task].own_data:
         job = dataclasses.replace(job, contract_chains=run.job.contract_chains)
-    aligning = ("attention", "overlap", "second_pass") if about.layout.pair else ()
+    judges_pairs = about.layout.pair and not isinstance(about.target.head, Vectors)
+    aligning = ("attention", "overlap", "second_pass") if judges_pairs else ()
     return dataclasses.replace(
         _with_encoder_of(run, job),
         settings=kept | job.settings,

@@ -103,7 +103,9 @@ class Trainer:
     def _baselines(self) -> dict[str, Any]:
         data, about, fields = self._data, self._data.description, self._data.survey.read_fields
         if own := TASKS[about.task].baselines:
-            found = own(data.corpus.dev, data.dev.truth()[0], about.target.head)
+            found = own(data.corpus.dev, truth := data.dev.truth()[0], about.target.head)
+            if about.reading.encoder:
+                found["encoder"] = about.target.head.metrics(truth, data.dev.means())
             return {name: metrics[about.objective.name] for name, metrics in found.items()}
         splits = ((data.corpus.sample, data.labelled_train()), (data.corpus.dev, data.dev))
         train, dev = (
