@@ -37,6 +37,7 @@ _SETTINGS = {
     "sum_nodes": False,
     "keep_fields": "",
     "abstract_code": False,
+    "members": 1,
 }
 _OPTIONS: dict[str, Any] = {
     "parser_name": None,

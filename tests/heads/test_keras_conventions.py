@@ -60,7 +60,7 @@ def test_every_head_has_a_case():
 
 
 def build(case):
-    own = {"task": "similarity", "batch_size": 6} if case.head in SEARCHING else {}
+    own = {"task": "similarity", "batch_size": 6, "members": 1} if case.head in SEARCHING else {}
     return mt.TreeModel.from_examples(case.examples, head=case.head, **OPTIONS | own)
 
 

@@ -48,7 +48,7 @@ def test_a_tree_that_recurs_in_pairs_is_not_its_own_rival():
     )
     outputs = np.array([[*at[p.a.tokens[0]], *at[p.b.tokens[0]]] for p in pairs])
     assert head.metrics(truth, outputs)["recall_at_1"] == 1
-    assert np.max(head.loss(tf.constant(truth), tf.constant(outputs))) < 1e-3
+    assert np.max(head.loss(tf.constant(truth), tf.constant(outputs[:, None]))) < 1e-3
     outputs[3, 2:] = 1, 0
     assert head.metrics(truth, outputs)["recall_at_1"] == 0
 
@@ -57,6 +57,8 @@ def test_the_loss_sets_each_classmate_against_all_strangers():
     head, vectors = mt.heads.Vectors(4, 0.5), unit(np.random.default_rng(0).normal(size=(5, 3)))
     weights = np.exp(4 * vectors @ vectors[0])
     mates = weights[1:3] * np.exp(-4 * 0.5)
-    losses = head.loss(tf.constant(encoded(head, ["a", "A ", "a", "b", "c"])), vectors).numpy()
+    losses = head.loss(
+        tf.constant(encoded(head, ["a", "A ", "a", "b", "c"])), np.stack([vectors] * 2, 1)
+    ).numpy()
     assert losses[0] == pytest.approx(-np.log(mates / (mates + weights[3:].sum())).mean(), 1e-5)
     assert losses[3] == losses[4] == 0

@@ -41,7 +41,7 @@ def programs():
 def trained(programs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("similarity")
     file = rows(folder / "programs.jsonl", programs)
-    metrics = mt.train("similarity", folder / "run", train=file, parser=PARSER, epochs=25)
+    metrics = mt.train("similarity", folder / "run", train=file, parser=PARSER, epochs=12)
     return mt.Run(folder / "run"), metrics
 
 
@@ -52,7 +52,7 @@ def test_it_finds_the_programs_of_classes_that_it_never_saw(trained):
     assert run.evaluate() == pytest.approx(metrics["dev"], abs=1e-3)
     found = run.model.evaluate(run.examples("dev"), return_dict=True, verbose=0)
     assert found["map_at_r"] == pytest.approx(metrics["dev"]["map_at_r"], abs=1e-3)
-    assert not np.allclose(run.model.network.whitening.kernel, np.eye(128))
+    assert not np.allclose(run.model.network.whitening.kernel, np.eye(3 * 128))
 
 
 def test_every_route_gives_the_same_unit_vectors(trained, programs):

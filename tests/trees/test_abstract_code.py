@@ -19,8 +19,8 @@ CODE = {
     "go": "package p\nfunc f() { NAME, OTHER := 1, 2; abs(NAME + OTHER) }",
     "rust": "fn NAME(x: i32) -> i32 { let OTHER = abs(x); OTHER + NAME(1) }",
     "c-sharp": "class A { int NAME(int x) { var OTHER = abs(x); return OTHER + NAME(1); } }",
-    "python": "def NAME(x):\n    for OTHER in x:\n        abs(OTHER + NAME(1))",
-    "ast": "def NAME(x):\n    y, OTHER = x\n    return abs(OTHER + NAME(1))",
+    "python": "def f(NAME: int):\n    'OTHER'\n    for OTHER in x:\n        abs(OTHER + NAME(1))",
+    "ast": "def f(NAME: int):\n    'OTHER'\n    y, OTHER = x\n    return abs(OTHER + NAME)",
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tf_mtree.errors import InputError
 from tf_mtree.heads.base import shortest
 from tf_mtree.heads.retrieval import retrieval_scores
-from tf_mtree.heads.vectors import Vectors, equal_rows, halves, numbered
+from tf_mtree.heads.vectors import Vectors, cosines_of, equal_rows, halves, numbered
 from tf_mtree.trees.keys import input_key
 from tf_mtree.trees.tree import Example, Tree
 
@@ -46,9 +46,13 @@ class Matches(Vectors):
 
         keys = tf.split(y, 2, 1)
         apart = ~tf.reduce_any([equal_rows(one, other) for one in keys for other in keys], 0)
-        a, b = tf.split(output, 2, 1)
-        cosines, own = tf.matmul(a, b, transpose_b=True), tf.eye(tf.shape(y)[0])
-        return sum(self.contrast(x, own, apart) for x in (cosines, tf.transpose(cosines))) / 2
+        cosines, own = cosines_of(*tf.split(output, 2, -1)), tf.eye(tf.shape(y)[0])
+        return (
+            sum(
+                self.contrast(x, own, apart) for x in (cosines, tf.linalg.matrix_transpose(cosines))
+            )
+            / 2
+        )
 
     def metrics(self, truth: np.ndarray, outputs: Any) -> dict[str, Any]:
         """Each first side is searched for among the distinct second sides."""

@@ -17,8 +17,9 @@ def retrieval_scores(queries: Any, candidates: Any, judge: Judge) -> dict[str, A
     """MAP@R and recall, over the queries that have a right candidate.
 
     R is the number of those. MAP@R is the sum of the precisions at the hits among the first R
-    neighbours, over R. Recall at k is the share of queries with a hit among their first k. The rows
-    are unit vectors, and may be sparse.
+    neighbours, over R. Recall at k is the share of queries with a hit among their first k. `loss` is 1
+    less the lead of the best hit over the best miss, which still tells epochs apart when all are
+    right. The rows are unit vectors, and may be sparse.
     """
     count, rows = candidates.shape[0], []
     for start in range(0, queries.shape[0], step := max(1, _BLOCK // count)):
@@ -34,8 +35,9 @@ def retrieval_scores(queries: Any, candidates: Any, judge: Judge) -> dict[str, A
         hits, ranks = np.take_along_axis(right, best, 1), np.arange(1, most + 1)
         precisions = (hits & (ranks <= wanted)) * hits.cumsum(1) / ranks / np.maximum(wanted, 1)
         found = [precisions.sum(1), *(hits[:, :cut].any(1) for cut in _CUTS)]
-        rows.append(np.stack(found, 1)[wanted[:, 0] > 0])
+        rival, mate = (np.where(some, scores, -1).max(1) for some in (~(right | itself), right))
+        rows.append(np.stack([*found, 1 - np.minimum(mate - rival, 1)], 1)[wanted[:, 0] > 0])
     every = np.concatenate(rows)
-    means = every.mean(0).tolist() if len(every) else [None] * (1 + len(_CUTS))
-    names = ("map_at_r", *(f"recall_at_{cut}" for cut in _CUTS))
+    means = every.mean(0).tolist() if len(every) else [None] * (1 + len(_CUTS)) + [1.0]
+    names = ("map_at_r", *(f"recall_at_{cut}" for cut in _CUTS), "loss")
     return dict(zip(names, means, strict=True)) | {"count": queries.shape[0]}

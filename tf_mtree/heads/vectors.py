@@ -32,6 +32,13 @@ def equal_rows(a: Any, b: Any) -> Any:
     return tf.reduce_all(tf.equal(a[:, None], b), -1)
 
 
+def cosines_of(a: Any, b: Any) -> Any:
+    """From two tensors of `[examples, members, size]` to `[members, examples, examples]`."""
+    import tensorflow as tf
+
+    return tf.einsum("imd,jmd->mij", a, b)
+
+
 @dataclass
 class Vectors(Head):
     """The head of `similarity` for single trees. Later labels need not be those of training.
@@ -69,13 +76,18 @@ class Vectors(Head):
         return halves(hash_of(class_key(label, False)))
 
     def contrast(self, cosines: Any, right: Any, wrong: Any) -> Any:
-        """For each row, the mean cross-entropy of a `right` column against all `wrong` ones."""
+        """For each row, the mean cross-entropy of a `right` column against all `wrong` ones.
+
+        `cosines` has a matrix for each of the model's members, over which the loss is a mean too.
+        """
         import tensorflow as tf
 
         logits, right = self.scale * cosines, tf.cast(right, cosines.dtype)
-        rivals = tf.reduce_logsumexp(tf.where(wrong, logits, -1e4), 1, keepdims=True)
+        rivals = tf.reduce_logsumexp(tf.where(wrong, logits, -1e4), -1, keepdims=True)
         losses = tf.nn.softplus(rivals - logits + self.scale * self.margin)
-        return tf.reduce_sum(right * losses, 1) / tf.maximum(tf.reduce_sum(right, 1), 1)
+        return tf.reduce_sum(right * tf.reduce_mean(losses, 0), 1) / tf.maximum(
+            tf.reduce_sum(right, 1), 1
+        )
 
     def loss(self, y: Any, output: Any) -> Any:
         import tensorflow as tf
@@ -83,7 +95,7 @@ class Vectors(Head):
         y = y if y.shape.rank == 2 else y[:, None]
         same = equal_rows(y, y)
         others = tf.linalg.set_diag(same, tf.zeros(tf.shape(y)[:1], tf.bool))
-        return self.contrast(tf.matmul(output, output, transpose_b=True), others, ~same)
+        return self.contrast(cosines_of(output, output), others, ~same)
 
     def metrics(self, truth: np.ndarray, outputs: Any) -> dict[str, Any]:
         """Each tree is searched for among all the others."""

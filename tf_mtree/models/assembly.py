@@ -20,6 +20,7 @@ from tf_mtree.models.embedders.worlds import Worlds, WorldsCell
 from tf_mtree.models.encoders.aligned import Aligned
 from tf_mtree.models.encoders.bag_of_words import BagOfWords
 from tf_mtree.models.encoders.base import Encoder
+from tf_mtree.models.encoders.committee import Committee
 from tf_mtree.models.encoders.lstm import Lstm
 from tf_mtree.models.encoders.tree import TreeEncoder
 from tf_mtree.models.network import Parts, answer_stages
@@ -29,6 +30,7 @@ from tf_mtree.models.survey import Survey
 from tf_mtree.models.unit_vectors import vector_stages
 from tf_mtree.parts import fresh, restored
 
+_SOLO = ("top_down", "attention", "sum_nodes", "worlds")
 _UNIT_SCALE: dict[str, Any] = {
     "kernel_initializer": "lecun_uniform",
     "recurrent_initializer": "lecun_uniform",
@@ -43,11 +45,12 @@ def parts_for(settings: Settings, data: Survey, target: Target, objective: str) 
     encoder = _encoder(settings, data, target)
     for part in (embedder, encoder):
         part.adapt(data)
+    vectors = functools.partial(vector_stages, members=settings.members)
     return Parts(
         embedder,
         encoder,
         target,
-        top=vector_stages if isinstance(target.head, Vectors) else answer_stages,
+        top=vectors if isinstance(target.head, Vectors) else answer_stages,
         check=RefuseRawCode() if settings.abstract_code else None,
         compare=_comparison(settings) if data.layout.pair else None,
         hidden=settings.hidden,
@@ -153,7 +156,7 @@ def _encoder(settings: Settings, data: Survey, target: Target) -> Encoder:
         **rates,
     )
     if not settings.attention:
-        return tree
+        return Committee(tree, settings.members) if settings.members > 1 else tree
     second = (
         functools.partial(_cell, settings, data, settings.second_pass)
         if settings.second_pass
@@ -225,6 +228,10 @@ def _check(settings: Settings, data: Survey, target: Target, embedder: Embedder)
         "sum_nodes": (
             is_tree and isinstance(target.head, LogScores) and not (layout.pair or at_nodes),
             "head=log-scores, a tree cell, and one label for each single tree",
+        ),
+        "members": (
+            is_tree and is_named and not (at_nodes or any(getattr(settings, n) for n in _SOLO)),
+            f"a named tree cell, no labels on nodes, and none of {', '.join(_SOLO)}",
         ),
         "second_pass": (is_named, "a cell that is given by its name"),
         "worlds": (

@@ -32,12 +32,20 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 # What a model must share with the one that it starts from.
 BACKBONE = ["cell", "units", "relation_size", "embedding_size", "arity", "word_lstm", "top_down"]
 BACKBONE += ["worlds", "read_tags", "word_tags", "pieces", "saturation"]
-BACKBONE += ["parent_relations", "forget_bias", "embedder", "scale_edges", "abstract_code"]
+BACKBONE += [
+    "parent_relations",
+    "forget_bias",
+    "embedder",
+    "scale_edges",
+    "abstract_code",
+    "members",
+]
 _OPTIONS_OF = {
     "cell": ("units", "relation_size", "arity"),
     "embedder": ("embedding_size", "tune_vectors", "pieces", "word_dropout"),
 }
-_AT_LEAST_ONE = ("units", "relation_size", "embedding_size", "arity", "batch_size", "epochs")
+_AT_LEAST_ONE = ["units", "relation_size", "embedding_size", "arity", "batch_size", "epochs"]
+_AT_LEAST_ONE += ["members"]
 
 
 @dataclass(frozen=True)
@@ -101,6 +109,7 @@ class Settings:
     sum_nodes: bool = False
     keep_fields: str = ""
     abstract_code: bool = False
+    members: int = 1
 
     def __post_init__(self) -> None:
         for field in fields(self):

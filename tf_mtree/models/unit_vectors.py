@@ -48,20 +48,35 @@ class Whitening(keras.layers.Layer):
         self.kernel.assign(axes * factors @ axes.T)
 
 
-def vector_stages(parts: Parts, inputs: Any, ids: Any, encoded: Encoded) -> dict[str, Any]:
-    """The vectors have `parts.hidden` numbers or, if that is 0, as many as the encoder gives."""
-    whole, size, dropout, pair = encoded.whole, parts.hidden, parts.dropout, "a" in inputs
+def vector_stages(
+    parts: Parts, inputs: Any, ids: Any, encoded: Encoded, members: int
+) -> dict[str, Any]:
+    """The stage `taught` is `[examples, members, size]`, so that each member learns for itself.
+
+    Where `parts.hidden` is not 0, the answer is projected to so many numbers for each member.
+    """
     full: Any = {"dtype": full_precision()}
-    chain = [keras.layers.Dense(size, use_bias=False, name="hidden")] if size else []
-    read = through([*chain, keras.layers.BatchNormalization(momentum=0.9, **full)], whole)
-    noise = [keras.layers.Dropout(dropout, **full)] if dropout else []
-    taught = through([*noise, keras.layers.UnitNormalization(**full)], read)
+    apart = keras.layers.Reshape((members, -1), **full)
+    shape = (members, parts.hidden)
+    project = (
+        keras.layers.EinsumDense("bmd,mde->bme", shape, name="hidden") if parts.hidden else None
+    )
+    chain = (
+        [keras.layers.Reshape((members, -1)), project, keras.layers.Flatten()] if project else []
+    )
+    read = through([*chain, keras.layers.BatchNormalization(momentum=0.9, **full)], encoded.whole)
+    noise = [keras.layers.Dropout(parts.dropout, **full)] if parts.dropout else []
+    taught = through([*noise, apart, keras.layers.UnitNormalization(**full)], read)
     unit = keras.layers.UnitNormalization(name=ENCODING, **full)
     encoding = unit(Whitening(name=WHITENING, **full)(read))
 
     def by_example(x: Any) -> Any:
-        return keras.layers.Concatenate(**full)(list(SplitPair(**full)(x))) if pair else x
+        return keras.layers.Concatenate(**full)(list(SplitPair(**full)(x))) if "a" in inputs else x
 
     answer = by_example(encoding)
     stages = {"answer": answer, "encoding": encoding, "plain": answer, "read": encoding}
-    return stages | {"taught": by_example(taught), "pooled": whole, "unwhitened": by_example(read)}
+    return stages | {
+        "taught": by_example(taught),
+        "pooled": encoded.whole,
+        "unwhitened": by_example(read),
+    }

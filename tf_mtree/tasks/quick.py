@@ -9,6 +9,7 @@ from typing import Any
 from tf_mtree.heads import Classes, LogScores
 from tf_mtree.heads.linear import classes_kept
 from tf_mtree.models.settings import BASELINES, ORDERED_CELLS, Settings
+from tf_mtree.tasks.code_recipe import for_code
 from tf_mtree.tasks.holdout import labels_of
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.tasks.text_recipe import for_text
@@ -145,5 +146,7 @@ def adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[s
             changes |= {"readout": "root+max", "units": 64}
         if target.labels and not (is_plain or target.per_node):
             changes["bag"] = min(_most_buckets(target.labels), _power_of_two(16 * words))
-        changes |= {} if has_fields else for_text(settings, corpus)
+        changes |= (
+            {} if has_fields else for_code(settings, corpus, epochs) | for_text(settings, corpus)
+        )
     return changes | _for_fields(settings, corpus, words > 1, epochs) if has_fields else changes

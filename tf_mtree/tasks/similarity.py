@@ -10,12 +10,12 @@ from tf_mtree.heads import Matches, Vectors
 from tf_mtree.heads.target import Target, head_for
 from tf_mtree.models.settings import BASELINES, Settings
 from tf_mtree.tasks import own_data, quick
+from tf_mtree.tasks.code_recipe import is_mostly_code
 from tf_mtree.tasks.copies import paired_with_copies
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.similar_split import held_apart
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.tasks.tfidf_search import tfidf_search
-from tf_mtree.trees.abstract_code import is_code
 from tf_mtree.trees.tree import Pair, place_of, trees_of
 
 _QUICK = replace(
@@ -72,8 +72,12 @@ def _adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[
     changes: dict[str, Any] = {"epochs": max(epochs, 2), "patience": _QUICK.patience}
     if len(words := set(itertools.chain.from_iterable(tree.tokens for tree in trees))) > 1:
         changes |= quick.for_words(len(words))
-    if 2 * sum(map(is_code, trees)) > len(trees):
+    if is_mostly_code(corpus.sample):
         changes["abstract_code"] = True
+    is_plain = isinstance(settings.cell, str) and settings.cell not in BASELINES
+    if is_plain and not (settings.top_down or isinstance(corpus.target.head, Matches)):
+        # What a model makes of classes that it never saw depends much on its start.
+        changes["members"] = 3
     return changes | ({"readout": "root"} if settings.cell in BASELINES else {})
 
 

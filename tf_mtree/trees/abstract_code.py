@@ -36,7 +36,7 @@ def _variables(tree: Tree) -> dict[int, str]:
     names = {
         node: (tree.tokens[node], tag == "field_identifier" or relations[node] in _MEMBER_EDGES)
         for node, tag in enumerate(tags)
-        if not tree.levels[node] and parents[node] >= 0 and _is_name(tag)
+        if parents[node] >= 0 and (tag == "arg" or (not tree.levels[node] and _is_name(tag)))
     }
     types = {parents[n]: tree.tokens[n] for n, edge in enumerate(relations) if edge == "type"}
     declared: dict[tuple[str, bool], str] = {}
@@ -54,12 +54,27 @@ def _variables(tree: Tree) -> dict[int, str]:
     return {node: declared[name] for node, name in names.items() if name in declared}
 
 
+def _docstrings(tree: Tree) -> set[int]:
+    """The nodes of each statement that is only a string, which is a comment in all but name."""
+    tags, parents = tree.tags or (), tree.parents
+    gone = {
+        parents[node]
+        for node, tag in enumerate(tags)
+        if (tag == "string" or (tag == "Constant" and tree.tokens[node].endswith(("'", '"'))))
+        and tags[parents[node]] in ("Expr", "expression_statement")
+    } - {tree.root, -1}
+    for node in sorted(range(len(tree)), key=tree.levels.__getitem__, reverse=True) if gone else ():
+        if parents[node] in gone:
+            gone.add(node)
+    return gone
+
+
 def abstract_code(tree: Tree) -> Tree:
     """Hides the names that the code declares, and joins operators and keywords to their parents.
 
     A variable or a function becomes `$` with its type, so renaming it changes nothing. The names
-    that the code only uses, such as a library's, stay. A tree with features, fields or extra edges
-    keeps all its nodes.
+    that the code only uses, such as a library's, stay. Docstrings go, but a tree with features,
+    fields or extra edges keeps all its nodes.
 
     >>> import ast
     >>> from tf_mtree import from_ast
@@ -73,8 +88,10 @@ def abstract_code(tree: Tree) -> Tree:
     has_more = tree.fields or tree.extra_edges or tree.node_labels
     if has_more or not tags or tree.features is not None or tree.edge_features is not None:
         return tree.replace(tokens=tokens, relations=relations, tags=tags or None)
-    kept = []
+    kept, gone = [], _docstrings(tree)
     for node, edge in enumerate(tree.relations):
+        if node in gone:
+            continue
         # A keyword's text is its type.
         is_minor = edge in OPERATOR_EDGES or (tokens[node] == tags[node] and edge in _FOLDED_EDGES)
         if not is_minor or tree.levels[node] or parents[node] < 0:

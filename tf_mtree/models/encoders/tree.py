@@ -43,6 +43,7 @@ class TreeEncoder(Encoder):
     scale_edges: bool = True
     gives_nodes: bool = False
     gives_inputs: bool = False
+    name: str = "tree"
 
     def adapt(self, data: Any) -> None:
         self._data = data
@@ -51,7 +52,7 @@ class TreeEncoder(Encoder):
     def encode(self, embedder: Any, trees: Any, ids: Any) -> Encoded:
         ids = ParentRelations()(ids) if self.parent_relations else ids
         if self._edge_moments:
-            scale = standardizer(self._edge_moments, "edge_features_scale")
+            scale = standardizer(self._edge_moments, "edge_features_scale" + self.name[4:])
             ids = {**ids, "edge_features": scale(ids["edge_features"])}
         # A layer that owns the embedding computes equal words and subtrees once.
         owns = embedder.by_word and not (self.top_down or self.gives_inputs)
@@ -70,7 +71,7 @@ class TreeEncoder(Encoder):
             recurrent_dropout=self.recurrent_dropout,
             jit_compile=self.jit_compile,
             use_fused=self.use_fused,
-            name="tree",
+            name=self.name,
         )
         passes = Bidirectional(layer) if self.top_down else layer
         nodes, *state = passes(x, ids)
