@@ -17,9 +17,10 @@ def retrieval_scores(queries: Any, candidates: Any, judge: Judge) -> dict[str, A
     """MAP@R and recall, over the queries that have a right candidate.
 
     R is the number of those. MAP@R is the sum of the precisions at the hits among the first R
-    neighbours, over R. Recall at k is the share of queries with a hit among their first k. `loss` is 1
-    less the lead of the best hit over the best miss, which still tells epochs apart when all are
-    right. The rows are unit vectors, and may be sparse.
+    neighbours, over R. Recall at k is the share of queries with a hit among their first k.
+
+    `loss` is 1 less the lead of the best hit over the best miss, which still tells epochs apart
+    when every query is answered rightly. The rows are unit vectors, and may be sparse.
     """
     count, rows = candidates.shape[0], []
     for start in range(0, queries.shape[0], step := max(1, _BLOCK // count)):
