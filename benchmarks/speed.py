@@ -66,7 +66,8 @@ def race(
             first = {name: seconds(work) for name, (work, _) in field.items()}
             times = interleaved({name: work for name, (work, _) in field.items()}, rounds)
             columns[f"{action}, batch {size}"] = {n: field[n][1] / t for n, t in times.items()}
-            extra.append(f"{first[OURS] - np.median(times[OURS]):.1f} s")
+            once = f"{first[OURS] - np.median(times[OURS]):.1f} s"
+            extra.append(once if size == sizes[0] else "")  # Later sizes use the same trace.
             print(action, size, {n: round(field[n][1] / np.median(t)) for n, t in times.items()})
 
     def cell(name: str, rates: dict[str, np.ndarray]) -> str:

@@ -114,11 +114,31 @@ product(np.float32([[2, 3]]), np.float32([[4], [5]]), out, False, False, False)
 print(out.item())
 """
 
-    def lines(home):
+    def lines(home, first=""):
         kept = {k: v for k, v in os.environ.items() if not k.startswith(("NUMBA_", "XDG_"))}
-        return python(code, cwd=tmp_path, env=kept | {"HOME": str(tmp_path / home)}).splitlines()
+        return python(
+            first + code, cwd=tmp_path, env=kept | {"HOME": str(tmp_path / home)}
+        ).splitlines()
 
     for home, promise in (("file", "NUMBA_CACHE_DIR"), ("home", "once on this machine")):
         notice, result = lines(home)
         assert notice.startswith("Compiling") and promise in notice and result == "23.0"
     assert lines("home") == ["23.0"]
+
+    (index,) = (tmp_path / "home").rglob("*product*.nbi")
+    index.write_bytes(index.read_bytes()[:40])
+    full_disk = "import os\nos.replace = lambda *_: open('/dev/full', 'wb', 0).write(b'x')\n"
+    assert lines("home", full_disk)[-1] == lines("home")[-1] == "23.0"
+    assert lines("home") == ["23.0"]
+
+
+def test_without_numbas_compiler_the_loop_takes_over(monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    monkeypatch.delattr("tf_mtree.layers.fusing.run_fused")
+    ids, options = as_ids(sentences(2)), {"embedding": mt.layers.Embedding(8, 2)}
+    assert mt.layers.MTreeLSTM(3, 4, jit_compile=False, **options)(ids["tokens"], ids).shape == (
+        2,
+        3,
+    )
+    with pytest.raises(ValueError, match="NUMBA_DISABLE_JIT"):
+        mt.layers.MTreeLSTM(3, 4, use_fused=True)

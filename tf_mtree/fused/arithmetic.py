@@ -51,21 +51,22 @@ def product(a: Any, b: Any, out: Any, flip_a: bool, flip_b: bool, add: bool) -> 
         by_blocks(a, b, out, flip_a, add)
         return
     row_a, row_b, row_out = a.strides[0], b.strides[0], out.strides[0]
-    # BLAS reads columns, so it computes outᵀ = bᵀ aᵀ.
+    # BLAS reads columns, so it computes outᵀ = bᵀ aᵀ. Its integers have 32 or 64 bits, by its
+    # build. One of 64 serves both, since TensorFlow's processors all put the low half first.
     _sgemm(
         _at(np.uint8(_TRANSPOSED if flip_b else _AS_IS)),
         _at(np.uint8(_TRANSPOSED if flip_a else _AS_IS)),
-        _at(np.int32(columns)),
-        _at(np.int32(rows)),
-        _at(np.int32(depth)),
+        _at(np.int64(columns)),
+        _at(np.int64(rows)),
+        _at(np.int64(depth)),
         _at(F(1)),
         b.ctypes.data,
-        _at(np.int32(max(row_b // 4, b.shape[1], 1))),
+        _at(np.int64(max(row_b // 4, b.shape[1], 1))),
         a.ctypes.data,
-        _at(np.int32(max(row_a // 4, a.shape[1], 1))),
+        _at(np.int64(max(row_a // 4, a.shape[1], 1))),
         _at(F(add)),
         out.ctypes.data,
-        _at(np.int32(max(row_out // 4, columns, 1))),
+        _at(np.int64(max(row_out // 4, columns, 1))),
     )
 
 

@@ -1,5 +1,6 @@
 """How the kernel's functions are compiled and cached."""
 
+import contextlib
 import hashlib
 import logging
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 from numba.extending import register_jitable
 
 log = logging.getLogger(__name__)
@@ -18,6 +19,22 @@ _MODULES = ("compiling", "blocks", "arithmetic", "plan", "equations", "sweep")
 _SOURCES = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _MODULES)
 
 
+class _Cache(caching.FunctionCache):
+    """A damaged file or a full disk costs the time to compile, and never the run."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # Unpickling can raise anything.
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(sig, data)
+
+
 def compiled(signature: Any = None, allocates: bool = False) -> Callable[[Any], Any]:
     """For a function that Python calls. It runs without the GIL, and is cached on disk."""
 
@@ -26,10 +43,13 @@ def compiled(signature: Any = None, allocates: bool = False) -> Callable[[Any], 
         function.__qualname__ += "_" + hashlib.sha256(_SOURCES).hexdigest()[:8]
         # Without its runtime, a slice of an array costs no reference counting.
         options: Any = _OPTIONS | {"nogil": True, "_nrt": allocates, "no_cfunc_wrapper": True}
-        try:
-            return numba.njit(signature, cache=True, **options)(function)
-        except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-            return numba.njit(signature, **options)(function)
+        dispatcher = numba.njit(**options)(function)
+        with contextlib.suppress(RuntimeError):  # There is no folder that can be written.
+            dispatcher._cache = _Cache(function)  # `cache=True` would set Numba's own class.
+        if signature:
+            dispatcher.compile(signature)
+            dispatcher.disable_compile()
+        return dispatcher
 
     return decorate
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+import joblib
 import keras
 import tensorflow as tf
 
@@ -42,6 +43,8 @@ def obstacle(cell: cells.Cell, has_initial_state: bool = False) -> str:
         return "it has no `saturation`"
     if cell.compute_dtype != "float32":
         return f"it computes in float32, and the cell in {cell.compute_dtype}"
+    if os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("0", ""):
+        return "NUMBA_DISABLE_JIT is set"
     return "it takes no `initial_state`" if has_initial_state else ""
 
 
@@ -57,11 +60,14 @@ def is_chosen(use_fused: bool | str, cell: cells.Cell, has_initial_state: bool =
     return not tracing.is_saving()
 
 
+# Unlike `os`, it knows a container's quota. It reads files for that, so it is asked once.
+_allowed_cores = functools.cache(joblib.cpu_count)
+
+
 def cores() -> int:
     """The cores that this process may use, or the threads that TensorFlow is held to."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     held = tf.config.threading.get_intra_op_parallelism_threads()
-    return held or int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or allowed or 1
+    return held or int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or _allowed_cores()
 
 
 def _weights(cell: Any, features: tf.Tensor | None) -> list[Any]:
