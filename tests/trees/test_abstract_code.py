@@ -6,6 +6,7 @@ import json
 import pytest
 
 import tf_mtree as mt
+from tf_mtree.trees.abstract_code import is_code
 
 abstract = mt.transforms.abstract_code
 
@@ -52,3 +53,9 @@ def test_a_tree_with_more_on_its_nodes_keeps_them_all():
     raw = parsed("c", CODE["c"])
     tree = abstract(raw.replace(fields={"line": range(len(raw))}))
     assert tree.fields["line"] == tuple(range(len(raw))) and "NAME" not in tree.tokens
+
+
+def test_an_xml_element_called_identifier_is_no_code():
+    (record,) = mt.loads("<r><identifier>12</identifier><identifier/></r>", "xml")
+    assert not is_code(record)
+    assert all(is_code(parsed(language, code)) for language, code in CODE.items())

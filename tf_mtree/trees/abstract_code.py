@@ -27,7 +27,9 @@ def _declares(relation: str, above: str) -> bool:
 
 def is_code(tree: Tree) -> bool:
     """Whether it is tagged as the trees of tree-sitter and of `from_ast` are."""
-    return "identifier" in (tree.tags or ())
+    # An XML element of that name has the tag too, but as its token as well.
+    nodes = zip(tree.tags or (), tree.tokens, strict=False)
+    return any(tag == "identifier" != token for tag, token in nodes)
 
 
 def _variables(tree: Tree) -> dict[int, str]:
