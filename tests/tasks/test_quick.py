@@ -61,8 +61,17 @@ def for_pairs(words=300, largest=3, task="classify", **options):
         ({"words": 20}, False),
         ({"cell": "lstm"}, False),
         ({"attention": 0}, False),
+        ({"members": 3}, False),
     ],
 )
 def test_pairs_of_text_are_aligned_where_their_size_allows(options, aligns):
     settings = for_pairs(**options)
     assert bool(settings.attention and settings.overlap) == aligns
+
+
+@pytest.mark.parametrize("members", [1, 3])
+def test_only_a_lone_member_sums_its_nodes(members):
+    train = [mt.Tree(parents=[-1], fields={"rows": [i]}, label=2.0**i) for i in range(20)]
+    job, _ = resolve(Job.of("regress", train=train, members=members))
+    settings = adapt(job, load_corpus(job))
+    assert settings.sum_nodes == settings.top_down == (members == 1)

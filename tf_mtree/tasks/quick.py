@@ -109,7 +109,7 @@ def _for_fields(settings: Settings, corpus: Corpus, has_words: bool, epochs: int
     if target.labels:
         changes["bag"] = min(2**18, _most_buckets(target.labels))
     is_whole = isinstance(corpus.sample[0], Tree) and not settings.supervise_nodes
-    if isinstance(target.head, LogScores) and is_whole:
+    if isinstance(target.head, LogScores) and is_whole and settings.members == 1:
         # What a node costs depends on what is above it too, such as a loop or a limit.
         changes |= {"sum_nodes": True, "top_down": True, "dropout": 0.0, "hidden": 128}
         # Slow vectors for strings leave the numbers time to explain what they can. The last

@@ -17,7 +17,8 @@ _LEAST_EPOCHS, _EXAMPLES_SEEN = 4, 25_000
 def _for_pairs(settings: Settings, corpus: Corpus) -> dict[str, Any]:
     # Any other head may want a vector for each tree, which must not depend on the other tree.
     judges_pair = isinstance(corpus.target.head, Choices | Scores)
-    if settings.cell in BASELINES or not (judges_pair and isinstance(corpus.sample[0], Pair)):
+    can_align = settings.cell not in BASELINES and settings.members == 1
+    if not (can_align and judges_pair and isinstance(corpus.sample[0], Pair)):
         return {}
     examples = itertools.chain(corpus.train, corpus.dev, corpus.test)
     if (most := max(len(tree) for e in examples for tree in trees_of(e))) > _MOST_NODES:
