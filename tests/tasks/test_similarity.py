@@ -45,6 +45,35 @@ def test_copies_lack_a_part_of_their_trees_and_need_no_labels():
     assert all(0.69 * len(pair.b) <= len(pair.a) < len(pair.b) for pair in found.train)
 
 
+def write_functions(folder, count):
+    folder.mkdir(parents=True)
+    for number in range(count):
+        (folder / f"m{number}.py").write_text(f"def f(x):\n    return {folder.name}(x, {number})")
+
+
+@pytest.mark.parametrize("name", ["data/*.csv", "config_*.yaml", "*/main.py"])
+def test_a_repository_is_read_whole_though_some_names_look_like_splits(tmp_path, name):
+    write_functions(tmp_path / "src", 20)
+    for split in ("train", "test"):
+        (path := tmp_path / name.replace("*", split)).parent.mkdir(exist_ok=True)
+        path.write_text("size = 3")
+    found = corpus(tmp_path, functions=True, copies=True)
+    assert (len(found.train) + len(found.dev), len(found.test)) == (20, 0)
+
+
+def test_subfolders_that_hold_the_code_are_its_splits(tmp_path):
+    write_functions(tmp_path / "train", 20)
+    write_functions(tmp_path / "test", 5)
+    found = corpus(tmp_path, functions=True, copies=True)
+    assert (len(found.train) + len(found.dev), len(found.test)) == (20, 5)
+
+
+def test_questions_that_are_marked_as_no_duplicates_are_not_taken_to_be_alike(tmp_path):
+    (file := tmp_path / "pairs.csv").write_text("question1,question2,is_duplicate\nWhy?,How?,0\n")
+    with pytest.raises(mt.InputError, match="the pair has the label 0"):
+        corpus(file, parser="words")
+
+
 @pytest.mark.parametrize(
     ("train", "options", "message"),
     [

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.code.repository import holds_the_code
 from tf_mtree.formats.folders import splits_of
 from tf_mtree.formats.reading import Paths
 from tf_mtree.formats.stored_reading import FIELD_FLAGS, Reading
@@ -70,6 +71,8 @@ def _files(job: Job) -> dict[str, Paths]:
     files: dict[str, Paths] = {}
     for split in (s for s in SPLITS if getattr(job, s) and s not in job.examples):
         found = splits_of(path := getattr(job, split)) or {}
+        if found and (job.functions or job.format == "code") and not holds_the_code(found, path):
+            found = {}
         if not job.find_splits and found:
             files[split] = sorted(file for part in found.values() for file in part)
         elif split == "train":

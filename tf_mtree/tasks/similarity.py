@@ -53,7 +53,8 @@ def _load(job: Job) -> Corpus:
             if head.label_of(example, place := place_of(example, position)) is None:
                 raise InputError(
                     "there is no label. Give alike trees the same one, with --label-column if need "
-                    "be, or give pairs. To learn from the trees alone, give --copies.",
+                    "be, or give --column twice for pairs. To learn from the trees alone, give "
+                    "--copies.",
                     place,
                 )
         sizes = Counter(map(head.group_of, examples))

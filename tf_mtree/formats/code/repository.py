@@ -61,6 +61,13 @@ def source_listing(top: Path, options: Options) -> Listing | None:
     return listing if len(sources) > len(data) and not is_mixed else None
 
 
+def holds_the_code(splits: dict[str, list[Path]], top: source.PathLike) -> bool:
+    """Whether most source files lie in these splits. A repository's `data/train.csv` is none."""
+    parts = [part for paths in splits.values() for part in paths]
+    sources = [path for path in list_folder(Path(top)).files if is_source(path.name)]
+    return 2 * sum(any(map(path.is_relative_to, parts)) for path in sources) >= len(sources)
+
+
 def _report(top: Path, left_out: dict[str, list[Path]], options: Options) -> None:
     if counts := [f"{len(paths):,} {what}" for what, paths in left_out.items() if paths]:
         options.warn(f"{top}: Left out, of its files and folders: {', '.join(counts)}.")

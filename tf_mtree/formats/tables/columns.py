@@ -33,7 +33,7 @@ _INPUTS = [
 _INPUTS.sort(key=lambda names: not names[0].startswith("sentence1") or names[0] == "sentence1")
 _CODE = [*_pairs("code", "func", "function"), ["code"], ["func"], ["function"], ["sourcecode"]]
 _CLASSES = ["label", "goldlabel", "class", "target", "sentiment"]
-_CLASSES += ["entailmentjudgment", "entailmentlabel", "labels"]
+_CLASSES += ["entailmentjudgment", "entailmentlabel", "labels", "isduplicate"]
 _SCORES = ["score", "relatednessscore", "rating"]
 LABEL_NAMES = _CLASSES + _SCORES
 ID_NAMES = ["id", "pairid", "idx"]
