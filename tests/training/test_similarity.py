@@ -10,6 +10,7 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import TINY, served
+from tf_mtree.serving.service import Question, Service
 
 pytestmark = pytest.mark.slow
 
@@ -79,6 +80,35 @@ def test_a_classifier_starts_from_its_encoder(trained):
     model = mt.TreeModel.from_examples(run.examples("dev"), init_from=run.folder)
     old, new = (m.network.tree_layer.cell.kernel for m in (run.model, model))
     np.testing.assert_array_equal(old, new)
+
+
+def test_the_server_takes_code_and_shows_that_in_its_example(programs, tmp_path):
+    for number, row in enumerate(programs[:24]):
+        (folder := tmp_path / "code" / str(number // 6)).mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.c").write_text(row["code"])
+    options = {"cell": "bag-of-words", "epochs": 1}
+    mt.train("similarity", tmp_path / "run", train=tmp_path / "code", **options)
+    run, text = mt.Run(tmp_path / "run"), programs[0]["code"]
+    service = Service(mt.export(run, tmp_path / "export"))
+    ((answer,),) = service.answer([Question([text])])
+    np.testing.assert_allclose(answer["embedding"], run.embed([text])[0], atol=1e-4)
+    assert service.sample() == "..."
+
+
+def test_a_picture_is_not_titled_with_the_vector(trained, programs, tmp_path, mtree):
+    shown = mtree("explain", trained[0].folder, rows(tmp_path / "one.jsonl", programs[:1]))
+    assert shown.splitlines()[0] == "1. label ++"
+
+
+def test_a_run_on_copies_scores_single_trees_and_says_what_else_takes_them(programs, tmp_path):
+    file = rows(tmp_path / "programs.jsonl", programs[:40])
+    options = {"parser": PARSER, "copies": True, **TINY, "epochs": 1}
+    metrics = mt.train("similarity", tmp_path / "run", train=file, **options)
+    run = mt.Run(tmp_path / "run")
+    trees = [pair.b for pair in run.examples("dev")]
+    assert run.evaluate(trees) == pytest.approx(metrics["dev"], abs=1e-3)
+    with pytest.raises(mt.InputError, match="`embed` and `nearest` take single trees"):
+        next(run.predict(trees))
 
 
 def test_a_shuffled_dataset_keeps_classmates_together(trained):

@@ -12,6 +12,7 @@ from typing import Any
 from tf_mtree.atomic import replacing
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import display_name
+from tf_mtree.heads import Vectors
 from tf_mtree.runs.run import Run
 from tf_mtree.trees.drawing import Picture, as_svg, as_text
 from tf_mtree.trees.tree import Example, Pair, trees_of
@@ -43,7 +44,7 @@ def _titled(
     pictures: list[Picture], example: Example, number: int, run: Run | None
 ) -> Iterator[Picture]:
     facts, notes = [] if example.label is None else [f"label {_said(example.label)}"], None
-    if run:
+    if run and run.model.head.key != Vectors.key:  # Hundreds of numbers tell a reader nothing.
         prediction = next(run.predict([example]))
         if (notes := prediction.get("node_labels")) is None:
             answer = prediction[run.model.head.key]

@@ -21,6 +21,7 @@ from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
 from tf_mtree.search.neighbours import Wanted
 from tf_mtree.search.searcher import Searcher, fingerprint
+from tf_mtree.tasks.copies import paired_with_copies
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.files import Skipper, decided, read_file, taken
 from tf_mtree.tasks.job import SPLITS, Job
@@ -242,7 +243,10 @@ class Run:
             is_dev = not corpus.test
             kept = self._examples(corpus, "dev" if is_dev else "test")
         else:
-            given = list(map(TASKS[self.job.task].relabel, decided(taken(self.reading, examples))))
+            read = list(taken(self.reading, examples))
+            if self.job.copies and all(isinstance(example, Tree) for example in read):
+                read = paired_with_copies(read)
+            given = list(map(TASKS[self.job.task].relabel, decided(read)))
             kept = [example for example in given if example is not None]
             if len(kept) < len(given):
                 log.info(f"Left out {len(given) - len(kept):,} examples of a dropped class.")

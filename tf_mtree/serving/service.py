@@ -69,7 +69,7 @@ class Service(Client):
     def sample(self) -> Any:
         """An instance that shows the form of a request."""
         reading, is_pair = self._reading, len(self._sides) == 2
-        if reading.raw_text and not reading.columns:
+        if (reading.raw_text or len(reading.grammars) == 1) and not reading.columns:
             return ["...", "..."] if is_pair else "..."
         if columns := reading.nodes or reading.columns:
             return dict.fromkeys((*columns, *reading.context), "...")

@@ -150,6 +150,9 @@ class Description:
             for position, given in enumerate(examples, start):
                 require_example(given, position)
                 example = self.shaped(given, place := place_of(given, position))
+                if self.layout.pair and isinstance(example, Tree) and not labelled:
+                    cause = "this is one tree, but pairs are needed here."
+                    raise InputError(f"{cause} `embed` and `nearest` take single trees.", place)
                 if not self.layout.extra_edges and any(t.extra_edges for t in trees_of(example)):
                     cause = (
                         "the tree has extra_edges, and the run was trained without. Remove them."
