@@ -51,7 +51,8 @@ def for_code(settings: Settings, corpus: Corpus, epochs: int) -> dict[str, Any]:
     size = sum(len(tree) for example in sample for tree in trees_of(example)) / len(sample)
     epochs = min(epochs, max(_LEAST_EPOCHS, int(_MOST_NODES_SEEN / (size * count))))
     changes: dict[str, Any] = {"units": 128, "readout": "max", "hidden": 0, "batch_size": 64}
-    if isinstance(corpus.target.head, Classes) and not _names_tell(sample):
+    may_hide = isinstance(corpus.target.head, Classes) and not corpus.reading.encoder
+    if may_hide and not _names_tell(sample):
         corpus.notes.append("The code's own names tell little, and are hidden. See abstract_code.")
         changes["abstract_code"] = True
     return changes | {"max_nodes": 2**18, "epochs": epochs, "decay_epochs": epochs}

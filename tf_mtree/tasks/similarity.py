@@ -73,7 +73,7 @@ def _adapted(settings: Settings, corpus: Corpus, structure: str | None) -> dict[
     changes: dict[str, Any] = {"epochs": max(epochs, 2), "patience": _QUICK.patience}
     if len(words := set(itertools.chain.from_iterable(tree.tokens for tree in trees))) > 1:
         changes |= quick.for_words(len(words))
-    if is_mostly_code(corpus.sample):
+    if is_mostly_code(corpus.sample) and not corpus.reading.encoder:  # It knows what names mean.
         changes["abstract_code"] = True
     is_plain = isinstance(settings.cell, str) and settings.cell not in BASELINES
     if is_plain and not (settings.top_down or isinstance(corpus.target.head, Matches)):
