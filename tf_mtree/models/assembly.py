@@ -185,6 +185,7 @@ def _blend(settings: Settings, data: Survey, target: Target, objective: str) -> 
     fields = {field.name: field.kind for field in data.read_fields if is_read}
     buckets = 0 if target.per_node or not (data.words or fields) else settings.bag
     options: Any = {"words": bool(data.words), "fields": fields, "name": "blend"}
+    options["code"] = settings.abstract_code
     options["classes_kept"] = classes_kept(len(target.head.names))
     return Blend(buckets, target.head.exclusive, thresholds, **options)
 

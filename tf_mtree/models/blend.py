@@ -20,10 +20,11 @@ from tf_mtree.models.embedders.spelled import pieces_of
 _Entries = tuple[tf.Tensor, tf.Tensor, float]  # Hashes, the tree of each, and their weight.
 
 _LINK_WEIGHT, _ROOT_WEIGHT = 0.5, 2.0
-# Not chosen on dev, whose score would then flatter. A bag of fields alone has no pieces or links,
-# and so less to overfit.
+# Not chosen on dev, whose score would then flatter. A bag of fields or of abstract code has no
+# pieces, and so less to overfit.
 _STRENGTH, _FIELDS_STRENGTH = 0.5, 2.5
 _FIELDS_WEIGHT = 4.0
+_PRIME = 2**31 - 1
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -41,6 +42,7 @@ class Blend(keras.layers.Layer):
         thresholds: Whether calibration chooses the offsets by macro F1.
         classes_kept: For very many classes: how many of them each bucket speaks for. 0 is all.
         words: Whether the bag holds the tokens.
+        code: Whether they are abstract code, of which it holds runs of three and no pieces.
         fields: The fields that it holds, each with its kind.
     """
 
@@ -52,11 +54,12 @@ class Blend(keras.layers.Layer):
         words: bool = True,
         fields: Mapping[str, str] | None = None,
         classes_kept: int = 0,
+        code: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **{"dtype": full_precision()} | kwargs)
         self.buckets, self.exclusive, self.thresholds = buckets, exclusive, thresholds
-        self.words, self.fields = words, dict(fields or {})
+        self.words, self.code, self.fields = words, code, dict(fields or {})
         self.classes_kept, self.supports_jit = classes_kept, False
 
     @property
@@ -106,7 +109,7 @@ class Blend(keras.layers.Layer):
             ):
                 nodes = Rows(side["parents"], side["length"], "length", least=1)
                 for hashes, tree, weight in (
-                    *(_of_words(side, nodes) if self.words else ()),
+                    *(_of_words(side, nodes, self.code) if self.words else ()),
                     *(_of_fields(side, nodes, self.fields) if self.fields else ()),
                 ):
                     bucket = (hashes + 7919 * salt) % self.buckets
@@ -144,7 +147,7 @@ class Blend(keras.layers.Layer):
 
         rows = [sparse.csr_matrix((v, (e, b)), (n, self.buckets)) for e, b, v, n in counted]
         train = Counted(sparse.vstack(rows, "csr"), truth, weights / (weights.mean() or 1))
-        strength = _STRENGTH if self.words else _FIELDS_STRENGTH
+        strength = _STRENGTH if self.words and not self.code else _FIELDS_STRENGTH
         (found,) = fit_classes(train, self.bias.shape[0], [strength])
         self.idf.assign(found.idf)
         self.bias.assign(found.bias)
@@ -167,23 +170,28 @@ class Blend(keras.layers.Layer):
         return keras.KerasTensor(probabilities.shape, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        names = ("buckets", "exclusive", "thresholds", "words", "classes_kept")
+        names = ("buckets", "exclusive", "thresholds", "words", "code", "classes_kept")
         own = {name: getattr(self, name) for name in names}
         return super().get_config() | own | {"fields": dict(self.fields)}
 
 
-def _of_words(trees: Mapping[str, Any], nodes: Rows) -> Iterator[_Entries]:
+def _of_words(trees: Mapping[str, Any], nodes: Rows, code: bool) -> Iterator[_Entries]:
     words, word = tf.unique(nodes.flatten(trees["tokens"], "tokens"))
     words = tf.strings.unicode_transcode(words, "UTF-8", "UTF-8")
     own = take(tf.strings.to_hash_bucket_fast(words, 2**31), word)
-    pieces = pieces_of(words)
-    pieces = pieces.with_values(tf.strings.to_hash_bucket_fast(pieces.values, 2**31))
-    pieces = tf.gather(pieces, word)
     parents = nodes.flatten(trees["parents"], "parents")
     above = take(own, tf.maximum(parents, 0) + take(nodes.starts, nodes.tree))
     links = (own * 1_000_003 + tf.where(parents < 0, tf.zeros_like(above), above)) // 7
     yield own, nodes.tree, 1.0
-    yield pieces.values + 1, take(nodes.tree, pieces.value_rowids()), 1.0
+    if code:
+        runs = ((own[:-2] * 999_331 + own[1:-1]) % _PRIME * 777_781 + own[2:]) % _PRIME
+        inside = where_true(tf.equal(nodes.tree[:-2], nodes.tree[2:]))
+        yield take(runs, inside), take(nodes.tree, inside), _LINK_WEIGHT
+    else:
+        pieces = pieces_of(words)
+        pieces = pieces.with_values(tf.strings.to_hash_bucket_fast(pieces.values, 2**31))
+        pieces = tf.gather(pieces, word)
+        yield pieces.values + 1, take(nodes.tree, pieces.value_rowids()), 1.0
     yield links, nodes.tree, _LINK_WEIGHT
 
 
