@@ -3,6 +3,7 @@ import os
 import random
 from pathlib import Path
 
+import psutil
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
@@ -46,6 +47,20 @@ def mtree(capsys):
         return mtree.messages if fails else out
 
     return mtree
+
+
+@pytest.fixture(scope="session")
+def held_bytes():
+    """The process's memory after each full collection."""
+    return [2**30]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def bounded_garbage(held_bytes):
+    """Dead graphs are cycles, which the rare collections above would let grow to many gigabytes."""
+    if psutil.Process().memory_info().rss > held_bytes[-1] + 2**29:
+        gc.collect()
+        held_bytes.append(psutil.Process().memory_info().rss)
 
 
 @pytest.fixture(scope="session", autouse=True)

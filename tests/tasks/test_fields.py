@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tf_mtree as mt
+from tf_mtree.data.sizes import runs_of
 from tf_mtree.heads.log_scores import spans_magnitudes
-from tf_mtree.training.epochs import _in_runs
 from tf_mtree.training.prepared import prepare
 
 
@@ -98,7 +98,7 @@ def test_the_errors_and_the_picks():
 
 def test_an_epoch_keeps_each_group_together():
     groups = np.random.default_rng(0).permutation([*range(10)] * 4 + [-1] * 10)
-    order = _in_runs(np.arange(50), groups, seed=1)
+    order = np.concatenate(runs_of(np.arange(50), groups, most=8, batch_size=32))
     assert sorted(order) == [*range(50)]
     assert all(np.ptp(np.flatnonzero(groups[order] == group)) == 3 for group in range(10))
 
