@@ -197,11 +197,10 @@ def _check(settings: Settings, data: Survey, target: Target, embedder: Embedder)
     name = cell if is_named else "a cell that is given as an object"
     if layout.pair and at_nodes:
         raise InputError("labels on nodes need single trees, but these are pairs.")
-    if isinstance(target.head, Vectors) and (
-        at_nodes or layout.pair != isinstance(target.head, Matches)
-    ):
+    searches = isinstance(target.head, Vectors)
+    if searches and (at_nodes or layout.pair != isinstance(target.head, Matches)):
         raise InputError("the head vectors takes whole single trees, and matches takes pairs.")
-    if isinstance(target.head, Vectors) and settings.batch_size < 4:
+    if searches and settings.batch_size < 4:
         raise InputError("similarity compares the trees of a batch. Give a batch_size from 4.")
     if layout.edge_features and is_named and cell not in EDGE_VECTOR_CELLS:
         raise InputError(f"{cell} cannot read edge_features. Use multiplicative or additive.")
@@ -209,7 +208,7 @@ def _check(settings: Settings, data: Survey, target: Target, embedder: Embedder)
         raise InputError(f"{cell} reads words and labels whole sentences. Use a tree cell.")
     if cell == "tree-rntn" and settings.arity != 2:
         raise InputError("tree-rntn joins exactly two children. Leave arity at 2.")
-    is_tree, searches = cell not in BASELINES, isinstance(target.head, Vectors)
+    is_tree = cell not in BASELINES
     is_plain = isinstance(embedder, Worlds) and not (settings.top_down or settings.attention)
     is_plain = is_plain and not (settings.pieces or settings.word_dropout)
     needs = {

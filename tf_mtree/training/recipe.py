@@ -4,6 +4,7 @@ They go before all others. So when an epoch ends, the model that another callbac
 is the one that `fit` would leave if it stopped there.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,9 @@ import tensorflow as tf
 from tf_mtree.models.optimizer import FusedOptimizer
 from tf_mtree.training import calibrating
 from tf_mtree.training.epochs import one_pass
-from tf_mtree.training.whole_split import Whiten
+from tf_mtree.training.whole_split import labelled_outputs
+
+_WHITENED_ON = 4096  # Examples.
 
 
 def own_optimizer(model: keras.Model) -> FusedOptimizer | None:
@@ -79,23 +82,49 @@ class FitBag(keras.callbacks.Callback):
         calibrating.fit_bag(self.model, self._train)
 
 
-class Calibrate(keras.callbacks.Callback):
-    """Fits the temperature, the bag's weight and the thresholds, before each validation."""
+class _Refit(keras.callbacks.Callback):
+    """Calls `refit` once for each epoch: before its validation, or else at its end."""
 
-    def __init__(self, validation: tf.data.Dataset) -> None:
-        super().__init__()
-        self._validation, self._is_stale = validation, False
+    _is_stale = False
+
+    def refit(self) -> None:
+        raise NotImplementedError
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._is_stale = True
 
     def on_test_begin(self, logs: Any = None) -> None:
         if self._is_stale:
-            calibrating.calibrate(self.model, calibrating.evidence_in(self.model, self._validation))
+            self.refit()
             self._is_stale = False
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.on_test_begin()
+
+
+class Calibrate(_Refit):
+    """Fits the temperature, the bag's weight and the thresholds, before each validation."""
+
+    def __init__(self, validation: tf.data.Dataset) -> None:
+        super().__init__()
+        self._validation = validation
+
+    def refit(self) -> None:
+        calibrating.calibrate(self.model, calibrating.evidence_in(self.model, self._validation))
+
+
+class Whiten(_Refit):
+    """Fits the model's `Whitening` to some training batches, after each epoch."""
+
+    def __init__(self, train: tf.data.Dataset) -> None:
+        super().__init__()
+        self._train = train.take(math.ceil(_WHITENED_ON / len(next(iter(train))[1])))
+
+    def refit(self) -> None:
+        truth, rows = labelled_outputs(self.model, "unwhitened", self._train)
+        layer = self.model.network.whitening
+        vectors = rows.reshape(-1, layer.centre.shape[0])
+        layer.fit_to(vectors, self.model.head.differences(truth, rows))
 
 
 def recipe_callbacks(

@@ -46,9 +46,9 @@ def _variables(tree: Tree) -> dict[int, str]:
         if declared.get(name, "$") != "$":
             continue
         top = parents[node] if tags[parents[node]] in _LISTS else node
-        if tags[node] != "arg" and not _declares(relations[top], tags[above := parents[top]]):
-            continue
         words, above = ["$"], parents[top]
+        if tags[node] != "arg" and not _declares(relations[top], tags[above]):
+            continue
         while above > 0 and tags[above].endswith("_declarator"):  # Such as an array or a pointer.
             words += {tags[above].removesuffix("_declarator")} - {"init", "variable"}
             above = parents[above]
