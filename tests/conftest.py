@@ -83,6 +83,13 @@ def stanza_models(tmp_path_factory):
     return folder
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from tests.workers import RenewingWorkers
+
+    return RenewingWorkers(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup():
     """Keras draws the seeds that it is not given from `random`, so each test starts alike."""

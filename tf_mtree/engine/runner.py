@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tf_mtree.engine.backward import Gradients, backward
 from tf_mtree.engine.buffers import CompiledBuffers, PlainBuffers
+from tf_mtree.engine.gradients import custom_gradient
 from tf_mtree.engine.schedule import Parcel, Plan
 from tf_mtree.engine.sweep import Equations, Operands, Sweep, Tensors, Trace
 
@@ -37,7 +38,7 @@ class Runner:
             undropped, trace = tf.nest.map_structure(tf.stop_gradient, sweep(operands, parcel))
             return [*undropped, *trace.visible[len(undropped) : states]], trace
 
-        @tf.custom_gradient
+        @custom_gradient
         def run(*flat: tf.Tensor) -> tuple[Tensors, Callable[..., Any]]:
             given = tf.nest.pack_sequence_as(operands, [tf.stop_gradient(x) for x in flat])
             result, kept = forward(given, training)

@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from tf_mtree import cells
+from tf_mtree.engine.gradients import custom_gradient
 from tf_mtree.engine.sweep import Tensors
 from tf_mtree.layers import tracing
 from tf_mtree.layers.batch import Batch
@@ -125,7 +126,7 @@ def run_fused(cell: cells.Cell, batch: Batch, wanted: Tensors, training: bool) -
         found[:0] = tf.nest.flatten(_call(kernel.input_gradient, rest, [tf.float32]))
         return [_shaped(g, x.shape) for g, x in zip(found, (table, *weights), strict=True)]
 
-    @tf.custom_gradient
+    @custom_gradient
     def run(table: tf.Tensor, *rest: tf.Tensor) -> tuple[Tensors, Callable[..., Any]]:
         weights = list(rest)
         h, c, *kept = forward(table, weights, compare, training)
