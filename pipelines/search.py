@@ -66,7 +66,7 @@ def split(task: str, data: Path | None, fold: int) -> tuple[list[Any], list[Any]
     corpus = load_corpus(resolve(Job.of(task, data=data, recipe="best", max_size=max_size))[0])
     if task == "logic":  # Every trial gets dev right, so the folds are of far longer formulas.
         return list(corpus.train), list(mt.logic.generate(1000, "train", size=50, seed=fold))
-    examples = [*corpus.train, *corpus.dev]
+    examples = [e for e in (*corpus.train, *corpus.dev) if e.label is not None]
     examples = random.Random(0).sample(examples, len(examples))
     return [e for i, e in enumerate(examples) if i % FOLDS != fold], examples[fold::FOLDS]
 

@@ -136,6 +136,29 @@ def test_the_best_row_alone_leaves_the_papers_table_alone(script, tmp_path):
     assert [page.name for page in tmp_path.glob("out/*")] == ["sick-entailment-best.md"]
 
 
+def test_seeds_choose_the_candidate_by_its_mean_and_the_restart_on_dev(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(PIPELINES)
+    seeds, study = map(importlib.import_module, ("seeds", "study"))
+    dev = {1: [0.9, 0.5, 0.5], 2: [0.7, 0.8, 0.6]}
+    tested = []
+
+    def run(_, options, score_test):
+        seed = seeds.SEEDS.index(options["seed"])
+        tested.extend([options["units"]] * score_test)
+        scores = {"dev": dev[options["units"]][seed], "test": [0.6, 0.5, 0.7][seed]}
+        return study.Result(tmp_path, {split: {"accuracy": s} for split, s in scores.items()})
+
+    monkeypatch.setattr(study.Study, "_run", run)
+    row = seeds.ROWS["sst-binary"]._replace(candidates=[{"units": 1}, {"units": 2}])
+    monkeypatch.setitem(seeds.ROWS, "sst-binary", row)
+    monkeypatch.setattr(sys, "argv", ["seeds", "sst-binary", f"--results={tmp_path}"])
+    seeds.main()
+    page = (tmp_path / "seeds-sst-binary.md").read_text(encoding="utf-8")
+    assert tested == [2, 2, 2]
+    assert "| Test | 60.0 ± 10.0 | 50.0 | 85.7 |" in page
+    assert "| **B, test** | 60.0 | 50.0 | 70.0 |" in page
+
+
 @pytest.fixture
 def search(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(PIPELINES)

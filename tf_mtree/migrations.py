@@ -57,6 +57,7 @@ _OPTIONS: dict[str, Any] = {
     "contract_chains": None,
     "copies": False,
     "number_fields": False,
+    "keep_phrases": False,
     "encoder": None,
     "encoder_revision": None,
 }

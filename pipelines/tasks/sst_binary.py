@@ -13,11 +13,11 @@ POLARITY = {0: "negative", 1: "negative", 2: None, 3: "positive", 4: "positive"}
 
 
 def read(folder: Path, split: str) -> list[mt.Tree]:
-    """Neutral sentences are dropped, and neutral phrases lose their labels."""
+    """Neutral phrases lose their labels. A neutral sentence stays only to teach its others."""
     return [
         tree.replace(label=POLARITY[tree.label], node_labels=[*map(POLARITY.get, tree.node_labels)])
         for tree in mt.read(folder / "trees" / f"{split}.txt")
-        if POLARITY[tree.label]
+        if POLARITY[tree.label] or split == "train"
     ]
 
 

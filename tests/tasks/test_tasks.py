@@ -1,6 +1,7 @@
 """The built-in corpora, the logic generator and the metrics."""
 
 import gzip
+import json
 import shutil
 from collections import Counter
 
@@ -10,6 +11,7 @@ from sklearn import metrics as sklearn_metrics
 
 import tf_mtree as mt
 from tests import corpora
+from tests.samples import TINY
 from tf_mtree.heads import Classes, Scores
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.job import Job
@@ -73,6 +75,32 @@ def test_a_file_that_ends_early_or_is_missing_is_named(tmp_path, task, structure
     (tmp_path / file).unlink()
     with pytest.raises(mt.InputError, match=file.removesuffix(".txt")):
         corpus_of(task, data=tmp_path, structure=structure)
+
+
+def test_neutral_sentences_teach_their_phrases_but_are_never_scored(tmp_path):
+    files = corpora.sst(parsed=False)
+    for split in corpora.SIZES:
+        files[f"trees/{split}.txt"] += "(2 (4 great) (1 dull))\n"
+    options = {"data": corpora.write(tmp_path, files), "structure": "constituency"}
+    plain, best = (corpus_of("sst-binary", recipe=r, **options) for r in ("paper", "best"))
+    *rest, neutral = best.train
+    assert (rest, best.dev, best.test) == (plain.train, plain.dev, plain.test)
+    assert neutral.label is None
+    taught = dict(zip(neutral.tokens, neutral.node_labels, strict=True))
+    assert taught == {"great": "positive", "dull": "negative", "": None}
+
+
+def test_a_run_from_before_the_phrases_of_neutral_sentences_resumes_without_them(tmp_path):
+    files = corpora.sst(parsed=False)
+    files["trees/train.txt"] += "(2 (4 great) (1 dull))\n"
+    options = {"data": corpora.write(tmp_path, files), "recipe": "best"} | TINY | {"epochs": 1}
+    first = mt.train("sst-binary", tmp_path / "run", keep_phrases=False, **options)
+    config = json.loads((path := tmp_path / "run/config.json").read_text())
+    del config["keep_phrases"]
+    path.write_text(json.dumps(config))
+    again = mt.train("sst-binary", tmp_path / "run", resume=True, **options | {"epochs": 2})
+    assert (again["epochs"], again["train_count"]) == (2, first["train_count"])
+    assert len(corpus_of("sst-binary", **options).train) == first["train_count"] + 1
 
 
 def test_snli_counts_what_it_drops_and_sees_a_cut_between_lines(shared, tmp_path, caplog):

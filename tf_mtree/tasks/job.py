@@ -25,6 +25,7 @@ _KEPT_ON_RESUME = (
     "find_splits",
     "find_log_scores",
     "number_fields",
+    "keep_phrases",
     "encoder_revision",
 )
 SPLITS = ("train", "dev", "test")
@@ -89,6 +90,8 @@ class Job:
     find_log_scores: bool = True
     # Whether a number under a key of nested JSON is a field, and not a word.
     number_fields: bool = True
+    # Whether `supervise_nodes` also learns from the nodes of trees whose class the task drops.
+    keep_phrases: bool = True
     # The rest is not in the config. The splits that were given as examples are stored as files.
     examples: dict[str, list[Any]] = field(default_factory=dict, repr=False)
     # The run's stored split, once it has one.

@@ -16,11 +16,12 @@ from tf_mtree.models.settings import (
     refuse_options_of_replaced_parts,
 )
 from tf_mtree.tasks import dev_split, encoding, logic, own_data, sick, similarity, snli, sst
+from tf_mtree.tasks.holdout import labels_of
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.objective import Objective
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus, Task
-from tf_mtree.trees.tree import Pair, require_example
+from tf_mtree.trees.tree import Example, Pair, require_example
 
 TASKS: dict[str, Task] = {
     "classify": own_data.CLASSIFY,
@@ -106,6 +107,18 @@ def ignored_options(job: Job) -> list[str]:
     return sorted(every - read)
 
 
+def _phrases_of_dropped(job: Job, train: list[Example]) -> list[Example]:
+    """The trees of a dropped class, without their own label, if their nodes can teach the model."""
+    task = TASKS[job.task]
+    dropped = [tree for tree in train if task.relabel(tree) is None]
+    if not (dropped and job.keep_phrases) or job.structure == "sequence":
+        return []
+    if not task.recipes[job.recipe or ""](job).changed(job.settings).supervise_nodes:
+        return []
+    trees = (task.relabel(tree.replace(label=None)) for tree in dropped)
+    return [tree for tree in trees if tree is not None and labels_of(tree, per_node=True)]
+
+
 def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
     """The corpus of a resolved job, with the task's labels, before it is shaped."""
     task = TASKS[job.task]
@@ -129,10 +142,12 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
         corpus.reading = dataclasses.replace(reading, parser_version=version)
     corpus.reading = encoding.with_encoder(job, corpus)
     if not isinstance(corpus.train, Stream):
+        phrases = _phrases_of_dropped(job, corpus.train)
         corpus.train, corpus.dev, corpus.test = (
             [kept for example in split if (kept := task.relabel(example)) is not None]
             for split in (corpus.train, corpus.dev, corpus.test)
         )
+        corpus.train += phrases
     if needs_dev:
         dev_split.complete(corpus, job, task.own_data or bool(job.examples), task.hold_out)
     if not corpus.train or (needs_dev and not corpus.dev):
