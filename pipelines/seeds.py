@@ -76,8 +76,9 @@ def main() -> None:
             return logic.deep_mean(logic.by_size(run))
         return factor * run.metrics["test"][row.metric]
 
+    is_settled = len(row.candidates) == 1  # Then no run needs to be opened a second time.
     trials = [
-        [factor * run.metrics["dev"][row.metric] for run in runs(candidate, score_test=False)]
+        [factor * run.metrics["dev"][row.metric] for run in runs(candidate, score_test=is_settled)]
         for candidate in row.candidates
     ]
     dev = max(trials, key=statistics.mean)
