@@ -39,8 +39,9 @@ class Encoded(Packed):
         self.columns["features"] = np.append(np.where(is_word, rows, -1), -1)
         self.layout, self._revision = replace(self.layout, features=self.table.size), by.revision
 
-    def column(self, name: str) -> np.ndarray:
-        return self.table[self.columns[name]] if name == "features" else super().column(name)
+    def column(self, name: str, rows: Any = slice(None)) -> np.ndarray:
+        values = super().column(name, rows)
+        return self.table[values] if name == "features" else values
 
     def feature_sample(self) -> np.ndarray:
         rows = self.columns["features"][:-1]

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -29,6 +30,7 @@ class Packed:
         strings: What the numbers in the columns of text stand for.
         columns: A flat array for each field of the layout.
         counts: `length` and `extra_length` of each tree; a pair's are side by side.
+        starts: Each tree's first row, for each of `counts`.
         numbers: The encoded labels of the examples or the nodes.
         weights: 0 for a node without a label, and else 1.
         inputs: Further arrays with a row for each example.
@@ -97,13 +99,14 @@ class Packed:
 
         self.layout = replace(layout, extra_edges=any(counts["extra_length"])) if widen else layout
         for name, field in fields.items():
-            append(name, [field.padding] * int(np.prod(field.inner)))
+            append(name, [field.padding] * math.prod(field.inner))
         self.target, self.strings = target, list(strings)
         self.columns = {
-            name: np.reshape(columns[name], [-1, *field.inner])
+            name: np.asarray(columns[name]).reshape(-1, *field.inner)
             for name, field in self.layout.tensors().items()
         }
         self.counts = {name: np.asarray(values) for name, values in counts.items()}
+        self.starts = {name: c.cumsum(dtype="int32") - c for name, c in self.counts.items()}
         self.longest = self.counts["length"].reshape(self.size, -1).max(axis=1)
         rows = np.append(numbers, np.zeros(inner or ())).reshape(-1, *inner or ())
         self.numbers = rows.astype(target.head.dtype if target else "int32")
@@ -112,7 +115,8 @@ class Packed:
     def changed(self, **attributes: Any) -> "Packed":
         """A copy that shares all other arrays."""
         other = copy.copy(self)
-        vars(other).pop("_tensors", None)
+        for name in ("_tensors", "string_tensor"):
+            vars(other).pop(name, None)
         vars(other).update(attributes)
         return other
 
@@ -142,9 +146,9 @@ class Packed:
                 found[self.strings[number]] += int(times[number])
         return found
 
-    def column(self, name: str) -> np.ndarray:
-        """All of a column's values, in memory."""
-        return self.columns[name]
+    def column(self, name: str, rows: Any = slice(None)) -> np.ndarray:
+        """A column's values in memory: all, or those at `rows`."""
+        return self.columns[name][rows]
 
     def feature_sample(self) -> np.ndarray:
         """The `features` of enough nodes to tell their scales."""
@@ -192,14 +196,19 @@ class Packed:
         return x if y is None else (x, y) if weights is None else (x, y, weights)
 
     @functools.cached_property
+    def string_tensor(self) -> tf.Tensor:
+        """`strings`. TensorFlow keeps those on the host by itself."""
+        return tf.constant(self.strings)
+
+    @functools.cached_property
     def _tensors(self) -> dict[str, Any]:
-        held = {name: getattr(self, name) for name in ("columns", "counts", "numbers", "weights")}
-        held["starts"] = {k: np.cumsum(c, dtype="int32") - c for k, c in self.counts.items()}
+        names = ("columns", "counts", "starts", "numbers", "weights")
+        held = {name: getattr(self, name) for name in names}
         held["wordless_tags"], held["groups"] = self.wordless_tags, self.groups
         held["given"] = (self.inputs, self.targets, self.sample_weight)
         with tf.init_scope(), tf.device("CPU"):
             held = tf.nest.map_structure(lambda x: None if x is None else tf.constant(x), held)
-            return held | {"strings": tf.constant(self.strings)}
+            return held | {"strings": self.string_tensor}
 
     def _side(self, trees: tf.Tensor, padded: bool) -> dict[str, Any]:
         held = self._tensors

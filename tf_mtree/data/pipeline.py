@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_mtree.data.handover import handed_over
 from tf_mtree.data.layout import WORDLESS_TAGS
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.sizes import runs_of
@@ -138,6 +139,7 @@ def batches(
         indices = indices.flat_map(split)
     gather = tf.autograph.experimental.do_not_convert(lambda batch: packed.batch(batch, padded))
     data = marked(indices.map(gather).prefetch(2), packed.target.labels if packed.target else None)
+    data = handed_over(data, has_one_width=np.ptp(packed.counts["length"]) == 0)
     if not shuffle:
         UNTOUCHED[data] = packed
     return data

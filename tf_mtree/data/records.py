@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree import atomic
+from tf_mtree.data.handover import handed_over
 from tf_mtree.data.layout import WORDLESS_TAGS, Field, Layout, tree_columns
 from tf_mtree.data.pipeline import marked
 from tf_mtree.data.protos import parse_fields, parse_trees, serialize
@@ -170,7 +171,7 @@ def read_records(
 
     records = _in_order(files)
     records = records.shuffle(_SHUFFLE_BUFFER, seed) if shuffle else records
-    return marked(records.batch(batch_size).map(parse).prefetch(2), classes or None)
+    return handed_over(marked(records.batch(batch_size).map(parse).prefetch(2), classes or None))
 
 
 def _are_double(examples: Iterable[Any], per_node: bool) -> bool:

@@ -47,6 +47,11 @@ def step_function(step: Callable[..., Any], **options: Any) -> Any:
     return tf.function(named, autograph=False, **options)
 
 
+def call_flat(function: Any, tensors: list[tf.Tensor]) -> Any:
+    """Calls a concrete function on flat arguments that fit it, which spares checking each."""
+    return function._call_flat(tensors, function.captured_inputs)
+
+
 def _frames() -> Iterator[FrameType]:
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_mtree.data.compact import Compact
 from tf_mtree.data.joining import joined, padded_spec
+from tf_mtree.data.layout import Layout
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.sizes import NODE_BUDGET, by_size
-from tf_mtree.layers.tracing import step_function
+from tf_mtree.layers.tracing import call_flat, step_function
 
 _AT_ONCE = 3  # Each needs its own memory.
 
@@ -20,7 +22,9 @@ class Overlapped:
     """Runs `step` on batches of one layout, several at a time."""
 
     def __init__(self, step: Callable[[Any], Any]) -> None:
-        self._function, self._traced = step_function(step), dict[str, Any]()
+        self._step, self._function = step, step_function(step)
+        self._traced: dict[str, Any] = {}
+        self._compact: dict[Layout, tuple[Compact, Any]] = {}
 
     def over(
         self, items: Iterable[Any], spec: Any, batch: Callable[[Any], Any] = lambda x: x
@@ -32,13 +36,19 @@ class Overlapped:
         def run(item: Any) -> Any:
             return tf.nest.map_structure(lambda x: x.numpy(), self._traced[key](batch(item)))
 
-        pending: deque[Future[Any]] = deque()
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            for item in items:
-                pending.append(pool.submit(run, item))
-                if len(pending) > _AT_ONCE:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+        return _in_threads(run, items)
+
+    def _over_groups(self, packed: Packed, groups: list[np.ndarray]) -> Iterator[np.ndarray]:
+        if packed.layout not in self._compact:
+            form = Compact(packed.layout)
+            traced = step_function(lambda *arguments: self._step(form.batch(arguments)))
+            self._compact[packed.layout] = form, traced.get_concrete_function(*form.specs())
+        compact, function = self._compact[packed.layout]
+
+        def run(group: np.ndarray) -> np.ndarray:
+            return call_flat(function, compact.arguments(packed, group)).numpy()
+
+        return _in_threads(run, groups) if len(groups) > 1 else map(run, groups)
 
     def joined_rows(self, data: tf.data.Dataset) -> np.ndarray:
         """The step's output for a dataset, whose labels it passes over."""
@@ -52,7 +62,7 @@ class Overlapped:
         groups = by_size(packed.longest, NODE_BUDGET)
         sizes = packed.longest if per_node else np.ones_like(packed.longest)
         starts, rows = np.cumsum(sizes) - sizes, None
-        outputs = self.over(groups, packed.layout.spec(), packed.trees)
+        outputs = self._over_groups(packed, groups)
         outputs = outputs if callbacks is None else _announced(outputs, len(groups), callbacks)
         for group, output in zip(groups, outputs, strict=True):
             output = output if per_node else output[:, None]
@@ -63,6 +73,17 @@ class Overlapped:
             rows[(starts[group, None] + steps)[real]] = output[real]
         assert rows is not None
         return rows
+
+
+def _in_threads(run: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """`map`, a few items ahead."""
+    pending: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for item in items:
+            pending.append(pool.submit(run, item))
+            if len(pending) > _AT_ONCE:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def _announced(outputs: Iterator[Any], steps: int, callbacks: Any) -> Iterator[Any]:
