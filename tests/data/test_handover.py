@@ -30,8 +30,12 @@ def test_the_batches_are_those_of_tensorflows_own_iterator(padded):
     for batch, plain in zip(data, wanted, strict=True):
         for found in (batch, optionals.get_next_as_optional().get_value()):
             assert listed(found) == listed(plain)
-            specs = [tf.nest.map_structure(tf.type_spec_from_value, x) for x in (found, plain)]
-            assert specs[0] == specs[1]
+            for part, other in zip(*map(tf.nest.flatten, (found, plain)), strict=True):
+                assert (type(part), part.shape) == (type(other), other.shape)
+                assert tf.type_spec_from_value(other).is_subtype_of(tf.type_spec_from_value(part))
+            assert listed(next(iter(tf.data.Dataset.from_tensors(found)))) == listed(plain)
+    rows = tf.data.Dataset.from_tensor_slices(batch)
+    assert listed(next(iter(rows.ragged_batch(4)))[0]["a"]) == listed(batch[0]["a"])
     assert not optionals.get_next_as_optional().has_value()
     assert len(data) == len(list(data.as_numpy_iterator() if padded else data)) == 3
 

@@ -41,13 +41,13 @@ def _is_plain(spec: Any) -> bool:
     return isinstance(spec, tf.TensorSpec) and spec.dtype not in (tf.variant, tf.resource)
 
 
-class _Type(tf.types.experimental.TraceType):
-    """A `tf.TypeSpec` that is made once, and does not check the tensors that name it."""
+class _RaggedType(tf.types.experimental.TraceType):
+    """A ragged spec that is made once, and does not check the tensors that name it."""
 
-    def __init__(self, spec: tf.TypeSpec) -> None:
+    def __init__(self, spec: tf.RaggedTensorSpec) -> None:
         self.spec, self._hash = spec, hash(spec)
 
-    def __call__(self, context: Any) -> "_Type":
+    def __call__(self, context: Any) -> "_RaggedType":
         """It is a tensor's `__tf_tracing_type__`."""
         return self
 
@@ -55,7 +55,7 @@ class _Type(tf.types.experimental.TraceType):
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Type) and self.spec == other.spec
+        return isinstance(other, _RaggedType) and self.spec == other.spec
 
     def __repr__(self) -> str:
         return repr(self.spec)
@@ -63,14 +63,14 @@ class _Type(tf.types.experimental.TraceType):
     def is_subtype_of(self, other: Any) -> bool:
         return self.spec.is_subtype_of(getattr(other, "spec", other))
 
-    def most_specific_common_supertype(self, others: Sequence[Any]) -> "_Type | None":
+    def most_specific_common_supertype(self, others: Sequence[Any]) -> "_RaggedType | None":
         spec = self.spec.most_specific_common_supertype([getattr(x, "spec", x) for x in others])
-        return None if spec is None else _type_of(spec)
+        return None if spec is None else _RaggedType(spec)
 
     def to_tensors(self, value: Any) -> list[tf.Tensor]:
-        if getattr(value, "__tf_tracing_type__", None) is not self:
-            return self.spec.to_tensors(value)
-        return [value.values, value.row_splits] if isinstance(value, tf.RaggedTensor) else [value]
+        if getattr(value, "__tf_tracing_type__", None) is self:
+            return [value.values, value.row_splits]
+        return self.spec.to_tensors(value)
 
     def placeholder_value(self, placeholder_context: Any) -> Any:
         return self.spec.placeholder_value(placeholder_context)
@@ -86,25 +86,17 @@ class _Type(tf.types.experimental.TraceType):
 
 
 @functools.lru_cache(1024)  # Dicts of the same objects compare at once.
-def _type_of(spec: tf.TypeSpec) -> _Type:
-    return _Type(spec)
+def _ragged_type(
+    shape: tuple[int | None, ...], dtype: tf.DType, of_splits: tf.DType
+) -> _RaggedType:
+    return _RaggedType(tf.RaggedTensorSpec(shape, dtype, 1, of_splits))
 
 
-@functools.lru_cache(1024)
-def _dense_type(shape: tuple[int | None, ...], dtype: tf.DType) -> _Type:
-    return _type_of(tf.TensorSpec(shape, dtype))
-
-
-@functools.lru_cache(1024)
-def _ragged_type(shape: tuple[int | None, ...], dtype: tf.DType, of_splits: tf.DType) -> _Type:
-    return _type_of(tf.RaggedTensorSpec(shape, dtype, 1, of_splits))
-
-
-def _dense(tensor: tf.Tensor, dtype: tf.DType, is_wide: bool) -> tf.Tensor:
-    shape = tensor._shape_tuple()
-    shape = (shape[0], None, *shape[2:]) if is_wide else shape
-    tensor.__tf_tracing_type__ = _dense_type(shape, dtype)
-    return tensor
+def _leave_width_open(tensor: tf.Tensor) -> None:
+    rows, _, *inner = tensor._shape_tuple()
+    shape, dtype = tf.TensorShape([rows, None, *inner]), tensor.dtype
+    # A new, plain spec: `tf.type_spec_from_value` hands it on, and a capture renames it.
+    tensor.__tf_tracing_type__ = lambda context: tf.TensorSpec(shape, dtype)
 
 
 def _ragged(values: tf.Tensor, splits: tf.Tensor, spec: tf.RaggedTensorSpec) -> tf.RaggedTensor:
@@ -144,13 +136,15 @@ class _Batches(dataset_ops.UnaryUnchangedStructureDataset):
         super().__init__(data, data._variant_tensor)
         self._wide, self._source = wide, source
         leaves = nest.flatten_with_tuple_paths(data.element_spec)
-        self._specs = [spec for _, spec in leaves]
-        self._is_wide = [path[-1:] in wide and _has_open_width(spec) for path, spec in leaves]
         self._boxed = {
-            place: (spec.dtype, spec.row_splits_dtype)
-            for place, spec in enumerate(self._specs)
-            if isinstance(spec, tf.RaggedTensorSpec)
+            i: s for i, (_, s) in enumerate(leaves) if isinstance(s, tf.RaggedTensorSpec)
         }
+        self._types = [(spec.dtype, spec.row_splits_dtype) for spec in self._boxed.values()]
+        self._padded = [
+            i
+            for i, (path, spec) in enumerate(leaves)
+            if path[-1:] in wide and _has_open_width(spec) and i not in self._boxed
+        ]
 
     def __iter__(self) -> Any:
         if not tf.executing_eagerly():
@@ -158,14 +152,13 @@ class _Batches(dataset_ops.UnaryUnchangedStructureDataset):
         return _Iterator(self._source, self._batch)
 
     def _batch(self, tensors: Sequence[tf.Tensor]) -> Any:
-        boxes = [tensors[place] for place in self._boxed]
-        unboxed = iter(boxes and _unboxing(*self._boxed.values())._call_flat(boxes, []))
-        parts = [
-            _ragged(next(unboxed), next(unboxed), spec)
-            if place in self._boxed
-            else _dense(tensors[place], spec.dtype, self._is_wide[place])
-            for place, spec in enumerate(self._specs)
-        ]
+        parts = list(tensors)
+        if self._boxed:
+            unboxed = iter(_unboxing(*self._types)._call_flat([parts[i] for i in self._boxed], []))
+            for i, spec in self._boxed.items():
+                parts[i] = _ragged(next(unboxed), next(unboxed), spec)
+        for i in self._padded:
+            _leave_width_open(parts[i])
         return tf.nest.pack_sequence_as(self.element_spec, parts)
 
 

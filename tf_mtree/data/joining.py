@@ -11,16 +11,21 @@ from tf_mtree.data.sizes import NODE_BUDGET
 
 
 def _stacked(*parts: Any) -> tf.Tensor:
-    parts = tuple(x.to_tensor() if isinstance(x, tf.RaggedTensor) else x for x in parts)
-    if parts[0].shape.rank > 1:
-        width, rest = max(x.shape[1] for x in parts), [[0, 0]] * (parts[0].shape.rank - 2)
-        blank = tf.zeros([], parts[0].dtype)
-        amounts = ([[0, 0], [0, width - x.shape[1]], *rest] for x in parts)
-        parts = tuple(
-            tf.raw_ops.PadV2(input=x, paddings=a, constant_values=blank)
-            for x, a in zip(parts, amounts, strict=True)
-        )
-    return tf.concat(parts, 0)
+    """As few ops as can be, since each takes as long as the model does for a tree."""
+    if isinstance(parts[0], tf.RaggedTensor):
+        lengths = np.concatenate([np.diff(x.row_splits.numpy()) for x in parts])
+        values = tf.concat([x.values for x in parts], 0)
+        return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False).to_tensor()
+    if parts[0].shape.rank == 1:
+        return tf.concat(parts, 0)
+    widths, rest = [x.shape[1] for x in parts], [[0, 0]] * (parts[0].shape.rank - 2)
+    amounts = {w: tf.constant([[0, 0], [0, max(widths) - w], *rest]) for w in set(widths)}
+    blank = tf.zeros([], parts[0].dtype)
+    padded = [
+        tf.raw_ops.PadV2(input=x, paddings=amounts[width], constant_values=blank)
+        for x, width in zip(parts, widths, strict=True)
+    ]
+    return tf.concat(padded, 0)
 
 
 def joined(batches: tf.data.Dataset, budget: int = NODE_BUDGET) -> Iterator[Any]:

@@ -22,7 +22,7 @@ from tf_mtree.trees.tree import Example, Label
 
 _CLASSES = "tf_mtree classes "
 # The examples of each unshuffled dataset that no stage has followed. Sorting them by size makes
-# prediction two to four times as fast as joining the batches, and gives the same answers.
+# prediction faster than joining the batches, and gives the same answers.
 UNTOUCHED: weakref.WeakKeyDictionary[tf.data.Dataset, Packed] = weakref.WeakKeyDictionary()
 
 
@@ -66,7 +66,7 @@ def dataset(
             that one huge tree does not inflate the padding of its neighbours.
         shuffle: Whether to take a new order in each epoch.
         seed: Makes those orders repeatable.
-        padded: Give dense tensors in place of ragged ones. Keras handles them faster.
+        padded: Give dense tensors in place of ragged ones.
         tags: Add `tags`, each as `<TAG>`, which `TreeVectorization` looks up among the words.
         inputs: Further arrays by name, with a row for each example. A batch is then
             `{"trees": batch, **inputs}`.
