@@ -1,6 +1,6 @@
 """Compiles the two sweeps and joins them into one differentiable function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -17,6 +17,17 @@ def _kernel_gradient(operand: tf.Tensor, of_product: tf.Tensor, rows: slice) -> 
     return tf.matmul(left, right, transpose_a=True)
 
 
+def dense(results: Tensors, gradients: Sequence[Any]) -> Tensors:
+    """What a custom gradient is given for its results, as tensors whose rows have their shape."""
+    return [
+        tf.ensure_shape(
+            tf.zeros_like(result) if gradient is None else tf.convert_to_tensor(gradient),
+            [None, *result.shape[1:]],
+        )
+        for result, gradient in zip(results, gradients, strict=True)
+    ]
+
+
 class Runner:
     """Runs one cell's equations over any plan."""
 
@@ -30,40 +41,44 @@ class Runner:
 
         Outside training no trace is kept, and a gradient costs a second forward sweep.
         """
-        states, parcel = len(self.equations.state_shapes), Parcel.of(plan)
-
-        def forward(operands: Operands, keep_trace: bool) -> tuple[Tensors, Trace]:
-            sweep = self._traced(("forward", keep_trace), Sweep.forward, keep_trace)
-            # Without these, a tape would also try to differentiate the loop itself.
-            undropped, trace = tf.nest.map_structure(tf.stop_gradient, sweep(operands, parcel))
-            return [*undropped, *trace.visible[len(undropped) : states]], trace
+        parcel = Parcel.of(plan)
 
         @custom_gradient
         def run(*flat: tf.Tensor) -> tuple[Tensors, Callable[..., Any]]:
             given = tf.nest.pack_sequence_as(operands, [tf.stop_gradient(x) for x in flat])
-            result, kept = forward(given, training)
+            result, kept = self._forward(given, parcel, training)
 
             def gradient(*of_result: tf.Tensor) -> list[tf.Tensor | None]:
-                trace = kept if training else forward(given, True)[1]
-                of_states = [
-                    tf.zeros_like(state) if g is None else tf.convert_to_tensor(g)
-                    for state, g in zip(result, of_result, strict=True)
-                ]
-                of_states = [
-                    tf.ensure_shape(g, [None, *state.shape[1:]])
-                    for state, g in zip(result, of_states, strict=True)
-                ]
-                sweep = self._traced("backward", backward)
-                found: Gradients = sweep(given, parcel, trace, of_states)
-                every, inner = slice(plan.size), slice(plan.leaves, plan.size)
-                send = [_kernel_gradient(trace.visible[0], g, every) for g in found.visible]
-                receive = [_kernel_gradient(trace.summed[0], g, inner) for g in found.product]
-                masks = [None] * len(given.mask)
-                return [*found.inputs, *found.edges, *found.weights, *send, *receive, *masks]
+                of_states = dense(result, of_result)
+                return self.gradients(given, plan, of_states, parcel, kept if training else None)
 
             return result, gradient
 
         return run(*tf.nest.flatten(operands))
+
+    def gradients(
+        self,
+        operands: Operands,
+        plan: Plan,
+        of_states: Tensors,
+        parcel: Parcel,
+        trace: Trace | None = None,
+    ) -> list[tf.Tensor | None]:
+        """Those of the flattened operands. Without a `trace`, it first sweeps forwards for one."""
+        trace = trace or self._forward(operands, parcel, True)[1]
+        found: Gradients = self._traced("backward", backward)(operands, parcel, trace, of_states)
+        every, inner = slice(plan.size), slice(plan.leaves, plan.size)
+        send = [_kernel_gradient(trace.visible[0], g, every) for g in found.visible]
+        receive = [_kernel_gradient(trace.summed[0], g, inner) for g in found.product]
+        masks = [None] * len(operands.mask)
+        return [*found.inputs, *found.edges, *found.weights, *send, *receive, *masks]
+
+    def _forward(self, operands: Operands, parcel: Parcel, keep: bool) -> tuple[Tensors, Trace]:
+        sweep = self._traced(("forward", keep), Sweep.forward, keep)
+        # Without these, a tape would also try to differentiate the loop itself.
+        undropped, trace = tf.nest.map_structure(tf.stop_gradient, sweep(operands, parcel))
+        states = len(self.equations.state_shapes)
+        return [*undropped, *trace.visible[len(undropped) : states]], trace
 
     def _traced(self, name: Any, method: Callable[..., Any], *constants: Any) -> Callable[..., Any]:
         """`method` of a `Sweep`, traced once for any number of rows."""

@@ -1,5 +1,7 @@
 """Merges the identical subtrees of a batch, so that each is computed once."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from tf_mtree.engine.graph import Graph, take, where_true
@@ -13,8 +15,10 @@ def _scramble(keys: tf.Tensor) -> tf.Tensor:
     return tf.bitcast(tf.raw_ops.Fingerprint(data=keys, method="farmhash64"), tf.int64)
 
 
-def share_subtrees(graph: Graph) -> tuple[Graph, tf.Tensor]:
+def share_subtrees(graph: Graph, tallest: Any = MAX_SHARED_HEIGHT) -> tuple[Graph, tf.Tensor]:
     """Returns the graph of distinct subtrees, and each old node's index in it.
+
+    Subtrees whose level is over `tallest` stay apart.
 
     A node's state is a function of its input row and of the multiset of its (edge row, child)
     pairs, so a 64-bit hash of just those decides what is merged. The chance that a batch of
@@ -22,7 +26,7 @@ def share_subtrees(graph: Graph) -> tuple[Graph, tf.Tensor]:
     """
     size = tf.size(graph.rows)
     nodes = tf.range(size)
-    too_tall = graph.levels > MAX_SHARED_HEIGHT
+    too_tall = graph.levels > tallest
     own = _scramble(tf.where(too_tall, -1 - nodes, graph.rows))
     # Hashed at another width than the rows, so that a word and a relation cannot trade places.
     edge_keys = _scramble(tf.cast(graph.edge_rows, tf.int64))
@@ -31,7 +35,7 @@ def share_subtrees(graph: Graph) -> tuple[Graph, tf.Tensor]:
         sent = _scramble(take(keys, graph.child) + edge_keys)
         return level + 1, own + tf.math.unsorted_segment_sum(sent, graph.parent, size)
 
-    rounds = tf.minimum(tf.reduce_max(graph.levels), MAX_SHARED_HEIGHT)
+    rounds = tf.minimum(tf.reduce_max(graph.levels), tallest)
     _, keys = tf.while_loop(
         lambda level, _: level < rounds,
         deepen,

@@ -34,6 +34,32 @@ class Operands(NamedTuple):
     receive: Tensors  # A kernel for the sum of the first message; the product replaces that sum.
     mask: Tensors  # [capacity, ...] recurrent dropout on the first state, as parents see it
 
+    def shown(self, state: Tensors) -> Tensors:
+        """The state, followed by the send kernel's product."""
+        return [*state, *(dot(state[0], kernel) for kernel in self.send)]
+
+    def received(self, sums: Tensors) -> Tensors:
+        """What `update` takes, from the sums of the messages."""
+        return [dot(sums[0], self.receive[0]), *sums[1:]] if self.receive else sums
+
+
+class Shapes(NamedTuple):
+    """One node's, for each part."""
+
+    visible: list[tf.TensorShape]
+    sums: list[tf.TensorShape]
+    received: list[tf.TensorShape]
+
+
+def shapes_of(equations: Equations, operands: Operands) -> Shapes:
+    """One pass over a single edge gives the shapes that the cell does not declare."""
+    first, dtype = tf.zeros([1], tf.int32), operands.inputs[0].dtype
+    visible = operands.shown([tf.zeros([1, *shape], dtype) for shape in equations.state_shapes])
+    inputs, edges = take_all(operands.inputs, first), take_all(operands.edges, first)
+    sums = equations.message(operands.weights, visible, inputs, edges)
+    found = (visible, sums, operands.received(sums))
+    return Shapes(*([part.shape[1:] for part in parts] for parts in found))
+
 
 class Trace(NamedTuple):
     """What the backward loop needs from the forward one."""
@@ -86,18 +112,7 @@ class Sweep:
         self.width = tf.size(plan.lanes)
         self.capacity = tf.size(plan.rows)
         self.dtype = operands.inputs[0].dtype
-        # One pass over a single edge gives the shapes that the cell does not declare.
-        first = tf.zeros([1], tf.int32)
-        visible = self._show(self.zeros(1, equations.state_shapes), None)
-        sums = equations.message(
-            operands.weights,
-            visible,
-            take_all(operands.inputs, first),
-            take_all(operands.edges, first),
-        )
-        self.visible_shapes = [part.shape[1:] for part in visible]
-        self.sum_shapes = [part.shape[1:] for part in sums]
-        self.received_shapes = [part.shape[1:] for part in self._receive(sums)]
+        self.visible_shapes, self.sum_shapes, self.received_shapes = shapes_of(equations, operands)
 
     def forward(self, keep_trace: bool) -> tuple[Tensors, Trace]:
         """Returns every node's state, `[capacity, ...]` each, and the trace if it is wanted."""
@@ -129,7 +144,7 @@ class Sweep:
                 for message, begun in zip(messages, carry, strict=True)
             ]
             carry = [only(tf.equal(tile.next_node, node), total[:1]) for total in sums]
-            received = self._receive(sums)
+            received = operands.received(sums)
             if keep_trace:
                 kept = (
                     *self.write(kept[:2], node, (received, sums[: len(operands.receive)])),
@@ -160,16 +175,12 @@ class Sweep:
             visible = visible[: len(self.equations.state_shapes)]
         return undropped, Trace(visible, kept[0], kept[1], kept[2], count)
 
-    def _show(self, state: Tensors, node: tf.Tensor | None) -> Tensors:
+    def _show(self, state: Tensors, node: tf.Tensor) -> Tensors:
         """The state as parents see it: dropped out, and followed by the send kernel's product."""
         first = state[0]
-        if self.operands.mask and node is not None:
+        if self.operands.mask:
             first *= self.buffers.window(self.operands.mask[0], node, self.width)
-        return [first, *state[1:], *(dot(first, kernel) for kernel in self.operands.send)]
-
-    def _receive(self, sums: Tensors) -> Tensors:
-        kernels = self.operands.receive
-        return [dot(sums[0], kernels[0]), *sums[1:]] if kernels else sums
+        return self.operands.shown([first, *state[1:]])
 
     def edges(self, tile: Tile) -> tuple[tf.Tensor, ...]:
         """Each edge slot's child, parent's lane and edge row, and whether it is the tile's."""

@@ -11,6 +11,11 @@ import tensorflow as tf
 from tf_mtree.engine.graph import on_host, take, where_true
 from tf_mtree.engine.levels import dag_levels, tree_levels
 
+OUT_OF_RANGE = "A parent is out of range: use 0 to length - 1, or -1 for the root."
+ROOTS = "A tree has no root or several roots: give exactly one node the parent -1."
+CYCLE = "A tree has a cycle: a node is its own ancestor."
+POSITION = "Position of the tree in its batch:"
+
 
 def refuse(faulty: tf.Tensor, trees: tf.Tensor | None, cause: str, value: Any) -> Any:
     """Returns `value`, once sure that nothing is `faulty`. `trees` maps a fault to its tree."""
@@ -19,7 +24,7 @@ def refuse(faulty: tf.Tensor, trees: tf.Tensor | None, cause: str, value: Any) -
         tree = first if trees is None else take(trees, first)
         check = tf.raw_ops.Assert(
             condition=tf.equal(tf.size(first), 0),
-            data=[tf.constant(f"{cause} Position of the tree in its batch:"), tree],
+            data=[tf.constant(f"{cause} {POSITION}"), tree],
         )
     with tf.control_dependencies([check]):
         return tf.nest.map_structure(tf.identity, value)
@@ -98,17 +103,12 @@ class Forest:
         local = refuse(
             (local < -1) | (local >= take(nodes.lengths, nodes.tree)),
             nodes.tree,
-            "A parent is out of range: use 0 to length - 1, or -1 for the root.",
+            OUT_OF_RANGE,
             local,
         )
         is_root = local < 0
         roots = tf.math.unsorted_segment_sum(tf.cast(is_root, tf.int32), nodes.tree, nodes.count)
-        is_root = refuse(
-            tf.not_equal(roots, 1),
-            None,
-            "A tree has no root or several roots: give exactly one node the parent -1.",
-            is_root,
-        )
+        is_root = refuse(tf.not_equal(roots, 1), None, ROOTS, is_root)
         self.size = tf.size(local)
         self.roots = where_true(is_root)
         self.parents = tf.where(is_root, -1, local + take(nodes.starts, nodes.tree))
@@ -162,7 +162,7 @@ class Forest:
         tree = self.nodes.tree
         if self._trees.get("levels") is None:
             levels, stuck = dag_levels(self.parents, *extra) if extra else tree_levels(self.parents)
-            return refuse(stuck, tree, "A tree has a cycle: a node is its own ancestor.", levels)
+            return refuse(stuck, tree, CYCLE, levels)
         levels = tf.maximum(tf.cast(self.field("levels"), tf.int32), 0)
         return refuse(
             take(levels, self.parent) <= take(levels, self.child),

@@ -1,5 +1,6 @@
 """Takes any cell over a batch in the engine's `while_loop`. This defines what a layer computes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,17 +9,38 @@ import tensorflow as tf
 
 from tf_mtree.cells.base import Cell
 from tf_mtree.engine.buffers import take_all
-from tf_mtree.engine.graph import on_host, take
-from tf_mtree.engine.runner import Runner
-from tf_mtree.engine.schedule import MIN_CAPACITY, Plan, pad_rows, power_of_two, schedule
-from tf_mtree.engine.sharing import share_subtrees
+from tf_mtree.engine.graph import Graph, on_host, take
+from tf_mtree.engine.lean import in_steps, lean_sweep
+from tf_mtree.engine.runner import Runner, dense
+from tf_mtree.engine.schedule import MIN_CAPACITY, Parcel, Plan, pad_rows, power_of_two, schedule
+from tf_mtree.engine.sharing import MAX_SHARED_HEIGHT, share_subtrees
 from tf_mtree.engine.sweep import Operands, Tensors, dot, only
 from tf_mtree.layers import tracing
 from tf_mtree.layers.batch import Batch
 
+# In a request of no more nodes, only leaves are merged: hashing the rest costs more than it saves.
+_FEW_NODES = 256
+
 
 def _listed(value: Any) -> Tensors:
     return [] if value is None else [tf.convert_to_tensor(x) for x in tf.nest.flatten(value)]
+
+
+def _distinct(batch: Batch, tallest: Any) -> tuple[Graph, tf.Tensor | None]:
+    """The graph to compute, and each node's index in it if subtrees were merged."""
+    with on_host():
+        share = batch.share and not batch.own_rows
+        return share_subtrees(batch.graph, tallest) if share else (batch.graph, None)
+
+
+def _chosen(states: Tensors, rows: Tensors) -> Tensors:
+    # Reshaping makes the gradient dense, the only kind that a reloaded custom gradient takes.
+    parts = [tf.reshape(x, [-1, *x.shape[1:]]) for x in states]
+    return list(map(take, parts, rows))
+
+
+def _cut_as(padded: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    return padded if like.shape.is_fully_defined() else padded[: tf.shape(like)[0]]
 
 
 def state_shapes(cell: Cell) -> list[tuple[int, ...]]:
@@ -88,47 +110,87 @@ class Loop:
 
     def __call__(self, batch: Batch, wanted: Tensors, training: bool) -> Tensors:
         """Returns each part of the state, for the nodes that `wanted` has for that part."""
+        if tracing.is_plain_export() and batch.mask is None:
+            return self._lean(batch, wanted)
         runner, operands, plan, places = self.prepare(batch)
         with on_host():
             rows = [take(places, nodes) for nodes in wanted]
-        # Reshaping makes the gradient dense, the only kind that a reloaded custom gradient takes.
-        parts = [tf.reshape(x, [-1, *x.shape[1:]]) for x in runner(operands, plan, training)]
-        return list(map(take, parts, rows))
+        return _chosen(runner(operands, plan, training), rows)
 
     def prepare(self, batch: Batch) -> tuple[Runner, Operands, Plan, tf.Tensor]:
         """Returns the runner, its arguments, and the row of its results that each node gets."""
-        cell = self.cell
+        graph, merged = _distinct(batch, MAX_SHARED_HEIGHT)
+        runner, operands = self._operands(batch)
         with on_host():
-            share = batch.share and not batch.own_rows
-            graph, merged = share_subtrees(batch.graph) if share else (batch.graph, None)
             # An export may well be served on a CPU, wherever it is made.
             plan, places = schedule(graph, batch.trees, has_gpu() and not tracing.is_saving())
             places = places if merged is None else take(places, merged)
+        masks = _listed(batch.mask)
+        if batch.initial is not None:
+            masks = [pad_rows(mask, tf.size(places), 1) for mask in masks]
+        masks = [tf.math.unsorted_segment_sum(mask, places, tf.size(plan.rows)) for mask in masks]
+        return runner, self._padded(operands)._replace(mask=masks), plan, places
 
-        projected = cell.project(batch.table)
+    def _lean(self, batch: Batch, wanted: Tensors) -> Tensors:
+        """Answers by the lean sweep. The tiles run only if a gradient is asked for."""
+        with on_host():
+            is_large = tf.size(batch.graph.rows) > _FEW_NODES
+            graph, merged = _distinct(batch, tf.where(is_large, MAX_SHARED_HEIGHT, 0))
+            steps, places = in_steps(graph)
+            of_nodes = places if merged is None else take(places, merged)
+            rows = [take(of_nodes, nodes) for nodes in wanted]
+        runner, operands = self._operands(batch)
+
+        @tf.custom_gradient
+        def run(*flat: tf.Tensor) -> tuple[Tensors, Callable[..., Any]]:
+            given = tf.nest.pack_sequence_as(operands, [tf.stop_gradient(x) for x in flat])
+            states = list(map(tf.stop_gradient, lean_sweep(runner.equations, given, steps)))
+
+            def gradient(*of_result: tf.Tensor) -> list[tf.Tensor | None]:
+                with on_host():
+                    plan, in_tiles = schedule(graph, batch.trees, on_gpu=False)
+                    in_tiles = take(in_tiles, tf.math.invert_permutation(places))
+                of_states = [
+                    tf.math.unsorted_segment_sum(part, in_tiles, tf.size(plan.rows))
+                    for part in dense(states, of_result)
+                ]
+                found = runner.gradients(self._padded(given), plan, of_states, Parcel.of(plan))
+                pairs = zip(found, tf.nest.flatten(given), strict=True)
+                return [g if g is None else _cut_as(g, x) for g, x in pairs]
+
+            return states, gradient
+
+        return _chosen(run(*tf.nest.flatten(operands)), rows)
+
+    def _operands(self, batch: Batch) -> tuple[Runner, Operands]:
+        """The runner and what it reads, but for padding and dropout."""
+        cell, projected = self.cell, self.cell.project(batch.table)
         if (xla := tracing.wants_xla(self.jit_compile)) not in self._runners:
             count = len(projected) if isinstance(projected, tuple | list) else 0
             self._runners[xla] = Runner(CellEquations(cell, count), xla)
-        runner, inputs, masks = self._runners[xla], _listed(projected), _listed(batch.mask)
+        runner, inputs = self._runners[xla], _listed(projected)
         if batch.initial is not None:
             rows, flags = tf.shape(batch.table)[0], tf.ones([batch.trees], inputs[0].dtype)
             inputs = [pad_rows(part, rows + batch.trees) for part in inputs]
             for part in (flags, *batch.initial):
                 inputs.append(tf.pad(part, [[rows, 0]] + [[0, 0]] * (part.shape.rank - 1)))
-            masks = [pad_rows(mask, tf.size(places), 1) for mask in masks]
-        edges = _listed(batch.edge_table)
-        if cell.edge_input == "features":
-            edges = [pad_rows(part, power_of_two(tf.size(places))) for part in edges]
-        capacity = power_of_two(tf.shape(inputs[0])[0], MIN_CAPACITY // 2)
-        operands = Operands(
-            inputs=[pad_rows(part, capacity) for part in inputs],
-            edges=edges,
+        return runner, Operands(
+            inputs=inputs,
+            edges=_listed(batch.edge_table),
             weights=_listed(runner.equations.variables),
             send=_listed(cell.send_kernel()),
             receive=_listed(cell.receive_kernel()),
-            mask=[tf.math.unsorted_segment_sum(mask, places, tf.size(plan.rows)) for mask in masks],
+            mask=[],
         )
-        return runner, operands, plan, places
+
+    def _padded(self, operands: Operands) -> Operands:
+        """The tables that grow with the batch get one of a few sizes, for XLA."""
+        edges = operands.edges
+        if self.cell.edge_input == "features":
+            edges = [pad_rows(part, power_of_two(tf.shape(part)[0])) for part in edges]
+        capacity = power_of_two(tf.shape(operands.inputs[0])[0], MIN_CAPACITY // 2)
+        inputs = [pad_rows(part, capacity) for part in operands.inputs]
+        return operands._replace(inputs=inputs, edges=edges)
 
     def forget_gates(self, batch: Batch) -> tf.Tensor:
         """For each node, the mean slope of its parent's c in its own c; 0 at a root.

@@ -14,6 +14,7 @@ from tf_mtree.layers.batch import Batch, make_batch
 from tf_mtree.layers.embedding import Embedding
 from tf_mtree.layers.forest import Forest, refuse
 from tf_mtree.layers.loop import Loop, state_shapes
+from tf_mtree.layers.served_forest import forest_of
 from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
 
 READOUTS = ("root", "max", "mean", "root+max")
@@ -143,7 +144,7 @@ class Recursive(keras.layers.Layer):
         initial_state: Any = None,
     ) -> Any:
         tracing.leave_step_uncompiled()
-        forest = Forest(trees)
+        forest = forest_of(trees)
         with on_host():
             every = tf.range(forest.size)
         at_roots = self.readout == "root" and not self.go_backwards

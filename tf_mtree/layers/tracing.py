@@ -37,6 +37,11 @@ def wants_xla(jit_compile: bool) -> bool:
     return jit_compile if override is None else override
 
 
+def is_plain_export() -> bool:
+    """Whether this trace is for an export of this package's, without XLA."""
+    return _exported_xla.get() is False
+
+
 def step_function(step: Callable[..., Any], **options: Any) -> Any:
     """`tf.function` for a step that is only ever run here, and so may hold the fused kernel."""
 

@@ -12,12 +12,23 @@ _MOST_CELLS = 65_536
 _MOST_INFLATION = 4
 
 
+def _allowed(nodes: tf.Tensor) -> tf.Tensor:
+    """The most rows times width of a group with so many real nodes."""
+    return tf.clip_by_value(_MOST_INFLATION * nodes, _FREE_CELLS, _MOST_CELLS)
+
+
 def _fitting(sizes: tf.Tensor) -> tf.Tensor:
     """How many of these falling sizes go into the next group."""
     sizes = tf.cast(sizes[:_MOST_CELLS], tf.int64)
     cells = sizes[0] * tf.range(1, tf.size(sizes, tf.int64) + 1)
-    allowed = tf.clip_by_value(_MOST_INFLATION * tf.cumsum(sizes), _FREE_CELLS, _MOST_CELLS)
-    return tf.maximum(tf.reduce_sum(tf.cast(cells <= allowed, tf.int32)), 1)
+    return tf.maximum(tf.reduce_sum(tf.cast(cells <= _allowed(tf.cumsum(sizes)), tf.int32)), 1)
+
+
+def is_one_group(lengths: tf.Tensor, sides: int) -> tf.Tensor:
+    """Whether examples fit in one group. `lengths` are those of all their trees."""
+    lengths = tf.cast(lengths, tf.float32)
+    cells = tf.cast(tf.size(lengths), tf.float32) * tf.reduce_max(lengths)
+    return cells / sides <= _allowed(tf.reduce_sum(lengths) / sides)
 
 
 def widened(values: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:

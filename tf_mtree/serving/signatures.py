@@ -7,7 +7,9 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.heads import Head
+from tf_mtree.layers.served_forest import knowing
 from tf_mtree.serving import response
+from tf_mtree.serving.direct import Direct, with_forests
 from tf_mtree.serving.groups import in_groups
 from tf_mtree.serving.request import Request, sides_of, specs_of
 from tf_mtree.serving.versions import embeds_one_side
@@ -22,13 +24,19 @@ class _Traced:
     def __init__(self, call: Callable[[Any], Tensors], inputs: Any, double: bool = False) -> None:
         def flat(tensors: Tensors) -> Tensors:
             count = tf.shape(tensors[next(iter(sides_of(inputs))) + "length"])[0]
-            outputs = call(keras.tree.map_structure(lambda x: tensors[x.name], inputs))
+            tensors, forests = with_forests(tensors, sides_of(inputs))
+            with knowing(forests):
+                outputs = call(keras.tree.map_structure(lambda x: tensors[x.name], inputs))
             self.names = list(outputs)  # Tracing sorts a dict.
             return {
                 name: response.servable(output, count, double) for name, output in outputs.items()
             }
 
+        trees = [prefix for prefix, layout in sides_of(inputs).items() if not layout.extra_edges]
         self.specs = specs_of(inputs)
+        for prefix in trees:
+            self.specs.pop(prefix + "levels", None)
+        self.keys: dict[str, str] = {}  # The request's key for an input, where they differ.
         self.function = _traced(flat, self.specs)
         outputs = self.function.structured_outputs
         self.outputs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in outputs.items()}
@@ -42,19 +50,37 @@ class _Traced:
                 pending += [tensor.op for tensor in op.inputs]
         return self.function.inputs[sorted(self.specs).index(key)].op.name in reached
 
-    def run(
-        self, request: Request, batch: dict[str, Any], keys: dict[str, str], grouped: bool
-    ) -> Tensors:
-        """Answers a checked batch. `keys` has the request's key for an input, where they differ."""
+    def run(self, request: Request, batch: dict[str, Any], grouped: bool) -> Tensors:
+        """Answers a checked batch."""
 
         def group(rows: tf.Tensor) -> Tensors:
-            padded = request.padded(batch, rows)
-            return self.function({key: padded[keys.get(key, key)] for key in self.specs})
+            return self._on(request.padded(batch, rows))
 
         sizes = request.sizes(batch)
         if not grouped:
             return group(tf.range(tf.size(sizes)))
         return in_groups(group, response.check_room(self.outputs, sizes), self.outputs)
+
+    def answer(self, request: Request, checked: Any, tensors: Tensors, grouped: bool) -> Tensors:
+        """Answers padded tensors, which `checked` makes into a checked batch."""
+
+        def long_way(tensors: Tensors) -> Tensors:
+            return self.run(request, checked(tensors), grouped)
+
+        def short_way() -> Tensors:
+            if any(map(response.is_per_node, self.outputs.values())):
+                response.check_room(self.outputs, request.sizes(tensors))
+            return self._on(direct.padded())
+
+        if not grouped or any(layout.extra_edges for layout in request.sides.values()):
+            return long_way(tensors)
+        # Inlined, each of its ops would cost a little even where it does not run.
+        apart = tf.function(long_way, autograph=False, experimental_attributes={"_noinline": True})
+        direct = Direct(request, tensors)
+        return tf.cond(direct.is_usual(), short_way, lambda: apart(tensors))
+
+    def _on(self, padded: Tensors) -> Tensors:
+        return self.function({key: padded[self.keys.get(key, key)] for key in self.specs})
 
 
 class Signatures:
@@ -98,7 +124,7 @@ class Signatures:
         examples = _function(self._examples, tf.TensorSpec([None], tf.string, "examples"))
         self.functions, self.methods = {"examples": examples}, {"examples": examples}
         self.requests: dict[str, Request] = {}
-        self._add("serve", self._serve, self._request)
+        self._add("serve", self._model, self._request, self._serve)
         self.functions["serving_default"] = self.functions["serve"]
         served = self.functions["serve"].get_concrete_function().structured_outputs
         # A user's own head may have classes, and serve them in another way.
@@ -107,21 +133,27 @@ class Signatures:
         if encoder is not None:
             self._add_embed(encoder, inputs)
 
-    def _add(self, name: str, call: Callable[..., Tensors], request: Request) -> None:
-        """`call` takes the request, the checked batch, and whether to run it in groups."""
+    def _add(
+        self, name: str, model: _Traced, request: Request, respond: Callable[..., Tensors]
+    ) -> None:
+        """`respond` takes the model's outputs and the request."""
         self.requests[name], checked = request, _traced(request.from_padded, request.specs)
-        self.functions[name] = _function(lambda x: call(x, checked(x), True), request.specs)
-        self.methods[name] = _function(lambda x: call(x, checked(x), False), request.specs)
 
-    def _serve(self, tensors: Tensors, batch: dict[str, Any], grouped: bool) -> Tensors:
+        def call(tensors: Tensors, grouped: bool) -> Tensors:
+            return respond(model.answer(request, checked, tensors, grouped), tensors)
+
+        self.functions[name] = _function(lambda x: call(x, True), request.specs)
+        self.methods[name] = _function(lambda x: call(x, False), request.specs)
+
+    def _serve(self, outputs: Tensors, tensors: Tensors) -> Tensors:
         width = tf.shape(tensors[next(iter(self._request.sides)) + "parents"])[1]
-        return self._answer(batch, width, grouped)
+        return self._answer(outputs, tensors, width)
 
     def _examples(self, examples: tf.Tensor) -> Tensors:
-        return self._answer(self._request.from_examples(examples), None, grouped=True)
+        batch = self._request.from_examples(examples)
+        return self._answer(self._model.run(self._request, batch, grouped=True), batch, None)
 
-    def _answer(self, batch: dict[str, Any], width: tf.Tensor | None, grouped: bool) -> Tensors:
-        outputs = self._model.run(self._request, batch, {}, grouped)
+    def _answer(self, outputs: Tensors, batch: dict[str, Any], width: tf.Tensor | None) -> Tensors:
         main = outputs[self._main]
         main = tf.nn.softmax(tf.cast(main, tf.float32)) if self._from_logits else main
         lengths = batch[next(iter(self._request.sides)) + "length"]
@@ -157,11 +189,8 @@ class Signatures:
             return {"embedding": tf.cast(encoder(batch, training=False)[:count], tf.float32)}
 
         traced = _Traced(encode, inputs)
-
-        def embed(_: Tensors, batch: dict[str, Any], grouped: bool) -> Tensors:
-            return traced.run(request, batch, keys, grouped)
-
-        self._add("embed", embed, request)
+        traced.keys = keys
+        self._add("embed", traced, request, lambda outputs, _: outputs)
 
 
 def _traced(python: Callable[[Any], Any], spec: Any) -> Any:
