@@ -4,13 +4,14 @@ Without XLA a shape costs nothing, but each op and each of a loop's variables do
 be known beforehand is in two tables, and a step is little more than the cell's own equations.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_mtree.engine.buffers import take_all
 from tf_mtree.engine.graph import Graph, on_host, stable_order, take
-from tf_mtree.engine.sweep import Equations, Operands, Tensors, loop, shapes_of
+from tf_mtree.engine.sweep import Equations, Operands, Tensors, dot, loop, shapes_of
 
 # The most edges or leaves in a step, since a cell may need a matrix of memory for each.
 MOST_ROWS = 1024
@@ -20,9 +21,9 @@ class Steps(NamedTuple):
     """A graph in running order. Leaves come first, and edges are sorted by parent."""
 
     rows: tf.Tensor  # [nodes] each node's input row
-    leaves: tf.Tensor  # [1] how many there are
+    leaves: tf.Tensor  # [] how many there are
     edges: tf.Tensor  # [edges, 4] child, parent's input row, edge row, parent's place in its step
-    # [steps, 5, 1] where the edges start and end, where their parents do, and whether the first
+    # [steps, 5] where the edges start and end, where their parents do, and whether the first
     # parent has edges in the step before.
     bounds: tf.Tensor
 
@@ -43,29 +44,26 @@ def in_steps(graph: Graph) -> tuple[Steps, tf.Tensor]:
     ends, target = tf.cumsum(counts), take(places, parent)
     starts = ends - counts
     first, last = take(target, starts), take(target, ends - 1)
-    begun = tf.cast(tf.equal(first, tf.roll(last, 1, 0)), tf.int32)
+    # The first step may count as begun: it then adds zeros.
+    begun = tf.cast(tf.equal(first, take(target, tf.maximum(starts - 1, 0))), tf.int32)
     edges = [take(places, child), take(graph.rows, parent), edge_rows, target - take(first, step)]
     steps = Steps(
         rows=take(graph.rows, order),
-        leaves=size - tf.reduce_sum(inner, keepdims=True),
+        leaves=size - tf.reduce_sum(inner),
         edges=tf.stack(edges, 1),
-        bounds=tf.expand_dims(tf.stack([starts, ends, first, last + 1, begun], 1), 2),
+        bounds=tf.stack([starts, ends, first, last + 1, begun], 1),
     )
     return steps, places
 
 
-def _between(values: tf.Tensor, start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
-    rows = tf.strided_slice(values, start, end)
-    rows.set_shape([None, *values.shape[1:]])
-    return rows
-
-
-def _written(buffer: tf.Tensor, start: tf.Tensor, end: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    written = tf.raw_ops.TensorStridedSliceUpdate(
-        input=buffer, begin=start, end=end, strides=[1], value=values
-    )
-    written.set_shape(buffer.shape)
-    return written
+def _factors(kernel: tf.Tensor) -> Tensors:
+    """A kernel that is a product as its two factors: few requests have the nodes to repay it."""
+    op = kernel.op
+    while op.type in ("Identity", "StopGradient"):
+        op = op.inputs[0].op
+    if op.type != "MatMul" or op.get_attr("transpose_a") or op.get_attr("transpose_b"):
+        return [kernel]
+    return [tf.stop_gradient(factor) for factor in op.inputs]
 
 
 def lean_sweep(equations: Equations, operands: Operands, steps: Steps) -> Tensors:
@@ -74,30 +72,30 @@ def lean_sweep(equations: Equations, operands: Operands, steps: Steps) -> Tensor
     A node whose edges go on in the next step is computed from those so far, and then again.
     """
     shapes, dtype = shapes_of(equations, operands), operands.inputs[0].dtype
+    receive = [factor for kernel in operands.receive for factor in _factors(kernel)]
 
     def zeros(rows: Any, each: list[tf.TensorShape]) -> Tensors:
         return [tf.zeros([rows, *shape], dtype) for shape in each]
 
     def finish(start: tf.Tensor, end: tf.Tensor, received: Tensors, stored: Tensors) -> Tensors:
         with on_host():
-            rows = _between(steps.rows, start, end)
+            nodes = tf.range(start, end)
+            rows = take(steps.rows, nodes)
         state = equations.update(operands.weights, take_all(operands.inputs, rows), received)
         both = zip(stored, operands.shown(state), strict=True)
-        return [_written(buffer, start, end, part) for buffer, part in both]
+        return [tf.raw_ops.InplaceUpdate(x=buffer, i=nodes, v=part) for buffer, part in both]
 
     def leaf_step(start: tf.Tensor, stored: Tensors) -> Any:
-        start.set_shape([1])
         with on_host():
             end = tf.minimum(start + MOST_ROWS, steps.leaves)
-            count = tf.squeeze(end - start)
-        return end, finish(start, end, zeros(count, shapes.received), stored)
+        return end, finish(start, end, zeros(end - start, shapes.received), stored)
 
     def inner_step(step: tf.Tensor, carry: Tensors, stored: Tensors) -> Any:
         with on_host():
             first_edge, end_edge, start, end, begun = tf.unstack(take(steps.bounds, step), 5)
-            edges = _between(steps.edges, first_edge, end_edge)
+            edges = take(steps.edges, tf.range(first_edge, end_edge))
             child, parent_rows, edge_rows, lanes = tf.unstack(edges, 4, axis=1)
-            count, begun = tf.squeeze(end - start), tf.cast(begun, tf.bool)
+            begun, last = tf.cast(begun, tf.bool), lanes[-1:]
         messages = equations.message(
             operands.weights,
             take_all(stored, child),
@@ -106,19 +104,20 @@ def lean_sweep(equations: Equations, operands: Operands, steps: Steps) -> Tensor
         )
         sums = [
             tf.tensor_scatter_nd_add(
-                tf.math.unsorted_segment_sum(message, lanes, count),
+                tf.math.segment_sum(message, lanes),
                 [[0]],
                 tf.where(begun, before, tf.zeros([], dtype)),
             )
             for message, before in zip(messages, carry, strict=True)
         ]
-        carry = [take(total, [count - 1]) for total in sums]
-        return step + 1, carry, finish(start, end, operands.received(sums), stored)
+        received = [functools.reduce(dot, receive, sums[0]), *sums[1:]]
+        return step + 1, take_all(sums, last), finish(start, end, received, stored)
 
-    stored = zeros(tf.size(steps.rows), shapes.visible)
-    _, stored = loop(
-        lambda start, _: tf.squeeze(start < steps.leaves, 0), leaf_step, tf.constant([0]), stored
-    )
+    # `InplaceUpdate` is several times as fast as a strided write, but it overwrites its input for
+    # all who hold it. So each buffer comes from `Empty`, which is never merged, folded or kept.
+    size, zero = tf.size(steps.rows), tf.constant(0)
+    stored = [tf.raw_ops.Empty(shape=[size, *shape], dtype=dtype) for shape in shapes.visible]
+    _, stored = loop(lambda start, _: start < steps.leaves, leaf_step, zero, stored)
     count, carry = tf.shape(steps.bounds)[0], zeros(1, shapes.sums)
-    *_, stored = loop(lambda step, *_: step < count, inner_step, tf.constant(0), carry, stored)
+    *_, stored = loop(lambda step, *_: step < count, inner_step, zero, carry, stored)
     return stored[: len(equations.state_shapes)]
