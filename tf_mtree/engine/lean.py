@@ -15,6 +15,8 @@ from tf_mtree.engine.sweep import Equations, Operands, Tensors, dot, loop, shape
 
 # The most edges or leaves in a step, since a cell may need a matrix of memory for each.
 MOST_ROWS = 1024
+# A step's indices and inputs are gathered while the step before still runs.
+AT_ONCE = 2
 
 
 class Steps(NamedTuple):
@@ -23,8 +25,9 @@ class Steps(NamedTuple):
     rows: tf.Tensor  # [nodes] each node's input row
     leaves: tf.Tensor  # [] how many there are
     edges: tf.Tensor  # [edges, 4] child, parent's input row, edge row, parent's place in its step
-    # [steps, 5] where the edges start and end, where their parents do, and whether the first
-    # parent has edges in the step before.
+    edge_rows: tf.Tensor  # The rows of the edge table that `edges` numbers.
+    # [steps, 6] where the edges start and end, and where their parents do; whether the first parent
+    # has edges in the step before, and whether the last has some in the next.
     bounds: tf.Tensor
 
 
@@ -44,20 +47,25 @@ def in_steps(graph: Graph) -> tuple[Steps, tf.Tensor]:
     ends, target = tf.cumsum(counts), take(places, parent)
     starts = ends - counts
     first, last = take(target, starts), take(target, ends - 1)
-    # The first step may count as begun: it then adds zeros.
-    begun = tf.cast(tf.equal(first, take(target, tf.maximum(starts - 1, 0))), tf.int32)
+    fenced = tf.concat([[-1], target, [-1]], 0)
+    cut = (tf.equal(first, take(fenced, starts)), tf.equal(last, take(fenced, ends + 1)))
+    used, edge_rows = tf.unique(edge_rows)
     edges = [take(places, child), take(graph.rows, parent), edge_rows, target - take(first, step)]
     steps = Steps(
         rows=take(graph.rows, order),
         leaves=size - tf.reduce_sum(inner),
         edges=tf.stack(edges, 1),
-        bounds=tf.stack([starts, ends, first, last + 1, begun], 1),
+        edge_rows=used,
+        bounds=tf.stack([starts, ends, first, last + 1, *(tf.cast(x, tf.int32) for x in cut)], 1),
     )
     return steps, places
 
 
 def _factors(kernel: tf.Tensor) -> Tensors:
-    """A kernel that is a product as its two factors: few requests have the nodes to repay it."""
+    """A matrix as it is or, if it is a product, its two factors.
+
+    A cell multiplies weights once for a whole batch, but few requests have the nodes to repay that.
+    """
     op = kernel.op
     while op.type in ("Identity", "StopGradient"):
         op = op.inputs[0].op
@@ -73,6 +81,10 @@ def lean_sweep(equations: Equations, operands: Operands, steps: Steps) -> Tensor
     """
     shapes, dtype = shapes_of(equations, operands), operands.inputs[0].dtype
     receive = [factor for kernel in operands.receive for factor in _factors(kernel)]
+    tables = [
+        functools.reduce(dot, rest, take(first, steps.edge_rows))
+        for first, *rest in map(_factors, operands.edges)
+    ]
 
     def zeros(rows: Any, each: list[tf.TensorShape]) -> Tensors:
         return [tf.zeros([rows, *shape], dtype) for shape in each]
@@ -92,22 +104,21 @@ def lean_sweep(equations: Equations, operands: Operands, steps: Steps) -> Tensor
 
     def inner_step(step: tf.Tensor, carry: Tensors, stored: Tensors) -> Any:
         with on_host():
-            first_edge, end_edge, start, end, begun = tf.unstack(take(steps.bounds, step), 5)
+            first_edge, end_edge, start, end, begun, goes_on = tf.unstack(
+                take(steps.bounds, step), 6
+            )
             edges = take(steps.edges, tf.range(first_edge, end_edge))
             child, parent_rows, edge_rows, lanes = tf.unstack(edges, 4, axis=1)
-            begun, last = tf.cast(begun, tf.bool), lanes[-1:]
+            count = end - start
+            first, last = tf.fill([begun, 1], 0), tf.range(count - goes_on, count)
         messages = equations.message(
             operands.weights,
             take_all(stored, child),
             take_all(operands.inputs, parent_rows),
-            take_all(operands.edges, edge_rows),
+            take_all(tables, edge_rows),
         )
         sums = [
-            tf.tensor_scatter_nd_add(
-                tf.math.segment_sum(message, lanes),
-                [[0]],
-                tf.where(begun, before, tf.zeros([], dtype)),
-            )
+            tf.tensor_scatter_nd_add(tf.math.segment_sum(message, lanes), first, before)
             for message, before in zip(messages, carry, strict=True)
         ]
         received = [functools.reduce(dot, receive, sums[0]), *sums[1:]]
@@ -117,7 +128,11 @@ def lean_sweep(equations: Equations, operands: Operands, steps: Steps) -> Tensor
     # all who hold it. So each buffer comes from `Empty`, which is never merged, folded or kept.
     size, zero = tf.size(steps.rows), tf.constant(0)
     stored = [tf.raw_ops.Empty(shape=[size, *shape], dtype=dtype) for shape in shapes.visible]
-    _, stored = loop(lambda start, _: start < steps.leaves, leaf_step, zero, stored)
-    count, carry = tf.shape(steps.bounds)[0], zeros(1, shapes.sums)
-    *_, stored = loop(lambda step, *_: step < count, inner_step, zero, carry, stored)
+    _, stored = loop(
+        lambda start, _: start < steps.leaves, leaf_step, zero, stored, at_once=AT_ONCE
+    )
+    count, carry = tf.shape(steps.bounds)[0], zeros(0, shapes.sums)
+    *_, stored = loop(
+        lambda step, *_: step < count, inner_step, zero, carry, stored, at_once=AT_ONCE
+    )
     return stored[: len(equations.state_shapes)]

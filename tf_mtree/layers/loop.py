@@ -18,8 +18,9 @@ from tf_mtree.engine.sweep import Operands, Tensors, dot, only
 from tf_mtree.layers import tracing
 from tf_mtree.layers.batch import Batch
 
-# In a request of no more nodes, only leaves are merged: hashing the rest costs more than it saves.
-_FEW_NODES = 256
+# A request merges its leaves, and one more level of subtrees for each so many nodes. With fewer,
+# hashing a level costs more than it saves.
+_NODES_A_LEVEL = 1024
 
 
 def _listed(value: Any) -> Tensors:
@@ -134,8 +135,8 @@ class Loop:
     def _lean(self, batch: Batch, wanted: Tensors) -> Tensors:
         """Answers by the lean sweep. The tiles run only if a gradient is asked for."""
         with on_host():
-            is_large = tf.size(batch.graph.rows) > _FEW_NODES
-            graph, merged = _distinct(batch, tf.where(is_large, MAX_SHARED_HEIGHT, 0))
+            tallest = tf.minimum(tf.size(batch.graph.rows) // _NODES_A_LEVEL, MAX_SHARED_HEIGHT)
+            graph, merged = _distinct(batch, tallest)
             steps, places = in_steps(graph)
             of_nodes = places if merged is None else take(places, merged)
             rows = [take(of_nodes, nodes) for nodes in wanted]

@@ -1,0 +1,139 @@
+"""An export's lean sweep and its short way in give what the loop and the full checks give."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_mtree as mt
+from tests.cells.test_conformance import CELLS, SIZE, UNITS
+from tests.samples import RELATIONS, WORDS, as_ids, sentences
+from tf_mtree.engine import lean
+from tf_mtree.layers import loop
+from tf_mtree.layers.forest import Forest
+from tf_mtree.layers.served_forest import ServedForest
+from tf_mtree.layers.tracing import tracing_with_xla
+from tf_mtree.serving.direct import Direct
+from tf_mtree.serving.request import Request, sides_of, specs_of
+from tf_mtree.serving.signatures import Signatures
+
+pytestmark = pytest.mark.slow
+
+EXTRA = [(0, 2, "nsubj"), (1, 4, "amod")]
+DAG = mt.Tree(WORDS[:5], [1, 3, 3, 4, -1], [*RELATIONS, "det", "det"], extra_edges=EXTRA)
+LONE = mt.Tree(["good"], [-1], ["det"])
+STARS = mt.Tree(WORDS[:3] * 6, [-1, 0, 0, 0] + [1] * 3 + [2] * 11, RELATIONS * 6)
+
+
+@pytest.fixture(autouse=True)
+def small_steps(monkeypatch):
+    """Levels and nodes then span several steps, and small batches merge whole subtrees."""
+    monkeypatch.setattr(lean, "MOST_ROWS", 3)
+    monkeypatch.setattr(loop, "_NODES_A_LEVEL", 16)
+
+
+def layer_of(name, **options):
+    options |= {"return_sequences": True, "return_state": True, "jit_compile": False}
+    embedding = mt.layers.Embedding(8, SIZE, "random_normal")
+    return mt.layers.Recursive(CELLS[name](), embedding=embedding, use_fused=False, **options)
+
+
+def assert_as_the_loop(call, batches):
+    expected = [call(ids) for ids in batches]
+    specs = {
+        k: tf.TensorSpec([None, None, 2][: x.shape.rank], x.dtype) for k, x in batches[0].items()
+    }
+    with tracing_with_xla(False):
+        traced = tf.function(call, autograph=False).get_concrete_function(specs)
+    bodies = traced.graph.as_graph_def().library.function
+    assert "InplaceUpdate" in {node.op for body in bodies for node in body.node_def}
+    for ids, parts in zip(batches, expected, strict=True):
+        for found, wanted in zip(traced(ids), parts, strict=True):
+            np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def batch(trees):
+    return dict(as_ids(trees, padded=True))
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_every_cell_gives_the_loops_states_on_trees_and_dags(name):
+    layer = layer_of(name)
+    arity = getattr(layer.cell, "arity", None)
+    trees = [*sentences(10, 1, arity, most=12) * 2, DAG, LONE, *[STARS] * (not arity)]
+    batches = [batch(trees), batch([DAG])]
+    batches.append(batch([LONE]) | {k: v * 0 for k, v in batches[1].items() if "extra" in k})
+    assert_as_the_loop(lambda ids: layer(ids["tokens"], ids), batches)
+
+
+def test_a_top_down_pass_from_an_initial_state_gives_the_loops_states_and_gradients():
+    layer, ids = layer_of("multiplicative", go_backwards=True, readout="max"), batch([STARS, DAG])
+    state = list(tf.random.stateless_normal([2, 2, UNITS], [0, 0]))
+
+    def call(ids):
+        with tf.GradientTape() as tape:
+            tape.watch(state)
+            nodes, h, c = layer(ids["tokens"], ids, initial_state=state)
+            loss = tf.reduce_sum(tf.sin(nodes)) + tf.reduce_sum(h * c)
+        gradients = tape.gradient(loss, [*state, *layer.trainable_weights])
+        return [nodes, h, c, *map(tf.convert_to_tensor, gradients)]
+
+    assert_as_the_loop(call, [ids])
+
+
+def signatures_of(model):
+    options = {"head": None, "from_logits": False, "output": None, "encoder": None}
+    with tracing_with_xla(False):
+        return Signatures(model, model.input, **options, top=1, max_nodes=50)
+
+
+def request_of(trees):
+    side = next(iter(mt.dataset(trees, padded=True)))
+    return {name: side[name] for name in ("tokens", "parents", "relations", "length")}
+
+
+def test_a_pair_is_checked_once_and_trees_that_a_model_changes_are_checked_again(monkeypatch):
+    made, read = [], Forest.__init__
+    monkeypatch.setattr(Forest, "__init__", lambda x, t: made.append(type(x)) or read(x, t))
+    pairs, layer = mt.Input(pair=True), layer_of("child-sum")
+    vectorize = mt.layers.TreeVectorization(vocabulary=WORDS, relations=RELATIONS)
+    ids = vectorize(mt.layers.JoinPair()(pairs))
+    cut = {"parents": keras.ops.maximum(ids["parents"], 0), "length": ids["length"]}
+    both = {p + k: v for p in ("a_", "b_") for k, v in request_of([STARS, LONE]).items()}
+    for trees, checks in ((ids, [ServedForest]), (cut, [ServedForest, Forest])):
+        model = keras.Model(pairs, mt.layers.SplitPair()(layer(ids["tokens"], trees)[1])[0])
+        made.clear()
+        serve = signatures_of(model).functions["serve"]
+        assert made[: len(checks)] == checks and made.count(ServedForest) == 1
+        made_by_requests = 4  # Each side's, for padded tensors and for `tf.Example`s.
+        assert len(made) == len(checks) + made_by_requests
+    with pytest.raises(tf.errors.InvalidArgumentError, match="no root"):
+        serve(both)
+
+
+def test_the_short_way_gives_a_model_clean_padding_and_levels_and_names_the_row():
+    pairs = mt.Input(pair=True)
+    shown = {f"{s}_{k}": pairs[s][k] for s in "ab" for k in ("tokens", "parents", "levels")}
+    model = keras.Model(
+        pairs,
+        {k: keras.layers.Identity()(v) for k, v in shown.items()}
+        | {"a": keras.ops.cast(pairs["a"]["length"], "float32")},
+    )
+    serve, trees = signatures_of(model).functions["serve"], {"a": [STARS, LONE], "b": sentences(2)}
+    request = {}
+    for side in "ab":
+        for key, values in request_of(trees[side]).items():
+            if key != "length":
+                real = tf.sequence_mask([len(tree) for tree in trees[side]], 30)
+                junk = 99 if key == "parents" else "junk"
+                values = tf.pad(values, [[0, 0], [0, 30 - values.shape[1]]], constant_values=junk)
+                values = tf.where(real, values, junk)
+            request[f"{side}_{key}"] = values
+    assert Direct(Request(sides_of(pairs), specs_of(pairs), 50), request).is_usual()
+    response = serve(request)
+    for key in shown:
+        clean = next(iter(mt.dataset(trees[key[0]], padded=True)))[key[2:]]
+        np.testing.assert_array_equal(response[key], clean)
+    bad = tf.tensor_scatter_nd_update(request["b_parents"], [[1, 0]], [40])
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"out of range.*\[1\]"):
+        serve(request | {"b_parents": bad})
