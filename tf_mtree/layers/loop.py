@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_mtree.cells.base import Cell
 from tf_mtree.engine.buffers import take_all
+from tf_mtree.engine.gradients import custom_gradient
 from tf_mtree.engine.graph import Graph, on_host, take
 from tf_mtree.engine.lean import in_steps, lean_sweep
 from tf_mtree.engine.runner import Runner, dense
@@ -32,6 +33,11 @@ def _distinct(batch: Batch, tallest: Any) -> tuple[Graph, tf.Tensor | None]:
     with on_host():
         share = batch.share and not batch.own_rows
         return share_subtrees(batch.graph, tallest) if share else (batch.graph, None)
+
+
+def _scheduled(graph: Graph, batch: Batch) -> tuple[Plan, tf.Tensor]:
+    # An export may well be served on a CPU, wherever it is made.
+    return schedule(graph, batch.trees, has_gpu() and not tracing.is_saving())
 
 
 def _chosen(states: Tensors, rows: Tensors) -> Tensors:
@@ -123,8 +129,7 @@ class Loop:
         graph, merged = _distinct(batch, MAX_SHARED_HEIGHT)
         runner, operands = self._operands(batch)
         with on_host():
-            # An export may well be served on a CPU, wherever it is made.
-            plan, places = schedule(graph, batch.trees, has_gpu() and not tracing.is_saving())
+            plan, places = _scheduled(graph, batch)
             places = places if merged is None else take(places, merged)
         masks = _listed(batch.mask)
         if batch.initial is not None:
@@ -142,14 +147,14 @@ class Loop:
             rows = [take(of_nodes, nodes) for nodes in wanted]
         runner, operands = self._operands(batch)
 
-        @tf.custom_gradient
+        @custom_gradient
         def run(*flat: tf.Tensor) -> tuple[Tensors, Callable[..., Any]]:
             given = tf.nest.pack_sequence_as(operands, [tf.stop_gradient(x) for x in flat])
             states = list(map(tf.stop_gradient, lean_sweep(runner.equations, given, steps)))
 
             def gradient(*of_result: tf.Tensor) -> list[tf.Tensor | None]:
                 with on_host():
-                    plan, in_tiles = schedule(graph, batch.trees, on_gpu=False)
+                    plan, in_tiles = _scheduled(graph, batch)
                     in_tiles = take(in_tiles, tf.math.invert_permutation(places))
                 of_states = [
                     tf.math.unsorted_segment_sum(part, in_tiles, tf.size(plan.rows))
