@@ -92,7 +92,8 @@ def test_the_path_of_a_call(use_fused, traced, gpu, taken, batch, runs, monkeypa
 def classifier(tuned=True, **options):
     trees = mt.Input()
     ids = mt.layers.TreeVectorization(vocabulary=WORDS, relations=RELATIONS)(trees)
-    x = keras.layers.Embedding(8, 2, trainable=tuned)(ids["tokens"])
+    # Doubled, so that the layer has vectors to compare and cannot go by the ids.
+    x = 2 * keras.layers.Embedding(8, 2, trainable=tuned)(ids["tokens"])
     return keras.Model(trees, layer_of(**options)(x, ids))
 
 

@@ -15,7 +15,6 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.data.ops import dataset_ops, iterator_ops, optional_ops
 from tensorflow.python.ops import gen_dataset_ops, gen_optional_ops, gen_ragged_conversion_ops
-from tensorflow.python.ops.ragged import row_partition
 from tensorflow.python.util import nest
 
 _STAGES = ("cache", "filter", "map", "prefetch", "repeat", "shuffle", "skip", "take")
@@ -86,10 +85,8 @@ class _RaggedType(tf.types.experimental.TraceType):
 
 
 @functools.lru_cache(1024)  # Dicts of the same objects compare at once.
-def _ragged_type(
-    shape: tuple[int | None, ...], dtype: tf.DType, of_splits: tf.DType
-) -> _RaggedType:
-    return _RaggedType(tf.RaggedTensorSpec(shape, dtype, 1, of_splits))
+def _ragged_type(shape: tuple[int | None, ...], dtype: int, split_bytes: int) -> _RaggedType:
+    return _RaggedType(tf.RaggedTensorSpec(shape, dtype, 1, f"int{8 * split_bytes}"))
 
 
 def _leave_width_open(tensor: tf.Tensor) -> None:
@@ -99,11 +96,14 @@ def _leave_width_open(tensor: tf.Tensor) -> None:
     tensor.__tf_tracing_type__ = lambda context: tf.TensorSpec(shape, dtype)
 
 
-def _ragged(values: tf.Tensor, splits: tf.Tensor, spec: tf.RaggedTensorSpec) -> tf.RaggedTensor:
-    rows = tf.experimental.RowPartition(splits, internal=row_partition._row_partition_factory_key)
+def _ragged(values: tf.Tensor, splits: tf.Tensor, known: dict[Any, Any]) -> tf.RaggedTensor:
+    """`known` has the batch's rows so far, since most of its tensors have the same."""
+    view = memoryview(splits)
+    if (rows := known.get(key := (view.tobytes(), len(view)))) is None:
+        rows = known[key] = tf.experimental.RowPartition.from_row_splits(splits, validate=False)
     tensor = tf.RaggedTensor(values, rows, internal=True)
-    shape = (len(splits) - 1, None, *values._shape_tuple()[1:])
-    tensor.__tf_tracing_type__ = _ragged_type(shape, spec.dtype, spec.row_splits_dtype)
+    shape = (len(view) - 1, None, *values._shape_tuple()[1:])
+    tensor.__tf_tracing_type__ = _ragged_type(shape, values._datatype_enum(), view.itemsize)
     return tensor
 
 
@@ -137,9 +137,10 @@ class _Batches(dataset_ops.UnaryUnchangedStructureDataset):
         self._wide, self._source = wide, source
         leaves = nest.flatten_with_tuple_paths(data.element_spec)
         self._boxed = {
-            i: s for i, (_, s) in enumerate(leaves) if isinstance(s, tf.RaggedTensorSpec)
+            i: (spec.dtype, spec.row_splits_dtype)
+            for i, (_, spec) in enumerate(leaves)
+            if isinstance(spec, tf.RaggedTensorSpec)
         }
-        self._types = [(spec.dtype, spec.row_splits_dtype) for spec in self._boxed.values()]
         self._padded = [
             i
             for i, (path, spec) in enumerate(leaves)
@@ -151,12 +152,17 @@ class _Batches(dataset_ops.UnaryUnchangedStructureDataset):
             return super().__iter__()
         return _Iterator(self._source, self._batch)
 
+    @functools.cached_property
+    def _unbox(self) -> Any:
+        return _unboxing(*self._boxed.values())._inference_function
+
     def _batch(self, tensors: Sequence[tf.Tensor]) -> Any:
         parts = list(tensors)
         if self._boxed:
-            unboxed = iter(_unboxing(*self._types)._call_flat([parts[i] for i in self._boxed], []))
-            for i, spec in self._boxed.items():
-                parts[i] = _ragged(next(unboxed), next(unboxed), spec)
+            unboxed = iter(self._unbox.call_flat(*(parts[i] for i in self._boxed)))
+            known: dict[Any, Any] = {}
+            for i in self._boxed:
+                parts[i] = _ragged(next(unboxed), next(unboxed), known)
         for i in self._padded:
             _leave_width_open(parts[i])
         return tf.nest.pack_sequence_as(self.element_spec, parts)

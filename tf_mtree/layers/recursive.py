@@ -13,6 +13,7 @@ from tf_mtree.layers import fusing, tracing
 from tf_mtree.layers.batch import Batch, make_batch
 from tf_mtree.layers.embedding import Embedding
 from tf_mtree.layers.forest import Forest, refuse
+from tf_mtree.layers.lookups import looked_up
 from tf_mtree.layers.loop import Loop, state_shapes
 from tf_mtree.layers.served_forest import forest_of
 from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
@@ -197,10 +198,14 @@ class Recursive(keras.layers.Layer):
         self, forest: Forest, inputs: Any, training: bool = False, initial: Any = None
     ) -> Batch:
         dtype, shapes = self.cell.compute_dtype, state_shapes(self.cell)
-        if self.embedding is None:
-            table, rows = forest.nodes.flatten(inputs, "inputs"), None
-        else:
+        if self.embedding is not None:
             table, rows = self._embed(forest, inputs)
+        elif lookup := looked_up(inputs):
+            with on_host():
+                words, rows = tf.unique(forest.nodes.flatten(lookup[1], "inputs"))
+            table = take(lookup[0], words)
+        else:
+            table, rows = forest.nodes.flatten(inputs, "inputs"), None
         table = tf.cast(table, dtype)
         if training and self.dropout:
             table, rows = table if rows is None else take(table, rows), None

@@ -102,6 +102,20 @@ def is_trained(tensor: tf.Tensor) -> bool:
     return any(id(weight.value.handle) in read for weight in model.trainable_weights)
 
 
+def may_need_gradient(tensor: tf.Tensor) -> bool:
+    """Whether anything could ask for its gradient. Keras' own tape asks only for the weights'."""
+    if not record.should_record_backprop([tensor]):
+        return False
+    step = next((frame for frame in _frames() if frame.f_code.co_name == "train_step"), None)
+    is_stock = step is not None and step.f_globals["__name__"].startswith("keras.")
+    tape: Any = step.f_locals.get("tape") if step and is_stock else None
+    if not getattr(tape, "_recording", False):
+        return True
+    with tape.stop_recording():
+        has_other_tape = record.should_record_backprop([tensor])
+    return has_other_tape or is_trained(tensor)
+
+
 def forbid_saving(reason: str) -> None:
     """Makes `tf.saved_model.save` refuse the function being traced, and all that call it."""
     graph = tf.compat.v1.get_default_graph()
