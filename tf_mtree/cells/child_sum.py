@@ -65,10 +65,8 @@ class ChildSumCell(Cell):
         self.forget_bias = self.weight("forget_bias", (units,), "bias", self.unit_forget_bias)
 
     def project(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return (
-            tf.nn.bias_add(dot(x, self.kernel), self.bias),
-            tf.nn.bias_add(dot(x, self.forget_kernel), self.forget_bias),
-        )
+        # Not `bias_add`, with which TensorFlow fuses the product into one that is slower on a CPU.
+        return dot(x, self.kernel) + self.bias, dot(x, self.forget_kernel) + self.forget_bias
 
     def send_kernel(self) -> tf.Tensor:
         return self.forget_recurrent_kernel

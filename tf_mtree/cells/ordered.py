@@ -52,7 +52,7 @@ class OrderedCell(Cell):
         self.bias = self.weight("bias", (of_input * units,), "bias", bias_offset)
 
     def project(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(dot(x, self.kernel), self.bias)
+        return dot(x, self.kernel) + self.bias
 
     def edge_table(self, features: tf.Tensor | None) -> tf.Tensor:
         return tf.eye(self.arity, dtype=self.compute_dtype)

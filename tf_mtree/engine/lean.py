@@ -26,8 +26,8 @@ class Steps(NamedTuple):
     leaves: tf.Tensor  # [] how many there are
     edges: tf.Tensor  # [edges, 4] child, parent's input row, edge row, parent's place in its step
     edge_rows: tf.Tensor  # The rows of the edge table that `edges` numbers.
-    # [steps, 6] where the edges start and end, and where their parents do; whether the first parent
-    # has edges in the step before, and whether the last has some in the next.
+    # [steps, 7] where the edges start and end, and where their parents do; whether the first parent
+    # has edges in the step before, and how many parents it finishes, and has.
     bounds: tf.Tensor
 
 
@@ -48,7 +48,9 @@ def in_steps(graph: Graph) -> tuple[Steps, tf.Tensor]:
     starts = ends - counts
     first, last = take(target, starts), take(target, ends - 1)
     fenced = tf.concat([[-1], target, [-1]], 0)
-    cut = (tf.equal(first, take(fenced, starts)), tf.equal(last, take(fenced, ends + 1)))
+    begun = tf.cast(tf.equal(first, take(fenced, starts)), tf.int32)
+    count = last + 1 - first
+    kept = count - tf.cast(tf.equal(last, take(fenced, ends + 1)), tf.int32)
     used, edge_rows = tf.unique(edge_rows)
     edges = [take(places, child), take(graph.rows, parent), edge_rows, target - take(first, step)]
     steps = Steps(
@@ -56,7 +58,7 @@ def in_steps(graph: Graph) -> tuple[Steps, tf.Tensor]:
         leaves=size - tf.reduce_sum(inner),
         edges=tf.stack(edges, 1),
         edge_rows=used,
-        bounds=tf.stack([starts, ends, first, last + 1, *(tf.cast(x, tf.int32) for x in cut)], 1),
+        bounds=tf.stack([starts, ends, first, last + 1, begun, kept, count], 1),
     )
     return steps, places
 
@@ -89,10 +91,7 @@ def lean_sweep(equations: Equations, operands: Operands, steps: Steps) -> Tensor
     def zeros(rows: Any, each: list[tf.TensorShape]) -> Tensors:
         return [tf.zeros([rows, *shape], dtype) for shape in each]
 
-    def finish(start: tf.Tensor, end: tf.Tensor, received: Tensors, stored: Tensors) -> Tensors:
-        with on_host():
-            nodes = tf.range(start, end)
-            rows = take(steps.rows, nodes)
+    def finish(nodes: tf.Tensor, rows: tf.Tensor, received: Tensors, stored: Tensors) -> Tensors:
         state = equations.update(operands.weights, take_all(operands.inputs, rows), received)
         both = zip(stored, operands.shown(state), strict=True)
         return [tf.raw_ops.InplaceUpdate(x=buffer, i=nodes, v=part) for buffer, part in both]
@@ -100,17 +99,19 @@ def lean_sweep(equations: Equations, operands: Operands, steps: Steps) -> Tensor
     def leaf_step(start: tf.Tensor, stored: Tensors) -> Any:
         with on_host():
             end = tf.minimum(start + MOST_ROWS, steps.leaves)
-        return end, finish(start, end, zeros(end - start, shapes.received), stored)
+            nodes = tf.range(start, end)
+            rows = take(steps.rows, nodes)
+        return end, finish(nodes, rows, zeros(end - start, shapes.received), stored)
 
     def inner_step(step: tf.Tensor, carry: Tensors, stored: Tensors) -> Any:
         with on_host():
-            first_edge, end_edge, start, end, begun, goes_on = tf.unstack(
-                take(steps.bounds, step), 6
+            first_edge, end_edge, start, end, begun, kept, count = tf.unstack(
+                take(steps.bounds, step)
             )
             edges = take(steps.edges, tf.range(first_edge, end_edge))
             child, parent_rows, edge_rows, lanes = tf.unstack(edges, 4, axis=1)
-            count = end - start
-            first, last = tf.fill([begun, 1], 0), tf.range(count - goes_on, count)
+            nodes, rows = tf.range(start, end), tf.math.segment_max(parent_rows, lanes)
+            first, last = tf.fill([begun, 1], 0), tf.range(kept, count)
         messages = equations.message(
             operands.weights,
             take_all(stored, child),
@@ -122,7 +123,7 @@ def lean_sweep(equations: Equations, operands: Operands, steps: Steps) -> Tensor
             for message, before in zip(messages, carry, strict=True)
         ]
         received = [functools.reduce(dot, receive, sums[0]), *sums[1:]]
-        return step + 1, take_all(sums, last), finish(start, end, received, stored)
+        return step + 1, take_all(sums, last), finish(nodes, rows, received, stored)
 
     # `InplaceUpdate` is several times as fast as a strided write, but it overwrites its input for
     # all who hold it. So each buffer comes from `Empty`, which is never merged, folded or kept.

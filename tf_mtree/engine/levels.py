@@ -3,36 +3,43 @@
 Pointer doubling needs log2(height) rounds, so a deep chain costs no more than a bush.
 """
 
+from typing import Any
+
 import tensorflow as tf
 
 from tf_mtree.engine.graph import stable_order, take
 
 
-def _subtree_max(values: tf.Tensor, parents: tf.Tensor, step: int) -> tuple[tf.Tensor, tf.Tensor]:
+def _subtree_max(
+    values: tf.Tensor, parents: tf.Tensor, step: int, unrolled: int = 0
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the maximum of `value + step * distance` over each node's subtree.
 
-    The second result marks the nodes that never reach a root, because of a cycle.
+    The second result marks the nodes that never reach a root, because of a cycle. The first
+    `unrolled` rounds run whether they are needed or not.
     """
-    size = tf.size(parents)
+    size = tf.size(parents) + 1
 
-    def double(values: tf.Tensor, above: tf.Tensor, reach: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        # Segment ops drop the -1 of nodes that have already passed their root.
+    def double(values: tf.Tensor, above: tf.Tensor, reach: Any) -> tuple[tf.Tensor, ...]:
         offered = tf.math.unsorted_segment_max(values + step * reach, above, size)
-        further = take(tf.concat([[-1], above], 0), above + 1)
-        return tf.maximum(values, offered), further, 2 * reach
+        return tf.maximum(values, offered), take(above, above), 2 * reach
 
+    # A node in front stands above all roots and above itself.
+    state: Any = (tf.concat([[0], values], 0), tf.concat([[0], parents + 1], 0), 1)
+    for _ in range(unrolled):
+        state = double(*state)
     values, above, _ = tf.while_loop(
-        lambda _, above, reach: tf.reduce_any(above >= 0) & (reach <= size),
+        lambda _, above, reach: (tf.reduce_max(above) > 0) & (reach < size),
         double,
-        (values, parents, tf.constant(1)),
+        state,
         shape_invariants=(tf.TensorShape([None]), tf.TensorShape([None]), tf.TensorShape([])),
     )
-    return values, above >= 0
+    return values[1:], above[1:] > 0
 
 
-def tree_levels(parents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def tree_levels(parents: tf.Tensor, unrolled: int = 0) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns each node's height, and which nodes a cycle cuts off from the root."""
-    return _subtree_max(tf.zeros_like(parents), parents, 1)
+    return _subtree_max(tf.zeros_like(parents), parents, 1, unrolled)
 
 
 def dag_levels(

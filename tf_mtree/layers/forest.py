@@ -81,6 +81,10 @@ class Rows:
             rows = self.tree * refuse(faulty, None, cause, width) + self.index
         return take(tf.reshape(values, [-1, *values.shape[2:]]), rows)
 
+    def within(self, ids: tf.Tensor, count: int, cause: str) -> tf.Tensor:
+        """Returns flat ids, once sure that they are rows of a table that has `count`."""
+        return refuse((ids < 0) | (ids >= count), self.tree, cause, ids)
+
     def unflatten(self, flat: tf.Tensor, like: Any) -> Any:
         """The reverse of `flatten`: ragged if `like` is, and else padded with zeros."""
         if isinstance(like, tf.RaggedTensor):
@@ -137,8 +141,7 @@ class Forest:
                     "`TreeVectorization`, and give its output to this layer."
                 )
             cause = f"A relation id is out of range: the cell has num_relations={count}."
-            ids = tf.cast(ids, tf.int32)
-            return refuse((ids < 0) | (ids >= count), rows.tree, cause, ids)
+            return rows.within(tf.cast(ids, tf.int32), count, cause)
 
         own = checked(self.field("relations"), self.nodes)
         edges = take(own, self._below_root)

@@ -231,7 +231,7 @@ class Recursive(keras.layers.Layer):
                 raise ValueError(f"With `embedding`, `inputs` are ids. Received: {ids.dtype!r}")
             if size := getattr(self.embedding, "input_dim", None):
                 cause = f"A token id is out of range: the embedding has input_dim={size}."
-                ids = refuse((ids < 0) | (ids >= size), forest.nodes.tree, cause, ids)
+                ids = forest.nodes.within(ids, size, cause)
             words, rows = tf.unique(ids)
         is_ours = type(self.embedding) is Embedding and not self.embedding.activity_regularizer
         return self.embedding.rows(words) if is_ours else self.embedding(words), rows

@@ -12,6 +12,9 @@ from tf_mtree.engine.graph import on_host, take, where_true
 from tf_mtree.engine.levels import tree_levels
 from tf_mtree.layers.forest import CYCLE, OUT_OF_RANGE, POSITION, ROOTS, Forest, Rows
 
+_UNROLLED = (
+    3  # Rounds that cover trees of up to 8 levels; in a loop, each takes four times the ops.
+)
 _known: contextvars.ContextVar[tuple["ServedForest", ...]] = contextvars.ContextVar(
     "forests", default=()
 )
@@ -30,6 +33,13 @@ class _ServedRows(Rows):
             return super().flatten(values, name)
         with on_host():  # There the op checks its own indices.
             return tf.gather_nd(values, self._places)
+
+    def within(self, ids: tf.Tensor, count: int, cause: str) -> tf.Tensor:
+        # Assertions run in order. As the ids do not wait for this one, the words are projected
+        # while the trees are still being checked.
+        safe = tf.clip_by_value(ids, 0, count - 1)
+        tf.raw_ops.Assert(condition=tf.reduce_all(tf.equal(safe, ids)), data=[tf.constant(cause)])
+        return safe
 
 
 class ServedForest(Forest):
@@ -50,7 +60,7 @@ class ServedForest(Forest):
         outside = (local < -1) | (local >= take(nodes.lengths, nodes.tree))
         is_root = (local < 0) | outside
         parents = tf.where(is_root, -1, local + take(nodes.starts, nodes.tree))
-        levels, stuck = tree_levels(parents)
+        levels, stuck = tree_levels(parents, unrolled=_UNROLLED)
         roots = tf.math.unsorted_segment_sum(tf.cast(is_root, tf.int32), nodes.tree, nodes.count)
         faults = tf.where(tf.stack([outside, tf.not_equal(take(roots, nodes.tree), 1), stuck]))
         kind, node = tf.unstack(faults[:1], 2, axis=1)
