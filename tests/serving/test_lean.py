@@ -8,8 +8,7 @@ import tensorflow as tf
 import tf_mtree as mt
 from tests.cells.test_conformance import CELLS, SIZE, UNITS
 from tests.samples import RELATIONS, WORDS, as_ids, sentences
-from tf_mtree.engine import lean
-from tf_mtree.layers import loop
+from tf_mtree.engine import lean, steps
 from tf_mtree.layers.forest import Forest
 from tf_mtree.layers.served_forest import ServedForest
 from tf_mtree.layers.tracing import tracing_with_xla
@@ -27,9 +26,11 @@ STARS = mt.Tree(WORDS[:3] * 6, [-1, 0, 0, 0] + [1] * 3 + [2] * 11, RELATIONS * 6
 
 @pytest.fixture(autouse=True)
 def small_steps(monkeypatch):
-    """Levels and nodes then span several steps, and small batches merge whole subtrees."""
-    monkeypatch.setattr(lean, "MOST_ROWS", 3)
-    monkeypatch.setattr(loop, "_NODES_A_LEVEL", 16)
+    """Levels and nodes then span several steps, and small batches are halved and merged."""
+    for module in (lean, steps):
+        monkeypatch.setattr(module, "MOST_ROWS", 3)
+    monkeypatch.setattr(steps, "NODES_A_LEVEL", 16)
+    monkeypatch.setattr(steps, "HALVED_FROM", 16)
 
 
 def layer_of(name, **options):

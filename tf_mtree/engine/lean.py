@@ -1,66 +1,21 @@
 """The sweep of an export: forwards only and a level at a time, with no padding and few ops.
 
 Without XLA a shape costs nothing, but each op and each of a loop's variables does. So all that can
-be known beforehand is in two tables, and a step is little more than the cell's own equations.
+be known beforehand is in `Steps`, and a step is little more than the cell's own equations.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
 from tf_mtree.engine.buffers import take_all
-from tf_mtree.engine.graph import Graph, on_host, stable_order, take
+from tf_mtree.engine.graph import on_host, take
+from tf_mtree.engine.steps import MOST_ROWS, Steps
 from tf_mtree.engine.sweep import Equations, Operands, Tensors, dot, loop, shapes_of
 
-# The most edges or leaves in a step, since a cell may need a matrix of memory for each.
-MOST_ROWS = 1024
 # A step's indices and inputs are gathered while the step before still runs.
-AT_ONCE = 2
-
-
-class Steps(NamedTuple):
-    """A graph in running order. Leaves come first, and edges are sorted by parent."""
-
-    rows: tf.Tensor  # [nodes] each node's input row
-    leaves: tf.Tensor  # [] how many there are
-    edges: tf.Tensor  # [edges, 4] child, parent's input row, edge row, parent's place in its step
-    edge_rows: tf.Tensor  # The rows of the edge table that `edges` numbers.
-    # [steps, 7] where the edges start and end, and where their parents do; whether the first parent
-    # has edges in the step before, and how many parents it finishes, and has.
-    bounds: tf.Tensor
-
-
-def in_steps(graph: Graph) -> tuple[Steps, tf.Tensor]:
-    """Returns the steps, and each node's place in them."""
-    size = tf.size(graph.rows)
-    degrees = tf.math.unsorted_segment_sum(tf.ones_like(graph.parent), graph.parent, size)
-    inner = tf.minimum(degrees, 1)
-    levels = graph.levels * inner
-    order = stable_order(levels)
-    places = tf.math.invert_permutation(order)
-    by_parent = stable_order(take(places, graph.parent))
-    child, parent, edge_rows = take_all([graph.child, graph.parent, graph.edge_rows], by_parent)
-    # This rises at each new level, and after every `MOST_ROWS` edges.
-    keys = take(levels, parent) + tf.range(tf.size(parent)) // MOST_ROWS
-    _, step, counts = tf.unique_with_counts(keys)
-    ends, target = tf.cumsum(counts), take(places, parent)
-    starts = ends - counts
-    first, last = take(target, starts), take(target, ends - 1)
-    fenced = tf.concat([[-1], target, [-1]], 0)
-    begun = tf.cast(tf.equal(first, take(fenced, starts)), tf.int32)
-    count = last + 1 - first
-    kept = count - tf.cast(tf.equal(last, take(fenced, ends + 1)), tf.int32)
-    used, edge_rows = tf.unique(edge_rows)
-    edges = [take(places, child), take(graph.rows, parent), edge_rows, target - take(first, step)]
-    steps = Steps(
-        rows=take(graph.rows, order),
-        leaves=size - tf.reduce_sum(inner),
-        edges=tf.stack(edges, 1),
-        edge_rows=used,
-        bounds=tf.stack([starts, ends, first, last + 1, begun, kept, count], 1),
-    )
-    return steps, places
+_AT_ONCE = 2
 
 
 def _factors(kernel: tf.Tensor) -> Tensors:
@@ -130,10 +85,17 @@ def lean_sweep(equations: Equations, operands: Operands, steps: Steps) -> Tensor
     size, zero = tf.size(steps.rows), tf.constant(0)
     stored = [tf.raw_ops.Empty(shape=[size, *shape], dtype=dtype) for shape in shapes.visible]
     _, stored = loop(
-        lambda start, _: start < steps.leaves, leaf_step, zero, stored, at_once=AT_ONCE
+        lambda start, _: start < steps.leaves, leaf_step, zero, stored, at_once=_AT_ONCE
     )
     count, carry = tf.shape(steps.bounds)[0], zeros(0, shapes.sums)
-    *_, stored = loop(
-        lambda step, *_: step < count, inner_step, zero, carry, stored, at_once=AT_ONCE
-    )
-    return stored[: len(equations.state_shapes)]
+
+    def run(start: tf.Tensor, end: tf.Tensor) -> Tensors:
+        state = (start, carry, stored)
+        return loop(lambda step, *_: step < end, inner_step, *state, at_once=_AT_ONCE)[-1]
+
+    # A step is too small to keep two cores busy, so the halves run side by side, on their own rows.
+    halves = zip(run(zero, steps.second_step), run(steps.second_step, count), strict=True)
+    with on_host():
+        rest = tf.range(steps.second_node, size)
+    joined = [tf.raw_ops.InplaceUpdate(x=one, i=rest, v=take(other, rest)) for one, other in halves]
+    return joined[: len(equations.state_shapes)]

@@ -11,28 +11,22 @@ from tf_mtree.cells.base import Cell
 from tf_mtree.engine.buffers import take_all
 from tf_mtree.engine.gradients import custom_gradient
 from tf_mtree.engine.graph import Graph, on_host, take
-from tf_mtree.engine.lean import in_steps, lean_sweep
+from tf_mtree.engine.lean import lean_sweep
 from tf_mtree.engine.runner import Runner, dense
 from tf_mtree.engine.schedule import MIN_CAPACITY, Parcel, Plan, pad_rows, power_of_two, schedule
-from tf_mtree.engine.sharing import MAX_SHARED_HEIGHT, share_subtrees
+from tf_mtree.engine.sharing import share_subtrees
+from tf_mtree.engine.steps import distinct_halves, in_steps
 from tf_mtree.engine.sweep import Operands, Tensors, dot, only
 from tf_mtree.layers import tracing
 from tf_mtree.layers.batch import Batch
-
-# A request merges its leaves, and one more level of subtrees for each so many nodes. With fewer,
-# hashing a level costs more than it saves.
-_NODES_A_LEVEL = 1024
 
 
 def _listed(value: Any) -> Tensors:
     return [] if value is None else [tf.convert_to_tensor(x) for x in tf.nest.flatten(value)]
 
 
-def _distinct(batch: Batch, tallest: Any) -> tuple[Graph, tf.Tensor | None]:
-    """The graph to compute, and each node's index in it if subtrees were merged."""
-    with on_host():
-        share = batch.share and not batch.own_rows
-        return share_subtrees(batch.graph, tallest) if share else (batch.graph, None)
+def _shares(batch: Batch) -> bool:
+    return batch.share and not batch.own_rows
 
 
 def _scheduled(graph: Graph, batch: Batch) -> tuple[Plan, tf.Tensor]:
@@ -126,9 +120,9 @@ class Loop:
 
     def prepare(self, batch: Batch) -> tuple[Runner, Operands, Plan, tf.Tensor]:
         """Returns the runner, its arguments, and the row of its results that each node gets."""
-        graph, merged = _distinct(batch, MAX_SHARED_HEIGHT)
         runner, operands = self._operands(batch)
         with on_host():
+            graph, merged = share_subtrees(batch.graph) if _shares(batch) else (batch.graph, None)
             plan, places = _scheduled(graph, batch)
             places = places if merged is None else take(places, merged)
         masks = _listed(batch.mask)
@@ -140,9 +134,8 @@ class Loop:
     def _lean(self, batch: Batch, wanted: Tensors) -> Tensors:
         """Answers by the lean sweep. The tiles run only if a gradient is asked for."""
         with on_host():
-            tallest = tf.minimum(tf.size(batch.graph.rows) // _NODES_A_LEVEL, MAX_SHARED_HEIGHT)
-            graph, merged = _distinct(batch, tallest)
-            steps, places = in_steps(graph)
+            graph, half, merged = distinct_halves(batch.graph, batch.tree, _shares(batch))
+            steps, places = in_steps(graph, half)
             of_nodes = places if merged is None else take(places, merged)
             rows = [take(of_nodes, nodes) for nodes in wanted]
         runner, operands = self._operands(batch)
