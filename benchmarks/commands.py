@@ -1,4 +1,4 @@
-"""What the commands cost from start to end, and how fast an exported SICK model answers."""
+"""What the commands cost from start to end."""
 
 import functools
 import os
@@ -50,24 +50,6 @@ def overhead(folder: Path) -> str:
     )
 
 
-def serve(run: Path, xla: bool) -> list[str]:
-    """Median milliseconds for one pair, and pairs a second in batches, from strings to labels."""
-    import tensorflow as tf
-
-    version = mt.export(run, run / f"served-{xla}", xla=xla)
-    loaded, client = tf.saved_model.load(version), mt.Client(version)
-    pairs = list(mt.read(DATA / "sick/dev"))
-
-    def timed(size: int) -> np.ndarray:
-        bodies = (client.rest_body(pairs[i : i + size]) for i in range(0, 500 - size + 1, size))
-        requests = [{key: tf.constant(v) for key, v in body["inputs"].items()} for body in bodies]
-        calls = [functools.partial(loaded.signatures["serving_default"], **r) for r in requests]
-        return np.array([[seconds(call) for call in calls] for _ in range(4)])[1:]
-
-    rates = (f"{size / np.median(timed(size)):,.0f}" for size in (25, 250))
-    return [f"{1000 * np.median(timed(1)):.1f}", *rates]
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -77,20 +59,13 @@ def main() -> None:
             ["`mtree train sick-entailment`", *train(folder / "sick", *SICK)],
             ["`mtree train logic`", *train(folder / "logic", "logic")],
         )
-        serving = table(
-            ["Export", "One pair (ms)", "Pairs a second, batch 25", "Pairs a second, batch 250"],
-            ["Default", *serve(folder / "sick", xla=False)],
-            ["`--xla`", *serve(folder / "sick", xla=True)],
-        )
     publish(
         "commands",
-        "Whole commands, and serving",
+        "Whole commands",
         training,
         "Start-up runs from the command to the end of the first 32 steps, when Keras first "
         "reports. It covers imports, reading, tracing, and loading the compiled kernel.",
         outside,
-        serving,
-        "Requests are SICK's dev pairs, sent from Python to the loaded `serving_default`; medians.",
     )
 
 

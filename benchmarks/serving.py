@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import http.client
 import json
+import math
 import os
 import re
 import subprocess
@@ -26,7 +27,7 @@ from benchmarks.measuring import DATA, publish, table
 from tf_mtree.formats.documents.objects import to_json
 
 REQUESTS, MANY, PARTS = 10_000, 32, 5
-MOST_SECONDS = 12  # For each of the loads, and for each part of the long one.
+MOST_SECONDS = 6  # For each of the loads but the long one.
 
 
 def exported(folder: Path, sentences: Sequence[mt.Tree]) -> Path:
@@ -52,7 +53,9 @@ def served(export: Path) -> Iterator[tuple[int, psutil.Process]]:
             process.kill()
 
 
-def load(port: int, instances: Sequence[object], clients: int) -> tuple[list[float], float]:
+def load(
+    port: int, instances: Sequence[object], clients: int, most: float = MOST_SECONDS
+) -> tuple[list[float], float]:
     """Each request's seconds, and those of all. A client sends its next once it has an answer."""
     bodies = iter([json.dumps({"instances": [instance]}).encode() for instance in instances])
     start = time.perf_counter()
@@ -66,7 +69,7 @@ def load(port: int, instances: Sequence[object], clients: int) -> tuple[list[flo
                 if "predictions" not in (answer := json.load(link.getresponse())):
                     raise SystemExit(answer["error"])
                 waits.append(time.perf_counter() - sent)
-                if sent > start + MOST_SECONDS:
+                if sent > start + most:
                     break
         return waits
 
@@ -86,7 +89,7 @@ def measured(export: Path, texts: list[str], trees: list[dict]) -> list[str]:
         load(port, texts[-len(trees) // 4 :], MANY)  # The first requests fill pools and caches.
         waits, seconds, memory = [], 0.0, {0: server.memory_info().rss}
         for part in np.array_split(np.array(texts, object), PARTS):
-            own, spent = load(port, part.tolist(), MANY)
+            own, spent = load(port, part.tolist(), MANY, math.inf)
             waits, seconds = waits + own, seconds + spent
             memory[len(waits)] = server.memory_info().rss
         rows = [

@@ -14,8 +14,8 @@ from tf_mtree.engine.graph import on_host, take
 from tf_mtree.engine.steps import MOST_ROWS, Steps
 from tf_mtree.engine.sweep import Equations, Operands, Tensors, dot, loop, shapes_of
 
-# A step's indices and inputs are gathered while the step before still runs.
-_AT_ONCE = 2
+# Later steps gather their rows while a step still runs, up to this many steps and numbers.
+_MOST_STEPS, _MOST_NUMBERS = 10, 2**24
 
 
 def _factors(kernel: tf.Tensor) -> Tensors:
@@ -84,14 +84,14 @@ def lean_sweep(equations: Equations, operands: Operands, steps: Steps) -> Tensor
     # all who hold it. So each buffer comes from `Empty`, which is never merged, folded or kept.
     size, zero = tf.size(steps.rows), tf.constant(0)
     stored = [tf.raw_ops.Empty(shape=[size, *shape], dtype=dtype) for shape in shapes.visible]
-    _, stored = loop(
-        lambda start, _: start < steps.leaves, leaf_step, zero, stored, at_once=_AT_ONCE
-    )
+    _, stored = loop(lambda start, _: start < steps.leaves, leaf_step, zero, stored, at_once=2)
     count, carry = tf.shape(steps.bounds)[0], zeros(0, shapes.sums)
+    an_edge = sum(table.shape[1:].num_elements() for table in (*operands.inputs, *tables))
+    at_once = min(1 + _MOST_NUMBERS // (MOST_ROWS * an_edge), _MOST_STEPS)
 
     def run(start: tf.Tensor, end: tf.Tensor) -> Tensors:
         state = (start, carry, stored)
-        return loop(lambda step, *_: step < end, inner_step, *state, at_once=_AT_ONCE)[-1]
+        return loop(lambda step, *_: step < end, inner_step, *state, at_once=at_once)[-1]
 
     # A step is too small to keep two cores busy, so the halves run side by side, on their own rows.
     halves = zip(run(zero, steps.second_step), run(steps.second_step, count), strict=True)
