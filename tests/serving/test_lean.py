@@ -138,3 +138,11 @@ def test_the_short_way_gives_a_model_clean_padding_and_levels_and_names_the_row(
     bad = tf.tensor_scatter_nd_update(request["b_parents"], [[1, 0]], [40])
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"out of range.*\[1\]"):
         serve(request | {"b_parents": bad})
+
+
+def test_an_id_beyond_the_embedding_is_refused_although_nothing_waits_for_the_check():
+    trees = mt.Input()
+    ids = mt.layers.TreeVectorization(vocabulary=[*"abcdef", "good"], relations=RELATIONS)(trees)
+    model = keras.Model(trees, layer_of("child-sum")(ids["tokens"], ids)[1])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="input_dim=8"):
+        signatures_of(model).functions["serve"](request_of([LONE]))

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import TINY, served
+from tests.serving.stand_in import assert_predicts_as
 from tf_mtree.serving.service import Question, Service
 
 pytestmark = pytest.mark.slow
@@ -62,9 +63,9 @@ def test_every_route_gives_the_same_unit_vectors(trained, programs):
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
     np.testing.assert_allclose([p["embedding"] for p in run.predict(texts)], vectors, atol=1e-5)
     np.testing.assert_allclose(run.embed([t.replace("v", "w") for t in texts]), vectors, atol=1e-5)
-    np.testing.assert_allclose(
-        served(mt.export(run), texts, "embed")["embedding"], vectors, atol=1e-4
-    )
+    version = mt.export(run)
+    np.testing.assert_allclose(served(version, texts, "embed")["embedding"], vectors, atol=1e-4)
+    assert_predicts_as(run, version, texts)
 
 
 def test_code_that_is_not_abstract_is_refused_by_the_graph(trained):
@@ -109,6 +110,10 @@ def test_a_run_on_copies_scores_single_trees_and_says_what_else_takes_them(progr
     assert run.evaluate(trees) == pytest.approx(metrics["dev"], abs=1e-3)
     with pytest.raises(mt.InputError, match="`embed` and `nearest` take single trees"):
         next(run.predict(trees))
+    pair = [row["code"] for row in programs[:12:6]]
+    version = mt.export(run, tmp_path / "export")
+    ((answer,),) = Service(version).answer([Question([pair])])
+    assert answer["score"] == pytest.approx(next(run.predict([tuple(pair)]))["score"], abs=1e-4)
 
 
 def test_a_shuffled_dataset_keeps_classmates_together(trained):
