@@ -60,17 +60,19 @@ class Overlapped:
     def rows(self, packed: Packed, per_node: bool = False, callbacks: Any = None) -> np.ndarray:
         """The step's output in the examples' order: a row for each or, `per_node`, each node."""
         groups = by_size(packed.longest, NODE_BUDGET)
-        sizes = packed.longest if per_node else np.ones_like(packed.longest)
-        starts, rows = np.cumsum(sizes) - sizes, None
         outputs = self._over_groups(packed, groups)
         outputs = outputs if callbacks is None else _announced(outputs, len(groups), callbacks)
+        sizes, rows = packed.longest, None
         for group, output in zip(groups, outputs, strict=True):
-            output = output if per_node else output[:, None]
             if rows is None:
-                rows = np.empty((sizes.sum(), *output.shape[2:]), output.dtype)
-            steps = np.arange(output.shape[1])
-            real = steps < sizes[group, None]
-            rows[(starts[group, None] + steps)[real]] = output[real]
+                count = sizes.sum() if per_node else packed.size
+                rows = np.empty((count, *output.shape[1 + per_node :]), output.dtype)
+            if per_node:  # Only single trees have answers at their nodes.
+                steps = np.arange(output.shape[1])
+                real = steps < sizes[group, None]
+                rows[(packed.starts["length"][group, None] + steps)[real]] = output[real]
+            else:
+                rows[group] = output
         assert rows is not None
         return rows
 
