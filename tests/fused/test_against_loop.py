@@ -132,6 +132,25 @@ def test_random_batches_and_options(name, seed, options):
 
 
 @pytest.mark.parametrize("name", ["child-sum", "multiplicative", "nary-lstm"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"readout": "root+max", "ids": True},
+        {"readout": "root+max", "recurrent_dropout": 0.3},
+        {"readout": "max", "go_backwards": True, "return_state": False, "ids": True},
+        {"readout": "max"},  # Repeated words tie, and share the gradient.
+    ],
+    ids=str,
+)
+def test_pooling_in_the_kernel_equals_pooling_outside(name, options, three_threads, plans):
+    """Both sides take the kernel, since the loop's rounding would break ties in its own way."""
+    inside, outside = (Case(name, sentences(24, 0, 2, dag=True), **options) for _ in range(2))
+    outside.kernel._pools_in_kernel = lambda _: False
+    assert_close(inside.results(inside.kernel), outside.results(outside.kernel))
+    assert len(plans[0].copy_trees) and not len(plans[-1].copy_trees)
+
+
+@pytest.mark.parametrize("name", ["child-sum", "multiplicative", "nary-lstm"])
 def test_a_seed_gives_both_paths_the_same_dropout(name, three_threads):
     for options in ({"ids": True}, {"dropout": 0.2, "go_backwards": True}):
         trees = sentences(12, 0, 2, dag=True)
@@ -162,7 +181,7 @@ def test_both_sides_of_the_size_at_which_two_matrices_are_folded(size, folded, m
 
     monkeypatch.setattr(kernel.Kernel, "_recurrence", spy)
     Case("multiplicative", [shaped([*range(1, size), -1])]).check()
-    assert seen == [folded] * 2
+    assert set(seen) == {folded}
 
 
 def shaped(parents):

@@ -13,9 +13,11 @@ from tf_mtree.fused import memory, sweep
 from tf_mtree.fused.arithmetic import product
 from tf_mtree.fused.equations import MULTIPLICATIVE, NARY
 from tf_mtree.fused.plan import TILE, Plan, first_equal_rows, group, make_plan
+from tf_mtree.fused.pooling import Peaks
 from tf_mtree.fused.threads import spread, working
 
 _NOTHING = np.empty((0, 0), np.float32)
+_MATRICES = ("forget", "factor", "mix", "receive")  # Of a `Recurrence`.
 _WORK_PER_THREAD = 2_000_000  # Multiplications; fewer are done before a thread has woken.
 
 
@@ -50,13 +52,31 @@ def _used_rows(used: int, of_inner: int, part: int, parts: int) -> slice:
     return slice(*(max(done // 4, (done - of_inner) // 3) for done in (work.start, work.stop)))
 
 
-def _transposed(w: sweep.Recurrence) -> sweep.Recurrence:
-    """One copy for the whole backward sweep spares each level a slower kind of product."""
-    names = ("forget", "factor", "mix", "receive")
-    copies = memory.empty(*(getattr(w, name).T.shape for name in names))
-    for name, copy in zip(names, copies, strict=True):
-        copy[:] = getattr(w, name).T
-    return w._replace(**dict(zip(names, copies, strict=True)))
+def _matrices(w: sweep.Recurrence) -> list[Any]:
+    return [getattr(w, name) for name in _MATRICES]
+
+
+def _with_matrices(w: sweep.Recurrence, matrices: Sequence[Any]) -> sweep.Recurrence:
+    return w._replace(**dict(zip(_MATRICES, matrices, strict=True)))
+
+
+def _shares(peaks: Peaks, gradient: Any) -> Peaks:
+    """A part that the model does not read has no gradient, and then costs nothing."""
+    if not gradient.any():
+        return Peaks(_NOTHING, _NOTHING)
+    return Peaks(peaks.values, gradient / peaks.ties)
+
+
+class _Tape(NamedTuple):
+    """What the forward pass leaves in its one array."""
+
+    x: Any  # The used input rows.
+    folded: Any  # W_hm U, if it is folded.
+    gates: Any  # W_mr e
+    peaks: tuple[Peaks, ...]
+    # For the backward sweep. One copy of each matrix spares every level a slower kind of product.
+    transposes: list[Any]
+    t: sweep.Values
 
 
 @dataclass(frozen=True)
@@ -67,11 +87,14 @@ class Kernel:
         cell: One of the constants of `equations`.
         units: The size of h and c.
         cores: The most threads to use.
+        pools: Whether a tree's maximum follows each wanted state, in the same row. The wanted
+            nodes are then one of each tree, or none.
     """
 
     cell: int
     units: int
     cores: int
+    pools: bool = False
 
     def forward(
         self,
@@ -106,10 +129,13 @@ class Kernel:
         sizes = (len(table), relations.get(self.cell, 1))
         tree, rows, child, parent, edge_rows = graph
         rows = first_equal_rows(table.view(np.int32))[rows] if compare else rows
-        plan = make_plan(tree, rows, child, parent, edge_rows, sizes, share, threads)
-        shapes = self._tape_shapes(plan, w, mask, training)
+        plan = make_plan(tree, rows, child, parent, edge_rows, sizes, share, threads, self.pools)
+        shapes = self._tape_shapes(plan, w, wanted, mask, training)
         tape = memory.allocate(shapes)
-        x, folded, gates, t = self._opened(tape, shapes)
+        x, folded, gates, peaks, transposes, t = self._opened(tape, shapes)
+        recurrence = self._recurrence(w, folded, gates, mask)
+        for values, ties in peaks:
+            values[:], ties[:] = -np.inf, 0
 
         def project(part: int) -> None:
             rows = _used_rows(len(x), len(t.x_forget), part, threads)
@@ -123,17 +149,22 @@ class Kernel:
             if len(folded):
                 rows = _part(n, part, threads)
                 product(w.message_kernel[rows], w.recurrent_kernel, folded[rows], *[False] * 3)
+            for matrix, copy in zip(_matrices(recurrence), transposes, strict=True):
+                if copy.size:  # These are the rows that this part has just folded.
+                    rows = _part(len(matrix), part, threads)
+                    copy[:, rows] = matrix[rows].T
 
-        recurrence = self._recurrence(w, folded, gates, mask)
         with working(threads):
             spread(project, threads)
             spread(
-                lambda shard: sweep.forward(self.cell, plan, recurrence, t, shard, training),
+                lambda shard: sweep.forward(self.cell, plan, recurrence, t, peaks, shard, training),
                 plan.counts[0],
             )
         states = memory.empty(*((len(nodes), n) for nodes in wanted))
         for part, chosen, out in zip((t.h, t.c), wanted, states, strict=True):
             np.take(part, plan.places[chosen], 0, out, "clip")
+        if self.pools:
+            states = [np.hstack([s, p.values]) for s, p in zip(states, peaks, strict=True)]
         return [*states, tape, *plan] if training else states
 
     def backward(
@@ -147,9 +178,10 @@ class Kernel:
         """Returns the gradients of the two projections by used row, and those of the weights."""
         w, n, plan = self._named(weights), self.units, Plan(*kept[1:])
         for gradient, nodes in zip(of_states, wanted, strict=True):
-            _check("output gradients", gradient, (len(nodes), n))
-        x, folded, gates, t = self._opened(kept[0], self._tape_shapes(plan, w, mask, True))
-        size, (shards, leaves, of_inner) = len(t.h), plan.counts.tolist()
+            _check("output gradients", gradient, (len(nodes), n * (1 + self.pools)))
+        shapes = self._tape_shapes(plan, w, wanted, mask, True)
+        x, folded, gates, peaks, transposes, t = self._opened(kept[0], shapes)
+        size, (shards, _, of_inner, _) = len(t.h), plan.counts.tolist()
         threads = self._threads(len(plan.places), w)
         d_folded, d_gates, *parts = memory.empty(
             folded.shape,
@@ -166,22 +198,20 @@ class Kernel:
         results = memory.empty(t.x.shape, t.x_forget.shape, *(array.shape for array in weights))
         (d_x, d_x_forget), d_w = results[:2], self._named(results[2:])
         of_h, of_c = (
-            (gradient, *group(plan.places[nodes], size))
-            for gradient, nodes in zip(of_states, wanted, strict=True)
+            (gradient, *group(plan.places[nodes], size), _shares(own, gradient[:, n:]))
+            for gradient, nodes, own in zip(of_states, wanted, peaks, strict=True)
         )
-        by_row, inner = group(plan.rows, len(x)), slice(leaves, size)
+        by_row = group(plan.rows, len(x))
         sums = [(d.gates, by_row, d_x), (d.x_forget, by_row, d_x_forget)]
         if len(gates):
             sums.append((d.edges, group(plan.edge_rows, len(gates)), d_gates))
+        recurrence = self._recurrence(w, folded, gates, mask)
+        # The first shard writes the matrices' gradients in place, and the others' are added.
+        of_w = [self._recurrence(d_w, d_folded, gates, mask)]
+        more = memory.empty(*[matrix.shape for matrix in _matrices(recurrence)] * (shards - 1))
+        of_w += [_with_matrices(recurrence, more[i : i + 4]) for i in range(0, len(more), 4)]
+        recurrence = _with_matrices(recurrence, transposes)
         # Each of these is `left.T @ right`, over all the batch's rows at once.
-        mixes = t.mixed.shape[1] > 0
-        received = t.mixed if mixes else t.total
-        recurrent = [
-            (received[inner], d.gates[inner], d_folded if len(folded) else d_w.recurrent_kernel),
-            (t.total[inner], d.mixed[inner], d_w.message_kernel if mixes else _NOTHING),
-            (t.seen, d.forget_term, d_w.forget_recurrent),
-            (t.seen, d.factor, d_w.child_kernel),
-        ]
         projections = [(x, d_x, d_w.kernel), (x[:of_inner], d_x_forget, d_w.forget_kernel)]
         projections.append((w.edges, d_gates, d_w.relation_kernel))
 
@@ -191,11 +221,18 @@ class Kernel:
                     rows = _part(len(out), part, threads)
                     product(left[:, rows], right, out[rows], True, False, False)
 
+        def sweep_back(shard: int) -> None:
+            sweep.backward(self.cell, plan, recurrence, t, d, shard, of_h, of_c)
+            sweep.weight_gradients(plan, t, d, of_w[shard], shard)
+
         def after_sweep(part: int) -> None:
             for values, groups, out in sums:
                 rows = _part(len(out), part, threads)
                 sweep.sum_groups(values, *groups, out, rows.start, rows.stop)
-            multiply_out(recurrent, part)
+            for total, *others in zip(*map(_matrices, of_w), strict=True):
+                rows = _part(len(total), part, threads)
+                for other in others if len(total) else ():
+                    total[rows] += other[rows]
 
         def finish(part: int) -> None:
             multiply_out(projections, part)
@@ -210,11 +247,8 @@ class Kernel:
                 product(d_folded[rows], w.recurrent_kernel, out, False, True, False)
                 multiply_out([(w.message_kernel, d_folded, d_w.recurrent_kernel)], part)
 
-        recurrence = _transposed(self._recurrence(w, folded, gates, mask))
         with working(threads):
-            spread(
-                lambda s: sweep.backward(self.cell, plan, recurrence, t, d, s, of_h, of_c), shards
-            )
+            spread(sweep_back, shards)
             spread(after_sweep, threads)
             spread(finish, threads)
         return results
@@ -250,15 +284,25 @@ class Kernel:
         work = nodes * (w.kernel.size + w.recurrent_kernel.size)
         return max(1, min(self.cores, work // _WORK_PER_THREAD))
 
-    def _tape_shapes(self, plan: Plan, w: Weights, mask: Any, training: bool) -> list[Any]:
-        n, size, (shards, leaves, of_inner) = self.units, len(plan.rows), plan.counts.tolist()
+    def _tape_shapes(
+        self, plan: Plan, w: Weights, wanted: Sequence[Any], mask: Any, training: bool
+    ) -> list[Any]:
+        n, size, (shards, leaves, of_inner, trees) = (
+            self.units,
+            len(plan.rows),
+            plan.counts.tolist(),
+        )
         # W_hm U costs as much as 3n nodes' products with W_hm.
         folds = len(w.message_kernel) and size - leaves > 3 * n
         kept = size if training else shards * TILE
+        mix = _NOTHING if folds else w.message_kernel
+        matrices = (w.forget_recurrent, w.child_kernel, mix, w.recurrent_kernel)
         return [
             (len(plan.used), len(w.kernel)),
             (n if folds else 0, 3 * n),
             (len(w.edges), n),
+            *((trees if self.pools and len(nodes) else 0, n) for nodes in wanted for _ in range(2)),
+            *(matrix.T.shape if training else (0, 0) for matrix in matrices),
             (len(plan.used), 3 * n),
             (of_inner, n),
             (size, n),
@@ -267,16 +311,17 @@ class Kernel:
             (size, len(w.forget_recurrent)),
             (size, len(w.child_kernel)),
             (kept, len(w.recurrent_kernel)),
-            (kept, 0 if folds else len(w.message_kernel)),
+            (kept, len(mix)),
             (kept, w.recurrent_kernel.shape[1]),
             (len(plan.child) if training else kept, n),
         ]
 
-    def _opened(self, tape: Any, shapes: list[Any]) -> tuple[Any, Any, Any, sweep.Values]:
-        """The used input rows, W_hm U if it is folded, W_mr e, and the sweep's values."""
+    def _opened(self, tape: Any, shapes: list[Any]) -> _Tape:
         x, folded, gates, *parts = memory.carve(tape, shapes)
-        t = sweep.Values(*parts)
-        return x, folded, gates, t if len(t.seen) else t._replace(seen=t.h)
+        peaks, t = (Peaks(*parts[:2]), Peaks(*parts[2:4])), sweep.Values(*parts[8:])
+        return _Tape(
+            x, folded, gates, peaks, parts[4:8], t if len(t.seen) else t._replace(seen=t.h)
+        )
 
     def _recurrence(self, w: Weights, folded: Any, gates: Any, mask: Any) -> sweep.Recurrence:
         mix, receive = (_NOTHING, folded) if len(folded) else (w.message_kernel, w.recurrent_kernel)

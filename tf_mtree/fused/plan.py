@@ -25,7 +25,10 @@ class Plan(NamedTuple):
     child: Any  # [edges]
     edge_rows: Any  # [edges]
     tiles: Any  # [tiles, 4] shard, start, the end of the nodes that have a parent, end
-    counts: Any  # [3] shards, leaves, and how many of `used` belong to inner nodes
+    counts: Any  # [4] shards, leaves, how many of `used` belong to inner nodes, and trees
+    # Only for pooling: the trees of the given nodes, by place, and where each place's start.
+    copy_trees: Any
+    first_copy: Any
 
 
 @compiled(allocates=True)
@@ -129,9 +132,12 @@ def _arrange(heights: Any, same: Any, child: Any, parent: Any, shard: Any, shard
     for edge in range(len(child)):
         has_parent[same[child[edge]]] = 1
     # Each level has two keys, so that roots come last. Copies share one key after them all.
+    # Nothing waits for a root, so a shard's inner ones all run together, on its top level.
     levels, keys = first_level[shards], _zeros(size)
     for node in range(size):
-        level = first_level[shard[node]] + heights[node] - 1 if heights[node] else shard[node]
+        level = first_level[shard[node]] + heights[node] - 1
+        level = level if has_parent[node] else first_level[shard[node] + 1] - 1
+        level = level if heights[node] else shard[node]
         keys[node] = 2 * level + 1 - has_parent[node] if same[node] == node else 2 * levels
     order, starts = group(keys, 2 * levels + 1)
     places, tiles, count = _zeros(size), _zeros(4 * (levels + size // TILE)), 0
@@ -231,6 +237,7 @@ def make_plan(
     table_sizes: tuple[int, int],
     share: bool,
     most_shards: int,
+    pools: bool = False,
 ) -> Plan:
     """Checks every index again, since compiled code would read past an array without a word.
 
@@ -243,23 +250,25 @@ def make_plan(
         table_sizes: The rows that the two tables have.
         share: Whether identical subtrees are computed once.
         most_shards: How many threads the batch is worth.
+        pools: Whether the sweep will take each tree's maximum.
     """
     size, sizes = len(tree), np.bincount(tree)
     fits = len(rows) == size and len(child) == len(parent) == len(edge_rows)
     limits = zip((child, parent, rows, edge_rows), (size, size, *table_sizes), strict=True)
     if not (fits and all(_within(*each) for each in limits) and _stay_inside(tree, child, parent)):
         raise ValueError("An index is out of range.")
+    unit, trees = tree, len(sizes)
     if share and len(sizes) % 2 == 0 and len(sizes) >= 8 * most_shards:
         # After `JoinPair` the sides of a pair are half a batch apart, and have much in common.
         half = len(sizes) // 2
-        tree, sizes = tree % Int(half), sizes[:half] + sizes[half:]
+        unit, sizes = tree % Int(half), sizes[:half] + sizes[half:]
     shards = max(1, min(most_shards, len(sizes)))
-    shard = _deal(tree, sizes, np.argsort(-sizes, kind="stable"), shards)
+    shard = _deal(unit, sizes, np.argsort(-sizes, kind="stable"), shards)
     heights, same = _merge(rows, child, parent, edge_rows, shard, share)
     places, origins, tiles, leaves = _arrange(heights, same, child, parent, shard, shards)
     rows, used, of_inner = _number_rows(rows, origins, leaves, table_sizes[0])
     first_edge, child, edge_rows = _sort_edges(child, parent, edge_rows, places, origins)
-    counts = np.array([shards, leaves, of_inner], Int)
-    return Plan(
-        places, origins, rows, used, first_edge, child, edge_rows, tiles.reshape(-1, 4), counts
-    )
+    tiles, counts = tiles.reshape(-1, 4), np.array([shards, leaves, of_inner, trees], Int)
+    order, first_copy = group(places, len(rows)) if pools else group(places[:0], 0)
+    copies = (tree[order], first_copy)
+    return Plan(places, origins, rows, used, first_edge, child, edge_rows, tiles, counts, *copies)

@@ -6,6 +6,7 @@ from tf_mtree.fused import equations
 from tf_mtree.fused.arithmetic import add, clear, multiply, product
 from tf_mtree.fused.compiling import compiled, inlined
 from tf_mtree.fused.plan import TILE, Plan
+from tf_mtree.fused.pooling import pool, pool_back
 
 
 class Recurrence(NamedTuple):
@@ -37,8 +38,10 @@ class Values(NamedTuple):
 
 
 @compiled()
-def forward(cell: int, plan: Plan, w: Recurrence, t: Values, shard: int, training: bool) -> None:
-    """Fills in `t` for the shard's nodes, given `t.x` and `t.x_forget`."""
+def forward(
+    cell: int, plan: Plan, w: Recurrence, t: Values, peaks: Any, shard: int, training: bool
+) -> None:
+    """Fills in `t` and the `Peaks` of h and c for the shard, given `t.x` and `t.x_forget`."""
     for tile in range(len(plan.tiles)):
         if plan.tiles[tile, 0] != shard:
             continue
@@ -65,6 +68,8 @@ def forward(cell: int, plan: Plan, w: Recurrence, t: Values, shard: int, trainin
                 term = equations.forget_term(cell, t, own, k, plan.edge_rows[e])
                 equations.keep(f, t.x_forget[row], term, t.c[k], t.c[j])
             equations.emit(own, t.c[j], t.h[j])
+            pool(plan, j, t.h[j], peaks[0])
+            pool(plan, j, t.c[j], peaks[1])
             if len(w.mask):
                 multiply(t.seen[j], t.h[j], w.mask[plan.origins[j]])
         seen = t.seen[start:senders]
@@ -86,7 +91,7 @@ def backward(
 ) -> None:
     """Fills in `d`, given the transposes of the four matrices in `w`.
 
-    `of_h` and `of_c` each hold an output's gradient and its `group` by node.
+    `of_h` and `of_c` each hold an output's gradient, its `group` by node, and its `Peaks`.
     """
     for tile in range(len(plan.tiles)):
         if plan.tiles[tile, 0] == shard:
@@ -110,6 +115,8 @@ def backward(
                     d_h[a] *= mask[a]
             _add_group(d_h, of_h[0], of_h[1], of_h[2], j)
             _add_group(d_c, of_c[0], of_c[1], of_c[2], j)
+            pool_back(plan, j, t.h[j], of_h[3], d_h)
+            pool_back(plan, j, t.c[j], of_c[3], d_c)
             equations.emit_back(t.gates[j], t.c[j], d_h, d_gates, d_c)
             equations.open_gates_back(t.gates[j], d_gates, d_c)
             clear(d_gates[3 * len(d_c) :])
@@ -130,6 +137,26 @@ def backward(
             for e in range(plan.first_edge[j], plan.first_edge[j + 1]):
                 k, relation = plan.child[e], plan.edge_rows[e]
                 equations.message_back(cell, d_total[j - start], t, d, k, relation, w.edge_table, e)
+
+
+@compiled()
+def weight_gradients(plan: Plan, t: Values, d: Values, of_w: Recurrence, shard: int) -> None:
+    """The shard's part of the four matrices' gradients, while its rows are in this core's cache."""
+    for is_inner in (False, True):
+        first, senders, count = 0, 0, 0
+        for tile in range(len(plan.tiles)):
+            owner, start = plan.tiles[tile, 0], plan.tiles[tile, 1]
+            if owner == shard and (start >= plan.counts[1]) == is_inner:
+                first = first if count else start
+                senders += plan.tiles[tile, 2] - start
+                count += plan.tiles[tile, 3] - start
+        rows = slice(first, first + senders)
+        product(t.seen[rows], d.forget_term[rows], of_w.forget, True, False, is_inner)
+        product(t.seen[rows], d.factor[rows], of_w.factor, True, False, is_inner)
+    rows = slice(first, first + count)
+    received = t.mixed if len(of_w.mix) else t.total
+    product(received[rows], d.gates[rows], of_w.receive, True, False, False)
+    product(t.total[rows], d.mixed[rows], of_w.mix, True, False, False)
 
 
 @compiled()

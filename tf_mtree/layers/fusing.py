@@ -95,15 +95,20 @@ def _call(function: Callable[..., Any], arguments: tuple[Any, ...], dtypes: list
     return tf.numpy_function(flat_function, tf.nest.flatten(arguments), dtypes, stateful=False)
 
 
-def run_fused(cell: cells.Cell, batch: Batch, wanted: Tensors, training: bool) -> Tensors:
-    """What `Loop` returns. Outside training, a gradient costs a second forward pass."""
+def run_fused(
+    cell: cells.Cell, batch: Batch, wanted: Tensors, training: bool, pools: bool = False
+) -> Tensors:
+    """What `Loop` returns. Outside training, a gradient costs a second forward pass.
+
+    With `pools`, the wanted nodes are the roots, and each row ends with its tree's maximum.
+    """
     # Imported here, because it loads Numba and the compiled code.
     from tf_mtree.fused import equations
     from tf_mtree.fused.kernel import Kernel
     from tf_mtree.fused.plan import Plan
 
     tracing.forbid_saving(_UNSAVEABLE)
-    kernel = Kernel(getattr(equations, _COVERED[type(cell)]), cell.units, cores())
+    kernel = Kernel(getattr(equations, _COVERED[type(cell)]), cell.units, cores(), pools)
     graph = batch.graph
     indices = [batch.tree, graph.rows, graph.child, graph.parent, graph.edge_rows]
     mask = tf.zeros([0, 0]) if batch.mask is None else batch.mask
@@ -145,7 +150,7 @@ def run_fused(cell: cells.Cell, batch: Batch, wanted: Tensors, training: bool) -
                 )[0]
             return found
 
-        return [_shaped(state, [None, cell.units]) for state in (h, c)], gradient
+        return [_shaped(state, [None, cell.units * (1 + pools)]) for state in (h, c)], gradient
 
     return run(batch.table, *map(tf.convert_to_tensor, _weights(cell, batch.edge_features)))
 

@@ -146,6 +146,8 @@ class Recursive(keras.layers.Layer):
     ) -> Any:
         tracing.leave_step_uncompiled()
         forest = forest_of(trees)
+        if self._pools_in_kernel(initial_state):
+            return self._pooled_in_kernel(forest, inputs, bool(training))
         with on_host():
             every = tf.range(forest.size)
         at_roots = self.readout == "root" and not self.go_backwards
@@ -193,6 +195,21 @@ class Recursive(keras.layers.Layer):
             return fusing.run_fused(self.cell, batch, wanted, training)
         parts = self._loop(batch, wanted, training)
         return [tf.reshape(part, [-1, math.prod(part.shape[1:])]) for part in parts]
+
+    def _pools_in_kernel(self, initial: Any) -> bool:
+        readouts = ("max",) if self.go_backwards else ("max", "root+max")
+        is_enough = self.readout in readouts and not self.return_sequences
+        return is_enough and fusing.is_chosen(self.use_fused, self.cell, initial is not None)
+
+    def _pooled_in_kernel(self, forest: Forest, inputs: Any, training: bool) -> Any:
+        """What `call` returns, though no node's state leaves the kernel."""
+        wanted = [forest.roots, forest.roots if self.return_state else tf.zeros([0], tf.int32)]
+        batch = self._batch(forest, inputs, training)
+        parts = fusing.run_fused(self.cell, batch, wanted, training, pools=True)
+        if self.readout == "max":
+            parts = [tf.split(part, 2, 1)[1] for part in parts]
+        h, c = (tf.cast(part, self.compute_dtype) for part in parts)
+        return (h, h, c) if self.return_state else h
 
     def _batch(
         self, forest: Forest, inputs: Any, training: bool = False, initial: Any = None

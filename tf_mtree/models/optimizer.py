@@ -213,10 +213,21 @@ def _whole(gradient: Any, by_row: bool, scale: float | None) -> Any:
         return gradient / scale if scale else gradient
     if not isinstance(gradient, tf.IndexedSlices):  # As under a regularizer.
         gradient = tf.IndexedSlices(gradient, tf.range(tf.shape(gradient)[0]))
-    with on_host():
-        rows, which = tf.unique(gradient.indices)
-    summed = tf.math.unsorted_segment_sum(gradient.values, which, tf.size(rows))
+    rows, summed = gradient.indices, gradient.values
+    if not _is_distinct(rows):
+        with on_host():
+            rows, which = tf.unique(rows)
+        summed = tf.math.unsorted_segment_sum(summed, which, tf.size(rows))
     return tf.IndexedSlices(summed / scale if scale else summed, rows)
+
+
+def _is_distinct(rows: tf.Tensor) -> bool:
+    """Whether the graph shows that these come from `tf.unique`, as our embedding's do."""
+    if not (tf.is_symbolic_tensor(rows) and rows.dtype.is_integer):
+        return False
+    if rows.op.type in ("Cast", "Identity", "Reshape"):
+        return _is_distinct(rows.op.inputs[0])
+    return rows.op.type == "Unique" and rows.value_index == 0
 
 
 def _step(rule: str, weight: Any, slots: list[Any], gradient: Any, rate: Any, powers: Any) -> None:
@@ -254,4 +265,5 @@ def _step_rows(rule: str, table: Any, slots: Any, slices: Any, rate: Any, powers
         new = [square, _RHO * old[1] + (1 - _RHO) * tf.square(change)]
     for slot, values in zip(slots, new, strict=True):
         slot.scatter_update(tf.IndexedSlices(values, rows))
-    table.scatter_sub(tf.IndexedSlices(rate * change, rows))
+    # `scatter_sub` takes several times as long.
+    table.scatter_update(tf.IndexedSlices(tf.gather(table, rows) - rate * change, rows))

@@ -23,10 +23,17 @@ class Epochs(keras.callbacks.Callback):
         batch_size: How many a step takes.
         max_nodes: The most that a batch's examples times its largest tree may be.
         shuffle: Without it, the examples keep their order.
+        padded: For `tf.distribute`. Padding costs more than a small tree does, so other batches
+            have it only for labels on nodes, or when they are streamed.
     """
 
     def __init__(
-        self, packed: Packed | Spool, batch_size: int, max_nodes: int, shuffle: bool
+        self,
+        packed: Packed | Spool,
+        batch_size: int,
+        max_nodes: int,
+        shuffle: bool,
+        padded: bool = False,
     ) -> None:
         super().__init__()
         if batch_size < 1:
@@ -45,14 +52,18 @@ class Epochs(keras.callbacks.Callback):
         @tf.autograph.experimental.do_not_convert
         def batch(step: tf.Tensor) -> Any:
             start, end = tf.unstack(tf.gather(self._bounds, [step, step + 1]))
-            return packed.batch(tf.gather(self._order, tf.range(start, end)))
+            indices = tf.gather(self._order, tf.range(start, end))
+            if isinstance(packed, Spool):
+                return packed.batch(indices)
+            return packed.batch(indices, padded or bool(packed.target and packed.target.per_node))
 
         options = tf.data.Options()  # There is nothing to tune, and trying delays each epoch.
         options.autotune.enabled = False
         options.experimental_optimization.apply_default_optimizations = False
-        self.dataset = (
-            tf.data.Dataset.range(self.steps).map(batch).prefetch(2).with_options(options)
-        )
+        # Keras makes two iterators an epoch and reads one. `shuffle(1)` keeps the order, but puts
+        # off building the map's function, which takes as long as three steps, until it is read.
+        lazy = tf.data.Dataset.range(self.steps).map(batch).shuffle(1, seed=0)
+        self.dataset = lazy.prefetch(2).with_options(options)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         # Not `epoch`, which starts anew with each call of `fit`.

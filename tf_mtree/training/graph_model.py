@@ -76,6 +76,11 @@ class GraphModel(keras.Model):
     def compute_output_spec(self, inputs: Any, training: bool = False) -> Any:
         return keras.tree.map_structure(lambda x: keras.KerasTensor(x.shape, x.dtype), self.output)
 
+    def is_distributed(self) -> bool:
+        """Whether it was made, or is being used, under a strategy of `tf.distribute`."""
+        with self.distribute_strategy.scope():
+            return tf.distribute.has_strategy()
+
     def as_read(self, x: Any) -> Any:
         """A batch as the graph takes it."""
         about = self.description

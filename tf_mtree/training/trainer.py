@@ -41,7 +41,13 @@ def batches_and_scores(model: TreeModel, data: Prepared) -> tuple[Epochs, DevSco
     """The two callbacks that make `fit` the procedure of `train`."""
     assert model.description
     settings = model.description.settings
-    epochs = Epochs(data.train, settings.batch_size, settings.max_nodes, shuffle=True)
+    epochs = Epochs(
+        data.train,
+        settings.batch_size,
+        settings.max_nodes,
+        shuffle=True,
+        padded=model.is_distributed(),
+    )
     return epochs, DevScores(data, epochs.steps)
 
 

@@ -229,7 +229,13 @@ class TreeModel(GraphModel):
                 feeding.packed(self._about, x, y, sample_weight, True),
                 self._about.settings,
             )
-            order = Epochs(train, batch_size or settings.batch_size, settings.max_nodes, shuffle)
+            order = Epochs(
+                train,
+                batch_size or settings.batch_size,
+                settings.max_nodes,
+                shuffle,
+                self.is_distributed(),
+            )
             x = order.dataset
             y, sample_weight, validation_split, callbacks = None, None, 0.0, [order, *callbacks]
         if is_listed(validation_data):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import keras
@@ -89,6 +90,7 @@ class Spelling(keras.layers.Layer):
         self.pieces.trainable = self.trainable and bool(buckets)
         self._words = dict.fromkeys(vocabulary).keys()
         self._table = lookup_table(vocabulary, UNKNOWN_ID)
+        self._memory = SimpleNamespace(known=None)  # Out of sight of Keras' saving.
         self.supports_jit = False
 
     def build(self, input_shape: Any) -> None:
@@ -101,7 +103,7 @@ class Spelling(keras.layers.Layer):
             # Padding may hold any bytes.
             words, rows = tf.unique(tf.reshape(tokens, [-1]))
             words = tf.strings.unicode_transcode(words, "UTF-8", "UTF-8")
-            ids = self._table.lookup(words)
+            ids = own_ids = self._table.lookup(words)
             if training and self.word_dropout:
                 # Frequent words are spared: dropping an operator would only change the answer.
                 rank = tf.cast(ids - FIRST_WORD_ID, tf.float32)
@@ -110,22 +112,47 @@ class Spelling(keras.layers.Layer):
                 ids = tf.where(draws < rate, UNKNOWN_ID, ids)
         vectors = self.embedding(ids)
         if self.buckets:
-            vectors += self._spelled(words)
+            vectors += self._recalled(words, own_ids) if training else self._spelled(words)
         found = take(vectors, tf.reshape(rows, tf.shape(tokens)))
         return tf.ensure_shape(found, self.compute_output_shape(tokens.shape))
 
+    def _hashed(self, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The buckets of the words' pieces and traits, and the word of each."""
+        pieces, traits, count = pieces_of(words), _traits(words), tf.size(words)
+        named = [tf.strings.join([f"{i} ", trait]) for i, trait in enumerate(traits)]
+        buckets = tf.strings.to_hash_bucket_fast(
+            tf.concat([pieces.values, *named], 0), self.buckets
+        )
+        owner = [tf.cast(pieces.value_rowids(), tf.int32), tf.tile(tf.range(count), [len(traits)])]
+        return buckets, tf.concat(owner, 0)
+
+    def _by_word(self, words: tf.Tensor) -> tf.RaggedTensor:
+        buckets, owner = self._hashed(words)
+        order = tf.argsort(owner, stable=True)
+        return tf.RaggedTensor.from_value_rowids(
+            take(buckets, order), take(owner, order), tf.size(words), validate=False
+        )
+
     def _spelled(self, words: tf.Tensor) -> tf.Tensor:
         with on_host():
-            pieces, traits, count = pieces_of(words), _traits(words), tf.size(words)
-            named = [tf.strings.join([f"{i} ", trait]) for i, trait in enumerate(traits)]
-            ids = tf.strings.to_hash_bucket_fast(
-                tf.concat([pieces.values, *named], 0), self.buckets
+            buckets, owner = self._hashed(words)
+        return tf.math.unsorted_segment_sqrt_n(self.pieces(buckets), owner, tf.size(words))
+
+    def _recalled(self, words: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+        """`_spelled` for training, which meets the same words so often that it hashes them once."""
+        if self._memory.known is None:
+            with tf.init_scope(), on_host():
+                self._memory.known = self._by_word(tf.constant(list(self._words), tf.string))
+        with on_host():
+            found = tf.cond(
+                tf.reduce_all(ids >= FIRST_WORD_ID),
+                lambda: tf.gather(self._memory.known, ids - FIRST_WORD_ID),
+                lambda: self._by_word(words),
             )
-            owner = [
-                tf.cast(pieces.value_rowids(), tf.int32),
-                tf.tile(tf.range(count), [len(traits)]),
-            ]
-        return tf.math.unsorted_segment_sqrt_n(self.pieces(ids), tf.concat(owner, 0), count)
+            (buckets, rows), owner = tf.unique(found.values), found.value_rowids()
+            # Without an op here, TensorFlow rewrites the lookup below into a copy of the table.
+            buckets = tf.cast(buckets, tf.int32)
+        return tf.sparse.segment_sqrt_n(self.pieces.rows(buckets), rows, owner)
 
     def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
         return (*input_shape, self.embedding.output_dim)
