@@ -47,9 +47,13 @@ def peak_mib() -> float:
 
 
 def machine() -> str:
+    from threadpoolctl import threadpool_info  # Not above: `benchmarks.gpu` may run without it.
+
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{found[1] if found else platform.processor()}, {os.cpu_count()} cores"
+    kernels = sorted({x["architecture"] for x in threadpool_info() if x.get("architecture")})
+    blas = f", with BLAS kernels for {' and '.join(kernels)}" if kernels else ""
+    return f"{found[1] if found else platform.processor()}, {os.cpu_count()} cores{blas}"
 
 
 def table(*rows: Sequence[object]) -> str:

@@ -39,16 +39,15 @@ SEEDS = (0, 1, 2)
 HERE = Path(__file__).parents[1]
 
 
-def command(options: dict[str, Any], out: Path, checkout: Path, one_core: bool) -> dict[str, float]:
+def command(options: dict[str, Any], out: Path) -> dict[str, float]:
     """The test accuracy and seconds of `mtree train classify`, with nothing parsed beforehand."""
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     flags = [flag.removesuffix("=True") for flag in flags if not flag.startswith("--deeper")]
-    threads = ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS") if one_core else ()
-    env = os.environ | dict.fromkeys(threads, "1")
-    env |= {"PYTHONPATH": str(checkout), "MTREE_CACHE": str(out.with_suffix(".cache"))}
+    env = os.environ | {"TF_NUM_INTRAOP_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    env |= {"PYTHONPATH": str(HERE), "MTREE_CACHE": str(out.with_suffix(".cache"))}
     train = ["-m", "tf_mtree", "train", "classify", *flags, "--out", out, "--overwrite"]
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *train], cwd=checkout, env=env)
+    process = subprocess.Popen([sys.executable, *train], cwd=HERE, env=env)
     _, status, used = os.wait4(process.pid, 0)
     if status:
         raise subprocess.CalledProcessError(status, process.args)
@@ -122,7 +121,7 @@ def main() -> None:
 
     def run(name: str, options: Any, seed: int) -> Any:
         out, options = work / f"{name}-{seed}", options | {"seed": seed}
-        return kept(out.with_suffix(".json"), lambda: command(options, out, HERE, one_core=True))
+        return kept(out.with_suffix(".json"), lambda: command(options, out))
 
     def seeds(name: str, options: dict[str, Any]) -> list[Any]:
         return [pool.submit(run, name, options, seed) for seed in SEEDS]
