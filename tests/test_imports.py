@@ -37,7 +37,8 @@ def test_there_is_no_import_cycle():
 def test_private_apis_are_few_and_hold_tensorflow_to_one_minor_version():
     private = ("tensorflow.python", "tensorflow.compiler", "keras.src")
     users = {name for name in SOURCES if any(m.startswith(private) for m in imported(name))}
-    assert users <= {"tf_mtree.engine.buffers", "tf_mtree.layers.tracing"}
+    # One file each for the insides of XLA's ops, of tracing and of `tf.data`.
+    assert users <= {"tf_mtree.engine.buffers", "tf_mtree.layers.tracing", "tf_mtree.data.handover"}
     text = (Path(__file__).parents[1] / "requirements.txt").read_text(encoding="utf-8")
     least, below = re.search(r"^tensorflow>=2\.(\d+),<2\.(\d+)", text, re.MULTILINE).groups()
     assert int(below) == int(least) + 1
