@@ -181,7 +181,7 @@ def test_both_sides_of_the_size_at_which_two_matrices_are_folded(size, folded, m
 
     monkeypatch.setattr(kernel.Kernel, "_recurrence", spy)
     Case("multiplicative", [shaped([*range(1, size), -1])]).check()
-    assert set(seen) == {folded}
+    assert seen == [folded] * 3  # Forwards, backwards, and for the gradients.
 
 
 def shaped(parents):

@@ -20,14 +20,19 @@ from tensorflow.python.util import nest
 _STAGES = ("cache", "filter", "map", "prefetch", "repeat", "shuffle", "skip", "take")
 
 
+def untuned(data: tf.data.Dataset) -> tf.data.Dataset:
+    """Our own pipelines have nothing to tune, and trying delays each epoch."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    return data.with_options(options)
+
+
 def handed_over(data: tf.data.Dataset, has_one_width: bool = False) -> tf.data.Dataset:
     """`data`, whose batches a `tf.function` traces without their widths unless there is but one."""
     leaves = [] if has_one_width else nest.flatten_with_tuple_paths(data.element_spec)
-    options = tf.data.Options()  # There is nothing to tune, and trying delays each epoch.
-    options.autotune.enabled = False
-    options.experimental_optimization.apply_default_optimizations = False
     wide = {path[-1:] for path, spec in leaves if _has_open_width(spec)}
-    return _Batches(data, wide, data.with_options(options))
+    return _Batches(data, wide, untuned(data))
 
 
 def _has_open_width(spec: Any) -> bool:

@@ -231,7 +231,7 @@ class Kernel:
                 sweep.sum_groups(values, *groups, out, rows.start, rows.stop)
             for total, *others in zip(*map(_matrices, of_w), strict=True):
                 rows = _part(len(total), part, threads)
-                for other in others if len(total) else ():
+                for other in others:
                     total[rows] += other[rows]
 
         def finish(part: int) -> None:
@@ -287,11 +287,8 @@ class Kernel:
     def _tape_shapes(
         self, plan: Plan, w: Weights, wanted: Sequence[Any], mask: Any, training: bool
     ) -> list[Any]:
-        n, size, (shards, leaves, of_inner, trees) = (
-            self.units,
-            len(plan.rows),
-            plan.counts.tolist(),
-        )
+        n, size = self.units, len(plan.rows)
+        shards, leaves, of_inner, trees = plan.counts.tolist()
         # W_hm U costs as much as 3n nodes' products with W_hm.
         folds = len(w.message_kernel) and size - leaves > 3 * n
         kept = size if training else shards * TILE

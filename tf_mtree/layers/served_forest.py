@@ -12,9 +12,8 @@ from tf_mtree.engine.graph import on_host, take, where_true
 from tf_mtree.engine.levels import tree_levels
 from tf_mtree.layers.forest import CYCLE, OUT_OF_RANGE, POSITION, ROOTS, Forest, Rows
 
-_UNROLLED = (
-    3  # Rounds that cover trees of up to 8 levels; in a loop, each takes four times the ops.
-)
+# Rounds that cover trees of up to 8 levels; in a loop, each takes four times the ops.
+_UNROLLED = 3
 _known: contextvars.ContextVar[tuple["ServedForest", ...]] = contextvars.ContextVar(
     "forests", default=()
 )

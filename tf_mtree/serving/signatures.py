@@ -21,7 +21,13 @@ Tensors = dict[str, tf.Tensor]
 class _Traced:
     """A model as one graph on flat, padded tensors, which several signatures can share."""
 
-    def __init__(self, call: Callable[[Any], Tensors], inputs: Any, double: bool = False) -> None:
+    def __init__(
+        self,
+        call: Callable[[Any], Tensors],
+        inputs: Any,
+        double: bool = False,
+        keys: dict[str, str] | None = None,
+    ) -> None:
         def flat(tensors: Tensors) -> Tensors:
             count = tf.shape(tensors[next(iter(sides_of(inputs))) + "length"])[0]
             tensors, forests = with_forests(tensors, sides_of(inputs))
@@ -36,7 +42,7 @@ class _Traced:
         self.specs = specs_of(inputs)
         for prefix in trees:
             self.specs.pop(prefix + "levels", None)
-        self.keys: dict[str, str] = {}  # The request's key for an input, where they differ.
+        self._keys = keys or {}  # The request's key for an input, where they differ.
         self.function = _traced(flat, self.specs)
         outputs = self.function.structured_outputs
         self.outputs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in outputs.items()}
@@ -80,7 +86,7 @@ class _Traced:
         return tf.cond(direct.is_usual(), short_way, lambda: apart(tensors))
 
     def _on(self, padded: Tensors) -> Tensors:
-        return self.function({key: padded[self.keys.get(key, key)] for key in self.specs})
+        return self.function({key: padded[self._keys.get(key, key)] for key in self.specs})
 
 
 class Signatures:
@@ -188,9 +194,7 @@ class Signatures:
             count = tf.shape(keras.tree.flatten(batch)[0])[0]
             return {"embedding": tf.cast(encoder(batch, training=False)[:count], tf.float32)}
 
-        traced = _Traced(encode, inputs)
-        traced.keys = keys
-        self._add("embed", traced, request, lambda outputs, _: outputs)
+        self._add("embed", _Traced(encode, inputs, keys=keys), request, lambda outputs, _: outputs)
 
 
 def _traced(python: Callable[[Any], Any], spec: Any) -> Any:

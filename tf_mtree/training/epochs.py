@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_mtree.data.handover import untuned
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.sizes import NODE_BUDGET, by_size, runs_of
 from tf_mtree.data.spool import Spool
@@ -57,13 +58,10 @@ class Epochs(keras.callbacks.Callback):
                 return packed.batch(indices)
             return packed.batch(indices, padded or bool(packed.target and packed.target.per_node))
 
-        options = tf.data.Options()  # There is nothing to tune, and trying delays each epoch.
-        options.autotune.enabled = False
-        options.experimental_optimization.apply_default_optimizations = False
         # Keras makes two iterators an epoch and reads one. `shuffle(1)` keeps the order, but puts
         # off building the map's function, which takes as long as three steps, until it is read.
         lazy = tf.data.Dataset.range(self.steps).map(batch).shuffle(1, seed=0)
-        self.dataset = lazy.prefetch(2).with_options(options)
+        self.dataset = untuned(lazy.prefetch(2))
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         # Not `epoch`, which starts anew with each call of `fit`.
