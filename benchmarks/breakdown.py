@@ -13,7 +13,7 @@ from benchmarks import workloads
 from benchmarks.measuring import DATA, publish, seconds, table
 from benchmarks.ours import AsTrained
 from benchmarks.peers.torch_levels import TorchLevels
-from tf_mtree.fused import kernel
+from tf_mtree.engine.kernel import kernel
 
 PAIRS, ROUNDS, SIZES = 2560, 7, (25, 256)
 PEER = "The peer's whole step"

@@ -26,10 +26,10 @@ def compiled_step(workload: workloads.Workload, size: int) -> tuple[Callable, li
 
     from benchmarks.ours import AsTrained
     from tf_mtree.engine.graph import Graph, take
-    from tf_mtree.engine.runner import Runner
-    from tf_mtree.engine.schedule import Plan, schedule
-    from tf_mtree.engine.sharing import share_subtrees
-    from tf_mtree.engine.sweep import Operands
+    from tf_mtree.engine.loop.runner import Runner
+    from tf_mtree.engine.loop.schedule import Plan, schedule
+    from tf_mtree.engine.loop.sharing import share_subtrees
+    from tf_mtree.engine.loop.sweep import Operands
     from tf_mtree.layers.loop import CellEquations
 
     ours, batch = AsTrained(workload), workload.batches(size)[0]

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.measuring import peak_mib, publish, table
-from tf_mtree.search.exact import Exact
-from tf_mtree.search.index import Index, drawn, recall
-from tf_mtree.search.library import Chunk, Library, write_library
-from tf_mtree.search.neighbours import SAMPLE
+from tf_mtree.retrieval.exact import Exact
+from tf_mtree.retrieval.index import Index, drawn, recall
+from tf_mtree.retrieval.library import Chunk, Library, write_library
+from tf_mtree.retrieval.neighbours import SAMPLE
 
 SIZE, TOP, TOPICS, FAMILY, SPREAD = 256, 10, 1000, 20, 0.7
 

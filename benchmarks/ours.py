@@ -8,11 +8,11 @@ from benchmarks import workloads as w
 from tf_mtree.data.layout import Layout
 from tf_mtree.heads import Classes
 from tf_mtree.heads.target import Target
-from tf_mtree.models.comparison import Matching
-from tf_mtree.models.settings import Settings
-from tf_mtree.models.survey import Survey
+from tf_mtree.model.epochs import Epochs
+from tf_mtree.parts.comparison import Matching
+from tf_mtree.parts.survey import Survey
+from tf_mtree.recipes.settings import Settings
 from tf_mtree.tasks.description import Description
-from tf_mtree.training.epochs import Epochs
 
 
 class AsTrained:

@@ -19,9 +19,9 @@ from benchmarks import field_jobs
 from benchmarks.field_jobs import Splits
 from benchmarks.measuring import kept, publish, table
 from tf_mtree.data.field_kinds import find_kinds, samples_of
+from tf_mtree.evaluation.baselines import boosting_options
+from tf_mtree.evaluation.summaries import nodes_of, summaries
 from tf_mtree.heads.base import Counted
-from tf_mtree.tasks.baselines import boosting_options
-from tf_mtree.tasks.summaries import nodes_of, summaries
 
 PLANS, FEW, THREADS, NEURONS = "Plans", "400 plans", "Twitter16", "Neurons"
 DEFAULT, CHAIN = "The default", "A chain of the same nodes"
@@ -45,7 +45,7 @@ def as_chain(tree: mt.Tree) -> mt.Tree:
 
 def ours(splits: Splits, seed: int, contract: bool = False, chain: bool = False) -> np.ndarray:
     """The answers for test of `mt.train`'s procedure, without its folder and its baselines."""
-    from tf_mtree.training.prepared import prepare
+    from tf_mtree.model.prepared import prepare
     from tf_mtree.training.trainer import Trainer
 
     for change in [mt.transforms.contract_chains] * contract + [as_chain] * chain:

@@ -50,7 +50,7 @@ def sst() -> Splits:
 
 def ours(splits: Splits, **options: Any) -> dict[str, float]:
     """`mt.train`'s procedure, without its folder and its baselines."""
-    from tf_mtree.training.prepared import prepare
+    from tf_mtree.model.prepared import prepare
     from tf_mtree.training.trainer import Trainer
 
     data = prepare("classify", **splits, **options)  # The encoder's time is not counted.
@@ -64,7 +64,7 @@ def ours(splits: Splits, **options: Any) -> dict[str, float]:
 
 def linear(splits: Splits, encoder: str) -> dict[str, float]:
     """On the encoder's mean, as a run's baseline is, with the penalty chosen on dev."""
-    from tf_mtree.training.prepared import prepare
+    from tf_mtree.model.prepared import prepare
 
     data, start = prepare("classify", **splits, encoder=encoder), time.process_time()
     train, dev, test = (

@@ -16,7 +16,7 @@ from benchmarks.peers.dgl_topological import Dgl
 from benchmarks.peers.dynet_autobatch import Dynet
 from benchmarks.peers.torch_levels import TorchLevels, TorchLevelsOneThread
 from benchmarks.peers.torch_recursion import TorchRecursion
-from tf_mtree.training.pacing import STEPS_PER_EXECUTION
+from tf_mtree.model.pacing import STEPS_PER_EXECUTION
 
 # How many examples a peer runs in a round; the slow ones would take minutes for them all.
 PEERS = {TorchLevels: 10**6, TorchLevelsOneThread: 2048, Dgl: 256, Dynet: 256, TorchRecursion: 25}

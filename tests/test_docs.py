@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import tf_mtree as mt
-from tf_mtree.models.settings import Settings
+from tf_mtree.recipes.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

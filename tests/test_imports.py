@@ -38,7 +38,11 @@ def test_private_apis_are_few_and_hold_tensorflow_to_one_minor_version():
     private = ("tensorflow.python", "tensorflow.compiler", "keras.src")
     users = {name for name in SOURCES if any(m.startswith(private) for m in imported(name))}
     # One file each for the insides of XLA's ops, of tracing and of `tf.data`.
-    assert users <= {"tf_mtree.engine.buffers", "tf_mtree.layers.tracing", "tf_mtree.data.handover"}
+    assert users <= {
+        "tf_mtree.engine.loop.buffers",
+        "tf_mtree.layers.tracing",
+        "tf_mtree.data.handover",
+    }
     text = (Path(__file__).parents[1] / "requirements.txt").read_text(encoding="utf-8")
     least, below = re.search(r"^tensorflow>=2\.(\d+),<2\.(\d+)", text, re.MULTILINE).groups()
     assert int(below) == int(least) + 1

@@ -15,7 +15,7 @@ import tensorflow as tf
 import tf_mtree as mt
 from tests import corpora
 from tests.samples import TINY
-from tf_mtree.tasks import sick
+from tf_mtree.corpora import sick
 
 PIPELINES = Path(__file__).parents[1] / "pipelines"
 pytestmark = pytest.mark.slow

@@ -1,7 +1,7 @@
 """A stand-in for `trials.run_trial` that starts no process."""
 
 import tf_mtree as mt
-from tf_mtree.training import trials
+from tf_mtree.tuning import trials
 
 
 def trial_in_process(**flags):

@@ -28,35 +28,35 @@ if TYPE_CHECKING:
     from tf_mtree.data.inputs import Input
     from tf_mtree.data.pipeline import dataset
     from tf_mtree.data.records import read_records, write_records
+    from tf_mtree.exporting.export import export
     from tf_mtree.formats.language.amr import from_penman
     from tf_mtree.formats.language.stanza_parser import from_stanza
     from tf_mtree.formats.parser import Parser
     from tf_mtree.formats.reading import loads, read
     from tf_mtree.formats.vectors import read_vectors
     from tf_mtree.formats.writing import write
+    from tf_mtree.model.tree_model import TreeModel
     from tf_mtree.runs.run import Run
     from tf_mtree.serving.client import Client
-    from tf_mtree.serving.exporting import export
     from tf_mtree.training.distributed import DistributedFit
     from tf_mtree.training.estimators import TreeClassifier, TreeRegressor
-    from tf_mtree.training.hypermodel import HyperModel
     from tf_mtree.training.train import train
-    from tf_mtree.training.tree_model import TreeModel
-    from tf_mtree.training.tune import tune
+    from tf_mtree.tuning.hypermodel import HyperModel
+    from tf_mtree.tuning.tune import tune
 
 _MODULES = ("cells", "embedders", "heads", "layers", "logic")
 _HOMES = {
     "Client": "serving.client",
     "DistributedFit": "training.distributed",
-    "HyperModel": "training.hypermodel",
+    "HyperModel": "tuning.hypermodel",
     "Input": "data.inputs",
     "Parser": "formats.parser",
     "Run": "runs.run",
     "TreeClassifier": "training.estimators",
-    "TreeModel": "training.tree_model",
+    "TreeModel": "model.tree_model",
     "TreeRegressor": "training.estimators",
     "dataset": "data.pipeline",
-    "export": "serving.exporting",
+    "export": "exporting.export",
     "from_penman": "formats.language.amr",
     "from_stanza": "formats.language.stanza_parser",
     "loads": "formats.reading",
@@ -64,7 +64,7 @@ _HOMES = {
     "read_records": "data.records",
     "read_vectors": "formats.vectors",
     "train": "training.train",
-    "tune": "training.tune",
+    "tune": "tuning.tune",
     "write": "formats.writing",
     "write_records": "data.records",
 }

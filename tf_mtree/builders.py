@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
+from tf_mtree.corpora import logic, sick, snli, sst
 from tf_mtree.data.layout import Layout, tree_columns
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import PathLike
-from tf_mtree.tasks import logic, sick, snli, sst
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import TASKS, load_corpus, resolve

@@ -12,7 +12,7 @@ import tf_mtree as mt
 from tests.samples import TINY, TINY_OPTIONS, read_json
 from tests.stanza_models import TEXTS
 from tests.trial_in_process import trial_in_process
-from tf_mtree.training import trials
+from tf_mtree.tuning import trials
 
 
 def test_parse_gives_trees_and_remembers_them(stanza_models, tmp_path, mtree, monkeypatch):

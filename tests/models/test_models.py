@@ -9,8 +9,8 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import TINY, as_ids, sentences, served, write_jsonl
-from tf_mtree.models.encoders.aligned import Alignment, Overlap
-from tf_mtree.models.predicting import Overlapped
+from tf_mtree.model.predicting import Overlapped
+from tf_mtree.parts.encoders.aligned import Alignment, Overlap
 
 
 def pairs(count, label):

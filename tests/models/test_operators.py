@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import TINY, sentences, served, write_jsonl
-from tf_mtree.models.encoders.relations import ParentRelations
+from tf_mtree.parts.encoders.relations import ParentRelations
 
 
 def test_each_edge_takes_its_parents_word():

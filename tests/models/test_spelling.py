@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 import tf_mtree as mt
-from tf_mtree.models.embedders.spelled import Spelling
-from tf_mtree.models.optimizer import FusedOptimizer
+from tf_mtree.model.optimizer import FusedOptimizer
+from tf_mtree.parts.embedders.spelled import Spelling
 
 WORDS = ["readLine", "read_line", "", "x", "Größe42"]
 

@@ -8,13 +8,13 @@ import tensorflow as tf
 import tf_mtree as mt
 from tests.cells.test_conformance import CELLS, SIZE, UNITS
 from tests.samples import RELATIONS, WORDS, as_ids, sentences
-from tf_mtree.engine import lean, steps
+from tf_mtree.engine.forward import lean, steps
+from tf_mtree.exporting.direct import Direct
+from tf_mtree.exporting.request import Request, sides_of, specs_of
+from tf_mtree.exporting.signatures import Signatures
 from tf_mtree.layers.forest import Forest
 from tf_mtree.layers.served_forest import ServedForest
 from tf_mtree.layers.tracing import tracing_with_xla
-from tf_mtree.serving.direct import Direct
-from tf_mtree.serving.request import Request, sides_of, specs_of
-from tf_mtree.serving.signatures import Signatures
 
 pytestmark = pytest.mark.slow
 

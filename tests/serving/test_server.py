@@ -19,9 +19,10 @@ import uvicorn
 import tf_mtree as mt
 from tests.samples import TINY, read_json, sentences, start
 from tests.serving.stand_in import ask, assert_alike, standing_in
+from tf_mtree.exporting import versions
 from tf_mtree.formats.language import spacy_parser
 from tf_mtree.formats.stored_reading import Reading
-from tf_mtree.serving import app, server, versions
+from tf_mtree.serving import app, server
 from tf_mtree.serving.service import BadInstance, Question, Service
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import tf_mtree as mt
-from tf_mtree.tasks import code_recipe
+from tf_mtree.recipes import code_recipe
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import adapt, load_corpus, resolve
 
@@ -25,7 +25,7 @@ def test_names_are_hidden_only_where_they_do_not_tell_the_class(told_by, is_hidd
 
 
 def test_the_bag_of_code_has_each_trees_own_runs_of_three():
-    from tf_mtree.models.blend import Blend
+    from tf_mtree.parts.blend import Blend
 
     trees = [mt.Tree(list(words), [-1] + [0] * (len(words) - 1)) for words in ("abcd", "e", "acbd")]
 

@@ -12,7 +12,7 @@ import pytest
 import tf_mtree as mt
 from tests import corpora
 from tests.samples import TINY, free_port, read_json
-from tf_mtree.tasks import downloads
+from tf_mtree.corpora import downloads
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import load_corpus, resolve
 

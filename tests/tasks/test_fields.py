@@ -8,7 +8,7 @@ import pytest
 import tf_mtree as mt
 from tf_mtree.data.sizes import runs_of
 from tf_mtree.heads.log_scores import spans_magnitudes
-from tf_mtree.training.prepared import prepare
+from tf_mtree.model.prepared import prepare
 
 
 def trees(count, label, given, seed=0):

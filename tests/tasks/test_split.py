@@ -11,7 +11,7 @@ import pytest
 import tf_mtree as mt
 from tf_mtree.heads import Classes
 from tf_mtree.heads.target import Target
-from tf_mtree.tasks.holdout import Census
+from tf_mtree.splits.holdout import Census
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import load_corpus, resolve
 from tf_mtree.trees.keys import input_key
@@ -101,7 +101,7 @@ def test_a_class_of_nodes_is_never_taken_whole():
 
 
 def test_groups_and_sets_of_classes_are_kept_too(monkeypatch):
-    monkeypatch.setattr("tf_mtree.tasks.holdout.input_key", lambda example: example.key)
+    monkeypatch.setattr("tf_mtree.splits.holdout.input_key", lambda example: example.key)
     census = Census()
     for i in range(400):
         key = (i if i != 4 else 3) * 7919 % 1009  # One input joins the first two groups.

@@ -13,10 +13,10 @@ import tf_mtree as mt
 from tests import corpora
 from tests.samples import TINY
 from tf_mtree.heads import Classes, Scores
+from tf_mtree.model.prepared import Prepared
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import load_corpus, resolve
-from tf_mtree.training.prepared import Prepared
 
 
 def corpus_of(task, **options):

@@ -12,11 +12,11 @@ import tf_mtree as mt
 from tests.encoders import SIZE, saved_encoder
 from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, with_phrase_labels
 from tf_mtree.data.spool import Spool
+from tf_mtree.evaluation.baselines import Labelled, baselines
+from tf_mtree.exporting import versions
 from tf_mtree.formats.pretrained.revisions import pinned
-from tf_mtree.serving import versions
+from tf_mtree.model.prepared import prepare
 from tf_mtree.serving.service import Question, Service
-from tf_mtree.tasks.baselines import Labelled, baselines
-from tf_mtree.training.prepared import prepare
 from tf_mtree.training.trainer import Trainer
 
 pytest.importorskip("transformers", reason="needs the encoder extra")

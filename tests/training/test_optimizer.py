@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tf_mtree.models.optimizer import FusedOptimizer
+from tf_mtree.model.optimizer import FusedOptimizer
 
 STOCK = {
     "adam": lambda: keras.optimizers.Adam(0.1, epsilon=1e-8),

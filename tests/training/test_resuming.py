@@ -11,7 +11,7 @@ import pytest
 
 import tf_mtree as mt
 from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, write_jsonl
-from tf_mtree.models.loss import HeadLoss
+from tf_mtree.model.loss import HeadLoss
 
 pytestmark = pytest.mark.slow
 

@@ -6,8 +6,8 @@ import pytest
 
 import tf_mtree as mt
 from tests.samples import TINY, sentences
-from tf_mtree.models.settings import Settings
-from tf_mtree.tasks.objective import Objective, has_stalled, last_gain
+from tf_mtree.recipes.objective import Objective, has_stalled, last_gain
+from tf_mtree.recipes.settings import Settings
 
 ACCURACY = Objective("accuracy", higher=True)
 

@@ -7,8 +7,8 @@ import pytest
 
 import tf_mtree as mt
 from tests.samples import TINY, read_json, sentences, served
+from tf_mtree.exporting import versions
 from tf_mtree.formats.stored_reading import Reading
-from tf_mtree.serving import versions
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import load_corpus, resolve
 

@@ -11,12 +11,12 @@ import tensorflow as tf
 import tf_mtree as mt
 from tests.samples import TINY, read_json, sentences
 from tf_mtree.data.spool import Spool
+from tf_mtree.model.epochs import Epochs
+from tf_mtree.model.prepared import Prepared
 from tf_mtree.runs import run
 from tf_mtree.tasks import job as jobs
 from tf_mtree.tasks import streaming
 from tf_mtree.tasks.registry import adapt, load_corpus, resolve
-from tf_mtree.training.epochs import Epochs
-from tf_mtree.training.prepared import Prepared
 
 
 @pytest.fixture(autouse=True)

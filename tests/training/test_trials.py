@@ -9,7 +9,7 @@ import tensorflow as tf
 import tf_mtree as mt
 from tests.samples import sentences, write_jsonl
 from tf_mtree.runs import folder as files
-from tf_mtree.training import trials, tune
+from tf_mtree.tuning import trials, tune
 
 OUT_OF_MEMORY = tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
 

@@ -17,7 +17,7 @@ from tests.samples import (
     write_jsonl,
 )
 from tests.trial_in_process import trial_in_process
-from tf_mtree.training import trials
+from tf_mtree.tuning import trials
 
 pytestmark = pytest.mark.slow
 

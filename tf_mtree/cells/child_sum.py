@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_mtree.cells.base import Cell, cell_options
 from tf_mtree.cells.saturation import gain, saturated
-from tf_mtree.engine.sweep import dot
+from tf_mtree.engine.loop.sweep import dot
 
 
 @keras.saving.register_keras_serializable("tf_mtree")

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_mtree.cells.base import Cell, cell_options, positive
-from tf_mtree.engine.sweep import dot
+from tf_mtree.engine.loop.sweep import dot
 
 
 class OrderedCell(Cell):

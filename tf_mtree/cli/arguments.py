@@ -4,10 +4,10 @@ import argparse
 from typing import Any
 
 from tf_mtree.formats.reading import FORMATS
-from tf_mtree.models.settings import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS
+from tf_mtree.recipes.settings import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS
 from tf_mtree.tasks.job import STRATEGIES
 from tf_mtree.tasks.registry import TASKS
-from tf_mtree.training.tune import METHODS
+from tf_mtree.tuning.tune import METHODS
 from tf_mtree.version import __version__
 
 _FILE = "a file or folder of trees in any format, or - for standard input"

@@ -17,8 +17,8 @@ from tf_mtree.formats.documents.objects import to_json
 from tf_mtree.formats.parser import STANZA
 from tf_mtree.formats.source import display_name
 from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.retrieval.library import is_library
 from tf_mtree.runs.run import in_chunks
-from tf_mtree.search.library import is_library
 from tf_mtree.tasks.description import origin_of
 from tf_mtree.tasks.files import Skipper, read_file
 from tf_mtree.trees.tree import Example, Tree

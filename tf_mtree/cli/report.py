@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tf_mtree.training.ranking import describe
 from tf_mtree.trees.drawing import printable
+from tf_mtree.tuning.ranking import describe
 
 _MOST_CLASSES_SHOWN = 20
 _NAMES = {

@@ -1,1 +1,1 @@
-"""Schedules a batch of trees into tiles and sweeps a cell over them. Knows no particular cell."""
+"""From a batch of trees to the states of their nodes."""

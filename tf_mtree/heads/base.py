@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tf_mtree.parts import Part
+from tf_mtree.part import Part
 from tf_mtree.trees.labels import score_of
 from tf_mtree.trees.tree import Example
 

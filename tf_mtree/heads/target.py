@@ -8,7 +8,7 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.heads import HEADS, Classes, Head, Scores, Sets
 from tf_mtree.heads.choices import Choices
-from tf_mtree.parts import fresh, restored, stored
+from tf_mtree.part import fresh, restored, stored
 from tf_mtree.trees.labels import class_key, label_key
 from tf_mtree.trees.tree import Example, Label, Tree
 

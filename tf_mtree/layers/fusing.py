@@ -10,8 +10,8 @@ import keras
 import tensorflow as tf
 
 from tf_mtree import cells
-from tf_mtree.engine.gradients import custom_gradient
-from tf_mtree.engine.sweep import Tensors
+from tf_mtree.engine.loop.gradients import custom_gradient
+from tf_mtree.engine.loop.sweep import Tensors
 from tf_mtree.layers import tracing
 from tf_mtree.layers.batch import Batch
 from tf_mtree.layers.loop import has_gpu
@@ -103,9 +103,9 @@ def run_fused(
     With `pools`, the wanted nodes are the roots, and each row ends with its tree's maximum.
     """
     # Imported here, because it loads Numba and the compiled code.
-    from tf_mtree.fused import equations
-    from tf_mtree.fused.kernel import Kernel
-    from tf_mtree.fused.plan import Plan
+    from tf_mtree.engine.kernel import equations
+    from tf_mtree.engine.kernel.kernel import Kernel
+    from tf_mtree.engine.kernel.plan import Plan
 
     tracing.forbid_saving(_UNSAVEABLE)
     kernel = Kernel(getattr(equations, _COVERED[type(cell)]), cell.units, cores(), pools)

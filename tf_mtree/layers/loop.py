@@ -8,15 +8,22 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.cells.base import Cell
-from tf_mtree.engine.buffers import take_all
-from tf_mtree.engine.gradients import custom_gradient
+from tf_mtree.engine.forward.lean import lean_sweep
+from tf_mtree.engine.forward.steps import distinct_halves, in_steps
 from tf_mtree.engine.graph import Graph, on_host, take
-from tf_mtree.engine.lean import lean_sweep
-from tf_mtree.engine.runner import Runner, dense
-from tf_mtree.engine.schedule import MIN_CAPACITY, Parcel, Plan, pad_rows, power_of_two, schedule
-from tf_mtree.engine.sharing import share_subtrees
-from tf_mtree.engine.steps import distinct_halves, in_steps
-from tf_mtree.engine.sweep import Operands, Tensors, dot, only
+from tf_mtree.engine.loop.buffers import take_all
+from tf_mtree.engine.loop.gradients import custom_gradient
+from tf_mtree.engine.loop.runner import Runner, dense
+from tf_mtree.engine.loop.schedule import (
+    MIN_CAPACITY,
+    Parcel,
+    Plan,
+    pad_rows,
+    power_of_two,
+    schedule,
+)
+from tf_mtree.engine.loop.sharing import share_subtrees
+from tf_mtree.engine.loop.sweep import Operands, Tensors, dot, only
 from tf_mtree.layers import tracing
 from tf_mtree.layers.batch import Batch
 

@@ -13,22 +13,22 @@ from typing import Any
 import numpy as np
 
 from tf_mtree.errors import InputError
+from tf_mtree.evaluation.mistakes import mistakes
+from tf_mtree.evaluation.repeats import scored
 from tf_mtree.formats.language.formulas import CONNECTIVES
 from tf_mtree.formats.source import PathLike
 from tf_mtree.formats.stored_reading import Reading
-from tf_mtree.parts import UnknownPart
+from tf_mtree.part import UnknownPart
+from tf_mtree.retrieval.neighbours import Wanted
+from tf_mtree.retrieval.searcher import Searcher, fingerprint
 from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
-from tf_mtree.search.neighbours import Wanted
-from tf_mtree.search.searcher import Searcher, fingerprint
+from tf_mtree.splits.split import Split, input_keys
 from tf_mtree.tasks.copies import paired_with_copies
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.files import Skipper, decided, read_file, taken
 from tf_mtree.tasks.job import SPLITS, Job
-from tf_mtree.tasks.mistakes import mistakes
 from tf_mtree.tasks.registry import TASKS, load_corpus
-from tf_mtree.tasks.repeats import scored
-from tf_mtree.tasks.split import Split, input_keys
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import Example, Tree, place_of, trees_of
 

@@ -1,1 +1,1 @@
-"""SavedModels for TF Serving, and the requests that they take."""
+"""The client of an export, and the HTTP server of `mtree serve`."""

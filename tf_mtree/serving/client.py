@@ -11,10 +11,10 @@ import numpy as np
 from tf_mtree.data.layout import Layout, tag_token, tree_columns
 from tf_mtree.data.sizes import NODE_BUDGET, by_size
 from tf_mtree.errors import InputError
+from tf_mtree.exporting import remote, versions
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import PathLike
 from tf_mtree.formats.stored_reading import Reading
-from tf_mtree.serving import remote, versions
 from tf_mtree.serving.predictions import Predictions
 from tf_mtree.serving.rest import RestModel
 from tf_mtree.tasks.description import Description, origin_of

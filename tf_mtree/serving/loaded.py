@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree.errors import InputError
+from tf_mtree.exporting.warmup import two_nodes
 from tf_mtree.serving.rest import cause_in
-from tf_mtree.serving.warmup import two_nodes
 
 
 def _listed(name: str, values: np.ndarray) -> Any:

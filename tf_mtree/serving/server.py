@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 
 from tf_mtree.errors import InputError
+from tf_mtree.exporting import remote, versions
 from tf_mtree.runs.folder import CONFIG
 from tf_mtree.runs.run import Run
-from tf_mtree.serving import remote, versions
 from tf_mtree.serving.service import Service
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def service_for(model: str, backend: str | None, timeout: float) -> Service:
     folder = Path(model)
     if (folder / CONFIG).is_file():
         run = Run(folder)
-        from tf_mtree.serving.exporting import export
+        from tf_mtree.exporting.export import export
 
         with tempfile.TemporaryDirectory() as scratch:
             return Service(export(run, Path(scratch, folder.resolve().name)), backend, timeout)

@@ -1,1 +1,1 @@
-"""Tasks: a corpus, a target, metrics and recipes. Nothing here imports TensorFlow at once."""
+"""From the options of a run to its examples. Nothing here imports TensorFlow at once."""

@@ -16,8 +16,8 @@ from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.heads.target import Target
-from tf_mtree.models.settings import MAX_ALIGNED_NODES, ORDERED_CELLS, Settings
-from tf_mtree.tasks.objective import Objective
+from tf_mtree.recipes.objective import Objective
+from tf_mtree.recipes.settings import MAX_ALIGNED_NODES, ORDERED_CELLS, Settings
 from tf_mtree.tasks.registry import TASKS, objective_of
 from tf_mtree.trees import transforms
 from tf_mtree.trees.abstract_code import abstract_code

@@ -7,10 +7,10 @@ import numpy as np
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import display_name
+from tf_mtree.splits.holdout import Census
+from tf_mtree.splits.split import Split
 from tf_mtree.tasks import streaming
-from tf_mtree.tasks.holdout import Census
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.split import Split
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus, hold_out
 

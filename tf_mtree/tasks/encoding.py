@@ -5,7 +5,7 @@ from dataclasses import replace
 from tf_mtree.errors import InputError
 from tf_mtree.formats.pretrained.revisions import pinned
 from tf_mtree.formats.stored_reading import Reading
-from tf_mtree.models.settings import BASELINES, Settings
+from tf_mtree.recipes.settings import BASELINES, Settings
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import trees_of

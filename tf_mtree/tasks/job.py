@@ -11,9 +11,9 @@ from tf_mtree.formats.parser import STANZA, WORDS, Parser
 from tf_mtree.formats.reading import node_columns
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.formats.writing import write
-from tf_mtree.parts import stored
+from tf_mtree.part import stored
+from tf_mtree.splits.split import Split
 from tf_mtree.tasks.files import record_count
-from tf_mtree.tasks.split import Split
 from tf_mtree.trees.fields import listed_names
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
@@ -159,7 +159,7 @@ class Job:
     def vectors_file(self) -> Path | None:
         """The file that `vectors` names; GloVe is downloaded if it has to be."""
         if self._wants_glove():
-            from tf_mtree.tasks.downloads import fetch
+            from tf_mtree.corpora.downloads import fetch
 
             return fetch(GLOVE, "a file to --vectors")
         return Path(self.vectors) if self.vectors else None

@@ -17,11 +17,11 @@ from tf_mtree.heads import Classes, LogScores, Scores, Sets
 from tf_mtree.heads.choices import Choices
 from tf_mtree.heads.log_scores import spans_magnitudes
 from tf_mtree.heads.target import Target, head_for
-from tf_mtree.models.settings import Settings
+from tf_mtree.recipes.quick import QUICK, adapted
+from tf_mtree.recipes.settings import Settings
+from tf_mtree.splits.holdout import labels_of
 from tf_mtree.tasks.files import Skipper, decided, is_records, names_of, read_file, record_count
-from tf_mtree.tasks.holdout import labels_of
 from tf_mtree.tasks.job import SPLITS, Job
-from tf_mtree.tasks.quick import QUICK, adapted
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import PARSER_OPTIONS, Corpus, Task
 from tf_mtree.trees.labels import class_key, label_key, score_of

@@ -4,21 +4,22 @@ import dataclasses
 import random
 from typing import Any
 
+from tf_mtree.corpora import logic, sick, snli, sst
 from tf_mtree.errors import InputError
 from tf_mtree.formats.stored_reading import FIELD_FLAGS, Reading
 from tf_mtree.heads import Vectors
 from tf_mtree.heads.choices import Choices
 from tf_mtree.heads.target import Target, head_for
-from tf_mtree.models.settings import (
+from tf_mtree.recipes.objective import Objective
+from tf_mtree.recipes.settings import (
     BASELINES,
     ORDERED_CELLS,
     Settings,
     refuse_options_of_replaced_parts,
 )
-from tf_mtree.tasks import dev_split, encoding, logic, own_data, sick, similarity, snli, sst
-from tf_mtree.tasks.holdout import labels_of
+from tf_mtree.splits.holdout import labels_of
+from tf_mtree.tasks import dev_split, encoding, own_data, similarity
 from tf_mtree.tasks.job import SPLITS, Job
-from tf_mtree.tasks.objective import Objective
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus, Task
 from tf_mtree.trees.tree import Example, Pair, require_example

@@ -6,16 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.evaluation.tfidf_search import tfidf_search
 from tf_mtree.heads import Matches, Vectors
 from tf_mtree.heads.target import Target, head_for
-from tf_mtree.models.settings import BASELINES, Settings
-from tf_mtree.tasks import own_data, quick
-from tf_mtree.tasks.code_recipe import is_mostly_code
+from tf_mtree.recipes import quick
+from tf_mtree.recipes.code_recipe import is_mostly_code
+from tf_mtree.recipes.settings import BASELINES, Settings
+from tf_mtree.splits.similar_split import held_apart
+from tf_mtree.tasks import own_data
 from tf_mtree.tasks.copies import paired_with_copies
 from tf_mtree.tasks.job import SPLITS, Job
-from tf_mtree.tasks.similar_split import held_apart
 from tf_mtree.tasks.task import Corpus
-from tf_mtree.tasks.tfidf_search import tfidf_search
 from tf_mtree.trees.tree import Pair, place_of, trees_of
 
 _QUICK = replace(

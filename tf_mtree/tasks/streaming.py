@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.splits.holdout import Census, labels_of
 from tf_mtree.tasks.files import Skipper, read_file, record_count
-from tf_mtree.tasks.holdout import Census, labels_of
 from tf_mtree.trees.tree import Example, trees_of
 
 MOST_DEV = 5_000

@@ -12,9 +12,9 @@ import numpy as np
 from tf_mtree.errors import InputError
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.heads.target import Target
-from tf_mtree.models.settings import Settings
+from tf_mtree.recipes.settings import Settings
+from tf_mtree.splits.split import Split, input_keys
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.split import Split, input_keys
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.trees import transforms
 from tf_mtree.trees.tree import Example, Tree
@@ -107,7 +107,7 @@ def hold_out(items: Sequence[T], share: float) -> tuple[list[T], list[T]]:
 def corpus_folder(job: Job, name: str, holding: str) -> Path:
     """The `--data` folder, or else the official corpus. `holding` says what belongs in it."""
     if job.data is None:
-        from tf_mtree.tasks.downloads import official_corpus
+        from tf_mtree.corpora.downloads import official_corpus
 
         return official_corpus(name)
     if not Path(job.data).is_dir():

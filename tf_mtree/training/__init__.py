@@ -1,1 +1,1 @@
-"""Fits, resumes, tunes and distributes models."""
+"""`train`, and the other procedures that fit a `TreeModel`."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from tf_mtree.errors import InputError
 from tf_mtree.heads.calibration import out_of_fold
+from tf_mtree.model.calibrating import calibrate, evidence_of
+from tf_mtree.model.prepared import Prepared
+from tf_mtree.recipes.objective import TREE_LOSS, has_stalled
 from tf_mtree.runs.checkpoint import Progress
-from tf_mtree.tasks.objective import TREE_LOSS, has_stalled
-from tf_mtree.training.calibrating import calibrate, evidence_of
-from tf_mtree.training.prepared import Prepared
 
 
 class DevScores(keras.callbacks.Callback):

@@ -14,11 +14,11 @@ import tensorflow as tf
 from tf_mtree.data.layout import GROUPS
 from tf_mtree.errors import InputError
 from tf_mtree.layers.tracing import step_function
-from tf_mtree.models.loss import HeadLoss
+from tf_mtree.model.loss import HeadLoss
+from tf_mtree.model.pacing import callback_list
+from tf_mtree.model.recipe import recipe_callbacks
+from tf_mtree.model.tree_model import TreeModel
 from tf_mtree.tasks.job import STRATEGIES
-from tf_mtree.training.pacing import callback_list
-from tf_mtree.training.recipe import recipe_callbacks
-from tf_mtree.training.tree_model import TreeModel
 
 
 def make_strategy(name: str) -> tf.distribute.Strategy:

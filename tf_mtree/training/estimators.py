@@ -14,11 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 from tf_mtree.heads import Classes, Sets
 from tf_mtree.heads.choices import Choices
 from tf_mtree.heads.target import head_for
-from tf_mtree.models.settings import Settings
-from tf_mtree.parts import fresh
-from tf_mtree.training.feeding import listed
-from tf_mtree.training.pacing import callback_list
-from tf_mtree.training.prepared import prepare
+from tf_mtree.model.feeding import listed
+from tf_mtree.model.pacing import callback_list
+from tf_mtree.model.prepared import prepare
+from tf_mtree.part import fresh
+from tf_mtree.recipes.settings import Settings
 from tf_mtree.training.trainer import Trainer
 from tf_mtree.trees.tree import require_example
 

@@ -13,11 +13,11 @@ from tqdm import tqdm
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.jsonl import json_line
+from tf_mtree.model.recipe import own_optimizer
+from tf_mtree.model.tree_model import TreeModel
 from tf_mtree.runs import folder as files
 from tf_mtree.runs.checkpoint import save_checkpoint
 from tf_mtree.training.dev_scores import DevScores
-from tf_mtree.training.recipe import own_optimizer
-from tf_mtree.training.tree_model import TreeModel
 
 log = logging.getLogger(__name__)
 

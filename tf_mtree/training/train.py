@@ -9,15 +9,15 @@ from typing import Any
 from tf_mtree.formats.source import PathLike
 from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
-from tf_mtree.runs.run import Run
-from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import adapt, load_corpus, resolve
-from tf_mtree.training.origin import (
+from tf_mtree.runs.origin import (
     require_same_data,
     resumed_settings,
     run_to_resume,
     starting_from,
 )
+from tf_mtree.runs.run import Run
+from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.registry import adapt, load_corpus, resolve
 from tf_mtree.version import __version__
 
 log = logging.getLogger(__name__)
@@ -72,8 +72,8 @@ def train(
     corpus = load_corpus(job)
 
     # TensorFlow takes seconds to import, and a mistake in the options should not wait for it.
-    from tf_mtree.training.pacing import callback_list
-    from tf_mtree.training.prepared import Prepared
+    from tf_mtree.model.pacing import callback_list
+    from tf_mtree.model.prepared import Prepared
     from tf_mtree.training.recording import WriteRun
     from tf_mtree.training.trainer import Trainer
 

@@ -11,23 +11,23 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.errors import InputError
+from tf_mtree.evaluation.baselines import Labelled, baselines
+from tf_mtree.evaluation.repeats import scored
 from tf_mtree.layers import fusing
 from tf_mtree.layers.loop import has_gpu
-from tf_mtree.models.settings import Settings
-from tf_mtree.parts import fresh
+from tf_mtree.model.calibrating import held_out_outputs
+from tf_mtree.model.epochs import Epochs
+from tf_mtree.model.prepared import Prepared
+from tf_mtree.model.recipe import own_optimizer
+from tf_mtree.model.tree_model import TreeModel
+from tf_mtree.part import fresh
+from tf_mtree.recipes.objective import last_gain
+from tf_mtree.recipes.settings import Settings
 from tf_mtree.runs.checkpoint import load_checkpoint
-from tf_mtree.tasks.baselines import Labelled, baselines
-from tf_mtree.tasks.objective import last_gain
 from tf_mtree.tasks.registry import TASKS
-from tf_mtree.tasks.repeats import scored
-from tf_mtree.training.calibrating import held_out_outputs
 from tf_mtree.training.dev_scores import DevScores
 from tf_mtree.training.distributed import DistributedFit
-from tf_mtree.training.epochs import Epochs
-from tf_mtree.training.prepared import Prepared
-from tf_mtree.training.recipe import own_optimizer
 from tf_mtree.training.recording import ShowProgress
-from tf_mtree.training.tree_model import TreeModel
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""The built-in data sets: SST, SICK, SNLI and the logic formulas."""

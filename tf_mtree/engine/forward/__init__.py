@@ -1,0 +1,1 @@
+"""The forward-only sweep with which an export answers."""

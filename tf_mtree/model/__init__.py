@@ -1,0 +1,1 @@
+"""`TreeModel`, and its assembly from parts."""

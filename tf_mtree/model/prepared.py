@@ -1,0 +1,140 @@
+"""A job's data, packed and counted, from which its model is built."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf_mtree.data.field_kinds import FieldKind, described, find_kinds, samples_of
+from tf_mtree.data.layout import Layout
+from tf_mtree.data.spool import Spool
+from tf_mtree.errors import InputError
+from tf_mtree.formats.vectors import read_vectors
+from tf_mtree.heads.target import Target
+from tf_mtree.model.transfer import survey_of, word_table
+from tf_mtree.part import fresh
+from tf_mtree.parts.survey import Survey, survey
+from tf_mtree.recipes.settings import Settings
+from tf_mtree.runs.origin import starting_from
+from tf_mtree.runs.run import Run, in_chunks
+from tf_mtree.splits.holdout import labels_of
+from tf_mtree.splits.leaks import refuse_leaks
+from tf_mtree.tasks.description import Description
+from tf_mtree.tasks.job import Job
+from tf_mtree.tasks.registry import adapt, load_corpus, objective_of, resolve
+from tf_mtree.tasks.streaming import Stream
+from tf_mtree.tasks.task import Corpus
+from tf_mtree.trees.tree import trees_of
+
+
+class Prepared:
+    """Does all that can fail on bad data, before anything is written.
+
+    Attributes:
+        job: The options, resolved.
+        description: For the model.
+        corpus: The examples as they were read.
+        train: Those packed, or spooled; `dev` and `test` are `None` if they are empty.
+        sample: `train`, or the part of a stream that memory holds.
+        survey: What they say about the model.
+        origin: The run that the model starts from, if any.
+    """
+
+    def __init__(self, job: Job, settings: Settings, corpus: Corpus) -> None:
+        if corpus.target.per_node and job.structure == "sequence":
+            raise InputError("a sequence has other nodes than the labelled tree. Drop --structure.")
+        parser = job.parser().get_config() if corpus.parsed or job.parser_name else None
+        about = Description(job.task, job.structure or "", job.binarize, settings, _adapted(corpus))
+        objective_of(job.task, settings, about.target)  # Refuses a metric that the head lacks.
+        stream = corpus.train if isinstance(corpus.train, Stream) else None
+        dag = [stream.dag] if stream and stream.dag else []
+        examples = (*corpus.sample, *dag, *corpus.dev, *corpus.test)
+        dags = (e for e in examples if any(tree.extra_edges for tree in trees_of(e)))
+        self.origin = Run(job.init_from) if job.init_from else None
+        known = survey_of(self.origin.model.network) if self.origin else None
+        fields = _fields(corpus, settings, known)
+        about = dataclasses.replace(about, fields={field.name: field.kind for field in fields})
+        first = about.shaped(next(dags, examples[0]), examples[0].source or "the first example")
+        layout = dataclasses.replace(
+            Layout.of(examples[0]),
+            extra_edges=Layout.of(first).extra_edges,
+            tags=settings.word_tags,
+            fields=bool(fields),
+        )
+        about = dataclasses.replace(about, layout=layout, parser=parser, reading=corpus.reading)
+        self.job, self.corpus, self.seed = job, corpus, job.seed
+        self.sample = about.pack(corpus.sample, training=True)
+        # Only now is it known how wide an encoder's vectors are.
+        self.description = about = dataclasses.replace(about, layout=self.sample.layout)
+        parts = (about.pack(chunk, training=True) for _, chunk in in_chunks(stream or ()))
+        self.train = Spool(parts) if stream else self.sample
+        self.dev: Any = about.pack(corpus.dev) if corpus.dev else None
+        self.test: Any = about.pack(corpus.test) if corpus.test else None
+        found = self._survey(job, known)
+        notes = [*described(fields), *found.notes]
+        self.survey = dataclasses.replace(found, examples=corpus.sample, fields=fields, notes=notes)
+
+    def _survey(self, job: Job, known: Survey | None) -> Survey:
+        path, source = job.vectors_file(), self.origin and self.origin.model.network
+
+        def look_up(words: list[str]) -> Any:
+            assert path
+            return read_vectors(path, words, keep_first=job.keep_words, encoding=job.encoding)
+
+        others = [packed for packed in (self.dev, self.test) if packed]
+        try:
+            vectors_of = look_up if path else None
+            found = survey(self.sample, others, vectors_of, job.seed, known, self.train)
+        except InputError as error:
+            raise InputError(error.cause, error.place or str(path)) from None
+        table = word_table(source) if source else None
+        if self.origin and table is not None and self.origin.config["vectors"] and not path:
+            # The vectors come with the run. New words start as those without a vector do.
+            shape = (found.num_tokens, table.shape[1])
+            vectors = np.random.default_rng(job.seed).uniform(-0.05, 0.05, shape).astype("float32")
+            return dataclasses.replace(found, vectors=vectors)
+        return found
+
+    def weigh(self, weights: Mapping[int, float]) -> None:
+        """Gives each training and dev example the weight under its `id()`."""
+        for packed, examples in ((self.sample, self.corpus.sample), (self.dev, self.corpus.dev)):
+            packed.sample_weight = np.array([weights[id(e)] for e in examples], "float32")
+
+    def labelled_train(self) -> Any:
+        """The sample with the labels that are predicted, which it may lack."""
+        same = self.sample.target == self.description.target
+        return self.sample if same else self.description.pack(self.corpus.sample)
+
+    def fingerprint(self) -> str:
+        """Changes if the training data, the dev data or the vectors do."""
+        digest = hashlib.sha256()
+        for array in (*self.train.arrays(), *self.dev.arrays(), self.survey.vectors):
+            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+
+def _fields(corpus: Corpus, settings: Settings, known: Survey | None) -> Sequence[FieldKind]:
+    """How to read each. The weights of an earlier run hold only for what that run found."""
+    if settings.embedder in ("words", "features"):
+        return ()
+    kept = settings.kept_fields
+    fields = known.fields if known else find_kinds(samples_of(corpus.sample), kept)
+    refuse_leaks(corpus, fields, kept)
+    return fields
+
+
+def _adapted(corpus: Corpus) -> Target:
+    """The corpus's target, with a head that has seen the training labels."""
+    head, per_node = fresh(corpus.target.head), corpus.target.per_node
+    rows = (labels_of(example, True) if per_node else [example.label] for example in corpus.sample)
+    head.adapt([label for row in rows for label in row if label is not None])
+    return Target(head, per_node)
+
+
+def prepare(task: str, needs_dev: bool = True, **options: Any) -> Prepared:
+    """From the options of `train` to the data, with the recipe's settings for it."""
+    job, _ = resolve(starting_from(Job.of(task, **options)))
+    corpus = load_corpus(job, needs_dev)
+    return Prepared(job, adapt(job, corpus), corpus)

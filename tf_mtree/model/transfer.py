@@ -1,0 +1,73 @@
+"""Starts a model from the weights of another."""
+
+import itertools
+from collections.abc import Iterable
+
+import keras
+import numpy as np
+
+from tf_mtree.errors import InputError
+from tf_mtree.layers import FieldEmbedding
+from tf_mtree.model.network import Network
+from tf_mtree.parts.survey import Survey
+
+# The axis at whose end new words and relations are added.
+_GROWS = {"embeddings": 0, "relation_embeddings": 0, "W_hh": 1}
+
+
+def survey_of(network: Network) -> Survey:
+    """The words, relations, fields and scales that a model was built for."""
+    moments = {
+        "edge_features" if layer.name.startswith("edge") else "features": (
+            np.array(layer.input_mean),
+            np.array(layer.input_variance),
+        )
+        for layer in network.graph.layers
+        if isinstance(layer, keras.layers.Normalization) and layer.input_mean is not None
+    }
+    vectorize = network.vectorization
+    fields = next((x.kinds for x in network.graph.layers if isinstance(x, FieldEmbedding)), ())
+    words, relations = vectorize.get_vocabulary(False), vectorize.get_relations()
+    return Survey(words, relations, moments=moments, fields=fields)
+
+
+def word_table(network: Network) -> keras.Variable | None:
+    """The words' own vectors, if the model has any."""
+    return next((w for w in network.graph.weights if w.path.endswith("words/embeddings")), None)
+
+
+def _weights(layers: Iterable[keras.Layer]) -> list[keras.Variable]:
+    # A layer's own order depends on which of its weights are frozen.
+    found = [w for layer in layers for w in layer.weights]
+    found.sort(key=lambda w: "" if w.name.startswith("variable") else w.name)
+    # The tables come last, since in one model the tree layer owns them and in another it does not.
+    return sorted(found, key=lambda w: w.path.split("/")[-2:] if w.name == "embeddings" else [])
+
+
+def _fits(old: list[keras.Variable], new: list[keras.Variable]) -> bool:
+    def fixed(weight: keras.Variable) -> list[int]:
+        return [size for axis, size in enumerate(weight.shape) if axis != _GROWS.get(weight.name)]
+
+    return list(map(fixed, old)) == list(map(fixed, new))
+
+
+def transfer(source: Network, network: Network, with_head: bool) -> None:
+    """Copies the encoder, then what aligns a pair, then the head, for as long as they fit.
+
+    New words and relations keep their start.
+    """
+
+    def spans(each: Network) -> list[list[keras.Variable]]:
+        pooled = "pooled" if "pooled" in each.stages else "encoding"
+        ends = [None, pooled, "read", *["taught"] * with_head]
+        return [_weights(each.layers_between(*span)) for span in itertools.pairwise(ends)]  # type: ignore[arg-type]
+
+    for step, (old, new) in enumerate(zip(spans(source), spans(network), strict=True)):
+        if not _fits(old, new):
+            if not step:
+                raise InputError("the run to start from reads other inputs than this data has.")
+            return
+        for before, weight in zip(old, new, strict=True):
+            values = np.array(weight)
+            values[tuple(map(slice, before.shape))] = before.numpy()
+            weight.assign(values)

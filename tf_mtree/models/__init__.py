@@ -1,1 +1,0 @@
-"""Classifiers and regressors built from the layers."""

@@ -1,0 +1,1 @@
+"""What a `TreeModel` is made of: embedders, encoders and the layers round them."""

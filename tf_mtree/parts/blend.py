@@ -1,0 +1,238 @@
+"""A linear model on a bag of words beside the tree, and the calibration that mixes the two."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_mtree import migrations
+from tf_mtree.data.field_kinds import CATEGORY, NUMBER, TEXT
+from tf_mtree.engine.graph import on_host, take, where_true
+from tf_mtree.heads.base import Counted, full_precision
+from tf_mtree.heads.calibration import FLOOR, Calibration
+from tf_mtree.heads.linear import fit_classes
+from tf_mtree.layers.field_cells import Cells
+from tf_mtree.layers.forest import Rows
+from tf_mtree.parts.embedders.spelled import pieces_of
+
+_Entries = tuple[tf.Tensor, tf.Tensor, float]  # Hashes, the tree of each, and their weight.
+
+_LINK_WEIGHT, _ROOT_WEIGHT = 0.5, 2.0
+# Not chosen on dev, whose score would then flatter. A bag of fields or of abstract code has no
+# pieces, and so less to overfit.
+_STRENGTH, _FIELDS_STRENGTH = 0.5, 2.5
+_FIELDS_WEIGHT = 4.0
+_PRIME = 2**31 - 1
+
+
+@keras.saving.register_keras_serializable("tf_mtree")
+class Blend(keras.layers.Layer):
+    """Applies a `Calibration` to the tree's probabilities and the bag's scores.
+
+    The bag holds a tree's words, their pieces, and each word with its parent's. Of its fields it
+    holds the categories, the words of texts and the rough sizes of numbers, with the root's once
+    more on their own. All are hashed and weighted by TF-IDF. No weight is trained by gradient, and
+    at first the layer changes nothing.
+
+    Args:
+        buckets: How many features the bag has; 0 for no bag.
+        exclusive: Whether the probabilities are of one class out of all, and not of each class.
+        thresholds: Whether calibration chooses the offsets by macro F1.
+        classes_kept: For very many classes: how many of them each bucket speaks for. 0 is all.
+        words: Whether the bag holds the tokens.
+        code: Whether they are abstract code, of which it holds runs of three and no pieces.
+        fields: The fields that it holds, each with its kind.
+    """
+
+    def __init__(
+        self,
+        buckets: int,
+        exclusive: bool = True,
+        thresholds: bool = False,
+        words: bool = True,
+        fields: Mapping[str, str] | None = None,
+        classes_kept: int = 0,
+        code: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(autocast=False, **{"dtype": full_precision()} | kwargs)
+        self.buckets, self.exclusive, self.thresholds = buckets, exclusive, thresholds
+        self.words, self.code, self.fields = words, code, dict(fields or {})
+        self.classes_kept, self.supports_jit = classes_kept, False
+
+    @property
+    def usual_weight(self) -> float:
+        """The bag's, unless dev says otherwise. On fields it is about as good as the tree."""
+        return _FIELDS_WEIGHT if self.buckets and not self.words else 0.0
+
+    def build(self, probabilities_shape: Any, trees_shape: Any) -> None:
+        def zeros(name: str, *shape: int) -> keras.Variable:
+            return self.add_weight(shape, "zeros", trainable=False, name=name)
+
+        width, self.mix = probabilities_shape[-1], zeros("mix", 2)
+        if self.buckets:
+            self.idf, self.kernel = (
+                zeros("idf", self.buckets),
+                zeros("kernel", self.buckets, self.classes_kept or width),
+            )
+            self.bias = zeros("bias", width)
+        if self.buckets and self.classes_kept:
+            self.columns = self.add_weight(
+                self.kernel.shape, "zeros", "int32", trainable=False, name="columns"
+            )
+        self.offsets = zeros("offsets", width)
+
+    def call(self, probabilities: tf.Tensor, trees: Mapping[str, Any]) -> tf.Tensor:
+        sharpness, weight = tf.unstack(tf.identity(self.mix))
+        shares = tf.cast(probabilities, self.compute_dtype)
+        logits = tf.math.log(shares + FLOOR)
+        logits = logits if self.exclusive else logits - tf.math.log(1 - shares + FLOOR)
+        logits *= tf.exp(sharpness)
+        if self.buckets:
+            # The tree layer has checked the trees by now.
+            with tf.control_dependencies([logits]):
+                trees = tf.nest.map_structure(lambda x: x if x is None else tf.identity(x), trees)
+            logits += tf.cond(
+                weight > 0, lambda: weight * self.scores(trees), lambda: tf.zeros_like(logits)
+            )
+        logits += self.offsets
+        return tf.nn.softmax(logits) if self.exclusive else tf.sigmoid(logits)
+
+    def count(self, trees: Mapping[str, Any]) -> tuple[tf.Tensor, ...]:
+        """The bags of a batch: each entry's example, bucket and damped count, and the examples."""
+        keys, weights = [], []
+        with on_host():
+            for salt, side in enumerate(
+                [trees] if "parents" in trees else [trees["a"], trees["b"]]
+            ):
+                nodes = Rows(side["parents"], side["length"], "length", least=1)
+                for hashes, tree, weight in (
+                    *(_of_words(side, nodes, self.code) if self.words else ()),
+                    *(_of_fields(side, nodes, self.fields) if self.fields else ()),
+                ):
+                    bucket = (hashes + 7919 * salt) % self.buckets
+                    keys.append(tf.cast(tree, tf.int64) * self.buckets + bucket)
+                    weights.append(tf.fill(tf.shape(bucket), weight))
+            distinct, which, times = tf.unique_with_counts(tf.concat(keys, 0))
+            weight = tf.math.unsorted_segment_max(tf.concat(weights, 0), which, tf.size(distinct))
+            values = weight * (1 + tf.math.log(tf.cast(times, tf.float32)))
+            return distinct // self.buckets, distinct % self.buckets, values, nodes.count
+
+    def scores(self, trees: Mapping[str, Any]) -> tf.Tensor:
+        """The bag's, `[examples, classes]`."""
+        example, bucket, values, count = self.count(trees)
+        values = tf.cast(values, self.compute_dtype) * tf.gather(self.idf.value, bucket)
+        squares = tf.math.unsorted_segment_sum(tf.square(values), example, count)
+        if self.classes_kept:
+            width = self.bias.shape[0]
+            cells = example[:, None] * width + tf.cast(
+                tf.gather(self.columns.value, bucket), tf.int64
+            )
+            terms = values[:, None] * tf.gather(self.kernel.value, bucket)
+            sums = tf.reshape(
+                tf.math.unsorted_segment_sum(terms, cells, count * width), [-1, width]
+            )
+        else:
+            shape = tf.cast([count, self.buckets], tf.int64)
+            bags = tf.SparseTensor(tf.stack([example, bucket], 1), values, shape)
+            sums = tf.sparse.sparse_dense_matmul(bags, self.kernel.value)
+            sums = tf.ensure_shape(sums, [None, None])
+        return sums * tf.math.rsqrt(squares + FLOOR)[:, None] + self.bias
+
+    def fit_bag(self, counted: Iterable[Any], truth: np.ndarray, weights: np.ndarray) -> None:
+        """Fits the linear model to what `count` gave for the training batches."""
+        from scipy import sparse
+
+        rows = [sparse.csr_matrix((v, (e, b)), (n, self.buckets)) for e, b, v, n in counted]
+        train = Counted(sparse.vstack(rows, "csr"), truth, weights / (weights.mean() or 1))
+        strength = _STRENGTH if self.words and not self.code else _FIELDS_STRENGTH
+        (found,) = fit_classes(train, self.bias.shape[0], [strength])
+        self.idf.assign(found.idf)
+        self.bias.assign(found.bias)
+        if self.classes_kept:
+            columns, kernel = _strongest(found.kernel, self.classes_kept)
+            self.columns.assign(columns)
+        else:
+            kernel = found.kernel.astype("float32").toarray()
+        self.kernel.assign(kernel)
+
+    def calibrate(self, calibration: Calibration) -> None:
+        """Takes its numbers."""
+        self.mix.assign([calibration.sharpness, calibration.weight])
+        self.offsets.assign(calibration.offsets + np.zeros(self.offsets.shape))
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(migrations.blend_arrays(dict(store)))
+
+    def compute_output_spec(self, probabilities: Any, trees: Any) -> Any:
+        return keras.KerasTensor(probabilities.shape, self.compute_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("buckets", "exclusive", "thresholds", "words", "code", "classes_kept")
+        own = {name: getattr(self, name) for name in names}
+        return super().get_config() | own | {"fields": dict(self.fields)}
+
+
+def _of_words(trees: Mapping[str, Any], nodes: Rows, code: bool) -> Iterator[_Entries]:
+    words, word = tf.unique(nodes.flatten(trees["tokens"], "tokens"))
+    words = tf.strings.unicode_transcode(words, "UTF-8", "UTF-8")
+    own = take(tf.strings.to_hash_bucket_fast(words, 2**31), word)
+    parents = nodes.flatten(trees["parents"], "parents")
+    above = take(own, tf.maximum(parents, 0) + take(nodes.starts, nodes.tree))
+    links = (own * 1_000_003 + tf.where(parents < 0, tf.zeros_like(above), above)) // 7
+    yield own, nodes.tree, 1.0
+    if code:
+        runs = ((own[:-2] * 999_331 + own[1:-1]) % _PRIME * 777_781 + own[2:]) % _PRIME
+        inside = where_true(tf.equal(nodes.tree[:-2], nodes.tree[2:]))
+        yield take(runs, inside), take(nodes.tree, inside), _LINK_WEIGHT
+    else:
+        pieces = pieces_of(words)
+        pieces = pieces.with_values(tf.strings.to_hash_bucket_fast(pieces.values, 2**31))
+        pieces = tf.gather(pieces, word)
+        yield pieces.values + 1, take(nodes.tree, pieces.value_rowids()), 1.0
+    yield links, nodes.tree, _LINK_WEIGHT
+
+
+def _of_fields(
+    trees: Mapping[str, Any], nodes: Rows, kinds: Mapping[str, str]
+) -> Iterator[_Entries]:
+    cells = Cells.of(trees)
+
+    def among(kind: str) -> tf.Tensor:
+        names = tf.constant([name for name in kinds if kinds[name] == kind], tf.string)
+        return tf.reduce_any(tf.equal(cells.names[:, None], names), 1)
+
+    own, words = cells.words(among(TEXT))
+    categories = where_true(among(CATEGORY))
+    measured, numbers = cells.numbers(among(NUMBER))
+    # Two steps to each doubling, so that the bag is a histogram whatever the unit.
+    steps = tf.floor(2 / np.log(2) * tf.math.log(tf.clip_by_value(tf.abs(numbers), 1e-300, 1e300)))
+    steps = tf.strings.as_string(tf.cast(2 * steps, tf.int32) + tf.cast(numbers < 0, tf.int32))
+    sizes = tf.strings.join([take(cells.names, measured), steps], "\t")
+    terms = tf.concat([take(cells.lines, categories), words, sizes], 0)
+    term, record = cells.in_records(tf.concat([categories, own, measured], 0))
+    hashes = take(tf.strings.to_hash_bucket_fast(terms, 2**31), term)
+    hashes = tf.RaggedTensor.from_value_rowids(hashes, record, cells.records, validate=False)
+    hashes = tf.gather(hashes, nodes.flatten(cells.record, "fields"))
+    tree = take(nodes.tree, hashes.value_rowids())
+    yield hashes.values, tree, 1.0
+    # What the root says, such as a thread's first post, would drown among all the other nodes.
+    at_root = where_true(
+        take(nodes.flatten(trees["parents"], "parents"), hashes.value_rowids()) < 0
+    )
+    yield take(hashes.values, at_root) * 31 + 17, take(tree, at_root), _ROOT_WEIGHT
+
+
+def _strongest(kernel: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and the values of the `count` largest entries in each row of a sparse matrix."""
+    entries = kernel.tocoo()
+    order = np.lexsort((-entries.data, entries.row))
+    rows = entries.row[order]
+    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    kept, shape = ranks < count, (kernel.shape[0], count)
+    columns, values = np.zeros(shape, "int32"), np.zeros(shape, "float32")
+    columns[rows[kept], ranks[kept]] = entries.col[order][kept]
+    values[rows[kept], ranks[kept]] = entries.data[order][kept]
+    return columns, values

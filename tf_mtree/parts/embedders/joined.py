@@ -1,0 +1,32 @@
+"""Several embedders side by side."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+
+from tf_mtree.part import restored, stored
+from tf_mtree.parts.embedders.base import Embedder
+
+
+@keras.saving.register_keras_serializable("tf_mtree")
+@dataclass
+class Joined(Embedder):
+    """Concatenates what each of `parts` gives."""
+
+    parts: Sequence[Embedder]
+
+    def adapt(self, data: Any) -> None:
+        for part in self.parts:
+            part.adapt(data)
+
+    def vectors(self, trees: Mapping[str, Any], ids: Mapping[str, Any]) -> Any:
+        return keras.layers.Concatenate()([part.vectors(trees, ids) for part in self.parts])
+
+    def get_config(self) -> dict[str, Any]:
+        return {"parts": list(map(stored, self.parts))}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "Joined":
+        return cls(list(map(restored, config["parts"])))

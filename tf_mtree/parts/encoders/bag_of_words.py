@@ -1,0 +1,17 @@
+"""A baseline that knows no order."""
+
+from typing import Any
+
+import keras
+
+from tf_mtree.parts.embedders.base import Embedder
+from tf_mtree.parts.encoders.base import Encoded, Encoder
+from tf_mtree.parts.masks import real_nodes
+
+
+class BagOfWords(Encoder):
+    """The mean of the nodes' vectors."""
+
+    def encode(self, embedder: Embedder, trees: Any, ids: Any) -> Encoded:
+        x = embedder.vectors(trees, ids)
+        return Encoded(keras.layers.GlobalAveragePooling1D()(x, mask=real_nodes(ids)))

@@ -1,0 +1,99 @@
+"""A cell, run over the trees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_mtree.cells import Cell
+from tf_mtree.layers import Bidirectional, Recursive
+from tf_mtree.parts.embedders.features import standardizer
+from tf_mtree.parts.encoders.base import Encoded, Encoder
+from tf_mtree.parts.encoders.relations import ParentRelations
+
+
+@dataclass
+class TreeEncoder(Encoder):
+    """The options that are not listed here are those of `Recursive`.
+
+    Args:
+        make_cell: Called in its turn, since the order of making layers decides what a seed gives.
+        state: The part of the state that stands for the tree: `"h"`, the first, or `"c"`, the last.
+            `"node"` takes the root's output, for a head that is trained on every node's.
+        top_down: Whether to add a pass from the root down.
+        parent_relations: Whether each edge is labelled with its parent's word.
+        forget_bias: Added to the starting bias of the forget gates.
+        scale_edges: Whether `edge_features` are standardised.
+        gives_nodes: Whether the result has `nodes`.
+        gives_inputs: Whether it has `inputs`.
+    """
+
+    make_cell: Callable[[], Cell]
+    state: str = "h"
+    readout: str = "root"
+    top_down: bool = False
+    dropout: float = 0.0
+    recurrent_dropout: float = 0.0
+    jit_compile: bool = True
+    use_fused: bool | str = "auto"
+    parent_relations: bool = False
+    forget_bias: float = 0.0
+    scale_edges: bool = True
+    gives_nodes: bool = False
+    gives_inputs: bool = False
+    name: str = "tree"
+
+    def adapt(self, data: Any) -> None:
+        self._data = data
+        self._edge_moments = data.moments.get("edge_features") if self.scale_edges else None
+
+    def encode(self, embedder: Any, trees: Any, ids: Any) -> Encoded:
+        ids = ParentRelations()(ids) if self.parent_relations else ids
+        if self._edge_moments:
+            scale = standardizer(self._edge_moments, "edge_features_scale" + self.name[4:])
+            ids = {**ids, "edge_features": scale(ids["edge_features"])}
+        # A layer that owns the embedding computes equal words and subtrees once.
+        owns = embedder.by_word and not (self.top_down or self.gives_inputs)
+        if owns and self.gives_nodes:  # Ragged strings would give ragged nodes.
+            owns = embedder.read(trees, ids) is ids
+        x = embedder.read(trees, ids)["tokens"] if owns else embedder.vectors(trees, ids)
+        embedding, cell = embedder.layer if owns else None, self.make_cell()
+        cell.adapt(self._data)
+        layer = Recursive(
+            cell,
+            embedding=embedding,
+            return_sequences=self.gives_nodes,
+            return_state=True,
+            readout=self.readout,
+            dropout=self.dropout,
+            recurrent_dropout=self.recurrent_dropout,
+            jit_compile=self.jit_compile,
+            use_fused=self.use_fused,
+            name=self.name,
+        )
+        passes = Bidirectional(layer) if self.top_down else layer
+        nodes, *state = passes(x, ids)
+        for weight in passes.weights if self.forget_bias else ():
+            if weight.name == "forget_bias":
+                weight.assign(weight + self.forget_bias)
+        if self.state == "node":
+            return Encoded(Root()(nodes, ids["parents"]), nodes, x, ids)
+        parts = len(cell.state_size)
+        read = state[parts - 1 if self.state == "c" else 0 :: parts]
+        whole = keras.layers.Concatenate()(read) if self.top_down else read[0]
+        return Encoded(whole, nodes, x, ids)
+
+
+@keras.saving.register_keras_serializable("tf_mtree")
+class Root(keras.layers.Layer):
+    """Takes each tree's root from padded nodes."""
+
+    def call(self, nodes: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
+        # Padding comes last, so the first -1 is the root's.
+        first = tf.where(tf.equal(parents, -1), tf.range(tf.shape(parents)[1]), 2**30)
+        return tf.gather(nodes, tf.reduce_min(first, 1), batch_dims=1)
+
+    def compute_output_shape(self, nodes_shape: Any, parents_shape: Any) -> tuple[Any, ...]:
+        return (nodes_shape[0], nodes_shape[2])

@@ -1,0 +1,109 @@
+"""What a job takes over from an earlier run: the one that it resumes, or starts from."""
+
+import contextlib
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from tf_mtree.errors import InputError
+from tf_mtree.heads import LogScores, Vectors
+from tf_mtree.part import stored
+from tf_mtree.recipes.settings import BACKBONE, Settings
+from tf_mtree.runs import folder as files
+from tf_mtree.runs.run import Run
+from tf_mtree.tasks.job import SPLITS, Job
+from tf_mtree.tasks.registry import TASKS
+
+_MAY_CHANGE_ON_RESUME = {"epochs", "decay_epochs", "patience", "plateau_patience", "use_fused"}
+_ADVICE = "Resume with the run's own options, or give --overwrite."
+
+
+def starting_from(job: Job) -> Job:
+    """The job with the backbone, structure and parser of its `init_from` run."""
+    if not job.init_from:
+        return job
+    run = Run(job.init_from)
+    about = run.description
+    asked, kept = about.settings.changed(job.settings), {}
+    for name in BACKBONE:
+        kept[name] = getattr(about.settings, name)
+        if stored(getattr(asked, name)) != kept[name]:
+            cause = f"the run has {name}={kept[name]}, and a model that starts from it must too."
+            raise InputError(f"{cause} Leave {name} out.", job.init_from)
+    # These have no weights, but the backbone was trained for them.
+    kept |= {name: getattr(about.settings, name) for name in ("word_dropout", "readout", "state")}
+    kept["keep_fields"] = about.settings.keep_fields
+    if job.task == "regress" and isinstance(about.target.head, LogScores):
+        kept["head"] = about.target.head  # A few new scores need not span as much as the old.
+    structure = job.structure or (about.structure if about.structure != "operator" else None)
+    if job.task in TASKS and not (TASKS[job.task].reads_formulas or job.parser_name):
+        plain, names = Job(job.task), ("language", "parser_dir", "pretokenized")
+        unset: Any = {n: getattr(run.job, n) for n in names if getattr(job, n) == getattr(plain, n)}
+        by_extension: Any = about.reading.parser if about.reading.grammars else None
+        job = dataclasses.replace(job, **unset).remembering(about.parser or by_extension)
+    if job.contract_chains is None and job.task in TASKS and TASKS[job.task].own_data:
+        job = dataclasses.replace(job, contract_chains=run.job.contract_chains)
+    judges_pairs = about.layout.pair and not isinstance(about.target.head, Vectors)
+    aligning = ("attention", "overlap", "second_pass") if judges_pairs else ()
+    return dataclasses.replace(
+        _with_encoder_of(run, job),
+        settings=kept | job.settings,
+        origin_alignment={name: getattr(about.settings, name) for name in aligning},
+        structure=structure,
+        binarize=job.binarize or about.binarize,
+        number_fields=job.number_fields and about.reading.number_fields,
+        origin_split=lambda recover: run.recovered_split() if recover else run.split,
+    )
+
+
+def _with_encoder_of(run: Run, job: Job) -> Job:
+    """The run's weights fit no other vectors. A copy of its encoder's folder may stand in."""
+    name, revision = run.job.encoder, run.job.encoder_revision
+    is_same = job.encoder in (None, name) or (name and Path(job.encoder or "").is_dir())
+    if not is_same or job.encoder_revision not in (None, revision):
+        own = f"the encoder {name} at {revision}" if name else "no encoder"
+        cause = f"the run has {own}, and a model that starts from it must too."
+        raise InputError(f"{cause} Leave --encoder out.", str(run.folder))
+    return dataclasses.replace(job, encoder=job.encoder or name, encoder_revision=revision)
+
+
+def run_to_resume(job: Job, folder: Path) -> Path | None:
+    """The folder's unfinished replacement or extension if the job fits that, or else its run."""
+    draft = folder / files.DRAFT
+    if (draft / files.CHECKPOINT).exists():
+        with contextlib.suppress(InputError):
+            resumed_settings(job, draft)
+            old, new = Run(draft).job.to_json(), job.to_json()
+            if all(old[name] == new[name] for name in ("data", *SPLITS - job.examples.keys())):
+                return draft
+    return folder if (folder / files.CONFIG).exists() else None
+
+
+def resumed_settings(job: Job, folder: Path) -> Settings:
+    """The run's own settings, whatever its recipe has since become, unless the job contradicts."""
+    run = Run(folder)
+    before = run.description.settings
+    settings = before.changed(job.settings)
+    differences = [
+        (name, getattr(old, name), getattr(new, name))
+        for old, new, names in (
+            (run.job, job, ("task", "structure", "seed", "recipe", "encoder")),
+            (
+                before,
+                settings,
+                [name for name in vars(before) if name not in _MAY_CHANGE_ON_RESUME],
+            ),
+        )
+        for name in names
+    ]
+    for name, old, new in differences:
+        if old != json.loads(json.dumps(stored(new))):
+            raise InputError(f"the run has {name}={old}, not {new}. {_ADVICE}", str(folder))
+    return settings
+
+
+def require_same_data(folder: Path, fingerprint: str) -> None:
+    """Files may have moved: it is their content that has to be the same."""
+    if Run(folder).config.get("data_sha256") != fingerprint:
+        raise InputError(f"the data or the vectors have changed. {_ADVICE}", str(folder))
