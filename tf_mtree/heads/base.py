@@ -1,13 +1,15 @@
 """The base class of all heads."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from tf_mtree.errors import InputError
 from tf_mtree.part import Part
-from tf_mtree.trees.labels import score_of
-from tf_mtree.trees.tree import Example
+from tf_mtree.trees.labels import label_key, label_name, score_of
+from tf_mtree.trees.tree import Example, Label
 
 
 class Counted(NamedTuple):
@@ -41,6 +43,13 @@ class Head(Part):
         measures: The metrics that dev can choose by, each with whether higher is better. The
             first is the default.
         labels: The names of the output's columns, if they are classes.
+        gives_classes: Whether the output has a probability for each of `labels`. Training finds
+            the classes in the data if they are not given, and may calibrate the probabilities.
+        exclusive: Whether exactly one of those classes is right.
+        gives_score: Whether each label is one number, and the output's one column estimates it.
+        logarithmic: Whether `layers` give the logarithm of that score.
+        gives_vectors: Whether the output is a unit vector for each tree, to search with.
+        matches_pairs: Whether those vectors are learned from pairs of alike trees.
         compares_groups: Whether training keeps each `group` together, for `group_loss`.
         group_run: The most examples of one group that training puts side by side.
         scores_whole_split: Whether `metrics` compares examples, and so is no mean over batches.
@@ -49,6 +58,12 @@ class Head(Part):
 
     key: ClassVar[str] = "outputs"
     measures: ClassVar[Mapping[str, bool]] = {"loss": False}
+    gives_classes: ClassVar[bool] = False
+    exclusive: ClassVar[bool] = False
+    gives_score: ClassVar[bool] = False
+    logarithmic: ClassVar[bool] = False
+    gives_vectors: ClassVar[bool] = False
+    matches_pairs: ClassVar[bool] = False
     compares_groups: ClassVar[bool] = False
     group_run: ClassVar[int] = 8
     scores_whole_split: ClassVar[bool] = False
@@ -57,6 +72,29 @@ class Head(Part):
     @property
     def dtype(self) -> str:
         return "float32"
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, int]:
+        named = {label_name(label): column for column, label in enumerate(self.labels or ())}
+        # A name comes before a key, since a stored run may have both 1 and "1.0" as classes.
+        return {label_key(name): column for name, column in named.items()} | named
+
+    @property
+    def names(self) -> list[str]:
+        """The classes as text."""
+        return list(map(label_name, self.labels or ()))
+
+    def column(self, label: Label, place: str) -> int:
+        """Where a class is in the output."""
+        column = self._columns.get(label_name(label))
+        if column is None and (column := self._columns.get(label_key(label))) is None:
+            known = ", ".join(map(repr, self.names[:20]))
+            raise InputError(f"the label {label!r} is unknown. Use one of {known}.", place)
+        return column
+
+    def has_outputs_of(self, other: "Head") -> bool:
+        """Whether the columns of both heads mean the same, so that one's weights fit the other."""
+        return type(self) is type(other) and self.labels == other.labels
 
     def adapt(self, data: Iterable[Any]) -> None:
         """Looks at the training labels, those of the trees or of their nodes."""

@@ -1,17 +1,14 @@
 """What the heads that choose among classes have in common."""
 
-import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from tf_mtree.errors import InputError
 from tf_mtree.heads.base import Counted, Head, full_precision, shortest
 from tf_mtree.heads.calibration import squashed
 from tf_mtree.heads.linear import STRENGTHS, fit_classes
-from tf_mtree.trees.labels import label_key, label_name
 from tf_mtree.trees.tree import Label
 
 MOST_CLASSES_DETAILED = 200
@@ -24,30 +21,11 @@ class Choices(Head):
 
     Attributes:
         labels: The classes in the order of the columns.
-        exclusive: Whether exactly one of them is right.
     """
 
     labels: list[Label] | None = None
-    exclusive: ClassVar[bool]
 
-    @functools.cached_property
-    def _columns(self) -> dict[str, int]:
-        named = {label_name(label): column for column, label in enumerate(self.labels or ())}
-        # A name comes before a key, since a stored run may have both 1 and "1.0" as classes.
-        return {label_key(name): column for name, column in named.items()} | named
-
-    @property
-    def names(self) -> list[str]:
-        """The classes as text."""
-        return list(map(label_name, self.labels or ()))
-
-    def column(self, label: Label, place: str) -> int:
-        """Where a class is in the output."""
-        column = self._columns.get(label_name(label))
-        if column is None and (column := self._columns.get(label_key(label))) is None:
-            known = ", ".join(map(repr, self.names[:20]))
-            raise InputError(f"the label {label!r} is unknown. Use one of {known}.", place)
-        return column
+    gives_classes = True
 
     def layers(self) -> list[Any]:
         import keras

@@ -46,6 +46,7 @@ class LogScores(Scores):
         "pearson": True,
         "loss": False,
     }
+    logarithmic = True
     compares_groups = True
 
     def __init__(self, mean: float | None = None, floor: float | None = None) -> None:

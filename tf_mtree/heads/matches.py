@@ -22,6 +22,7 @@ class Matches(Vectors):
 
     key = "score"
     measures: ClassVar = {"recall_at_1": True, "recall_at_10": True, "map_at_r": True}
+    matches_pairs = True
 
     def label_of(self, example: Example, place: str) -> Any:
         """Which trees the pair has, so that one that recurs is not taken for its own rival."""

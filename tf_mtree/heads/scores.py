@@ -40,6 +40,7 @@ class Scores(Head):
         "log_error": False,
         "loss": False,
     }
+    gives_score = True
 
     @property
     def dtype(self) -> str:

@@ -21,7 +21,6 @@ class Sets(Choices):
 
     key = "labels"
     measures: ClassVar = {"macro_f1": True, "accuracy": True, "auc": True, "loss": False}
-    exclusive = False
 
     def encode(self, label: Any, place: str) -> np.ndarray:
         row = np.zeros(len(self.names))

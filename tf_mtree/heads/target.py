@@ -7,7 +7,6 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.heads import HEADS, Classes, Head, Scores, Sets
-from tf_mtree.heads.choices import Choices
 from tf_mtree.part import fresh, restored, stored
 from tf_mtree.trees.labels import class_key, label_key
 from tf_mtree.trees.tree import Example, Label, Tree
@@ -85,7 +84,6 @@ class Target:
 
     def column(self, label: Label, place: str) -> int:
         """Where a class is in the output."""
-        assert isinstance(self.head, Choices)
         return self.head.column(self._as_known(label), place)
 
     def encode(self, example: Example, place: str) -> tuple[list[Any], list[float]]:

@@ -55,6 +55,7 @@ class Vectors(Head):
 
     key = "embedding"
     measures: ClassVar = {"map_at_r": True, "recall_at_1": True, "recall_at_10": True}
+    gives_vectors = True
     scores_whole_split = True
     group_run = 4
 

@@ -12,7 +12,6 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted
 
 from tf_mtree.heads import Classes, Sets
-from tf_mtree.heads.choices import Choices
 from tf_mtree.heads.target import head_for
 from tf_mtree.model.feeding import listed
 from tf_mtree.model.pacing import callback_list
@@ -133,7 +132,7 @@ class TreeClassifier(ClassifierMixin, _TreeEstimator):
             raise ValueError("y has only one class. Give two or more.")
         head = head_for(vars(self).get("head") or head)
         own: dict[str, Any] = {"head": head}
-        if isinstance(head, Choices):
+        if head.gives_classes:
             head.labels = list(range(len(self.classes_)))
         if isinstance(weights := vars(self).get("class_weight"), Mapping):
             own["class_weight"] = {i: weights.get(name, 1) for i, name in enumerate(self.classes_)}
@@ -146,7 +145,7 @@ class TreeClassifier(ClassifierMixin, _TreeEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Returns each example's class, or its row of 0 and 1."""
         shares = self._outputs(X)
-        is_set = isinstance(self.model_.head, Sets)
+        is_set = self.model_.head.gives_classes and not self.model_.head.exclusive
         return (shares > 0.5).astype(int) if is_set else self.classes_[shares.argmax(1)]
 
     def __sklearn_tags__(self) -> Any:
