@@ -12,7 +12,7 @@ from typing import Any
 from tf_mtree.errors import InputError
 
 # Of a run's config and checkpoint, a model's description, an export's notes and a search's note.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _SETTINGS = {
     "use_fused": "auto",
