@@ -100,7 +100,7 @@ def test_a_run_from_the_future_or_with_code_in_it_is_refused(trained, tmp_path, 
     (run / "config.json").write_text(
         json.dumps(read_json(run / "config.json") | {"format_version": 99})
     )
-    assert "format version 3" in mtree("predict", run, trained / "test.jsonl", fails=True)
+    assert "format version 99" in mtree("predict", run, trained / "test.jsonl", fails=True)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.code.languages import AST
 from tf_mtree.formats.documents.records import Records
-from tf_mtree.formats.entries import attempt, each_tree
+from tf_mtree.formats.entries import Entry, attempt, each_tree
 from tf_mtree.formats.options import Findings, Options
 from tf_mtree.formats.parser import TREE_SITTER, Parser
 from tf_mtree.formats.pretrained.text_encoder import TextEncoder
@@ -126,6 +126,11 @@ class Reading(Findings):
         parser = flags.pop("parser", None) or self.text_parser
         entries = entries_of(path, self._options(flags, parser), labels)
         return map(self.as_input, examples_of(entries, parser, on_invalid))
+
+    def entries(self, path: Paths) -> Iterator[Entry]:
+        """What the readers make of a file that has this reading's columns, with no text parsed."""
+        names = ("format", "columns", "label_column")
+        return entries_of(path, self._options({name: getattr(self, name) for name in names}))
 
     def examples(self, items: Iterable[Any], *, parser: Parser | None = None) -> list[Example]:
         """Takes trees, pairs, strings, tuples of two, and rows like the training file's.
