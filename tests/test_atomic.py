@@ -1,6 +1,8 @@
 """The one writer."""
 
+import errno
 import os
+import stat
 import subprocess
 import sys
 
@@ -22,7 +24,33 @@ def test_a_file_and_its_folder_are_synced_and_a_failure_leaves_the_old(tmp_path,
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
-def test_only_what_dead_processes_left_is_cleared(tmp_path):
+def failing_fsync(monkeypatch, code, for_folders):
+    def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode) == for_folders:
+            raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+
+
+@pytest.mark.parametrize(
+    ("code", "for_folders"), [(errno.EINVAL, True), (errno.EIO, True), (errno.ENOTSUP, False)]
+)
+def test_a_drive_that_cannot_sync_is_written_to(tmp_path, monkeypatch, code, for_folders):
+    failing_fsync(monkeypatch, code, for_folders)
+    with atomic.replacing(tmp_path / "folder") as partial:
+        (partial / "inner").mkdir(parents=True)
+        (partial / "inner/file").write_text("whole")
+    assert (tmp_path / "folder/inner/file").read_text() == "whole"
+
+
+def test_a_file_that_did_not_reach_the_disk_is_not_published(tmp_path, monkeypatch):
+    failing_fsync(monkeypatch, errno.EIO, for_folders=False)
+    with pytest.raises(mt.InputError, match="Check the disk"):
+        mt.write([mt.Tree(["a"], [-1])], tmp_path / "trees.jsonl")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_next_write_clears_only_what_dead_processes_left(tmp_path):
     code = (
         "import os, pathlib; from tf_mtree import atomic\n"
         "with atomic.replacing(pathlib.Path('1').resolve()) as partial:\n"
@@ -31,10 +59,19 @@ def test_only_what_dead_processes_left_is_cleared(tmp_path):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, env=environment) as dead:
         assert dead.wait() == 0 and len(list(tmp_path.iterdir())) == 1
-    kept = {f".partial-{os.getpid()}", f".partial-{dead.pid}@elsewhere-0", ".partial-notes"}
-    for name in (*kept, f".partial-{dead.pid}", f".partial-{dead.pid}-records"):
+    (left,) = (path.name for path in tmp_path.iterdir())
+    alive = left.replace(f"-{dead.pid}@", f"-{os.getpid()}@")
+    elsewhere = f".partial-{dead.pid}@00000000-00000000"
+    users = [".partial-notes", f".partial-{dead.pid}", f".partial-{dead.pid}-records"]
+    for name in (alive, elsewhere, f"{left}.npz"):
+        (tmp_path / name).touch()
+    for name in (f"{alive}.old", f"{elsewhere}.old", f"{alive}.growing", *users):
         (tmp_path / name).mkdir()
-    atomic.clear_abandoned(tmp_path)
+        if name.endswith(".growing"):
+            (tmp_path / name / "shard").touch()
+        os.utime(tmp_path / name, (0, 0))
+    mt.write([mt.Tree(["a"], [-1])], tmp_path / "trees.jsonl")
+    kept = {alive, elsewhere, f"{alive}.growing", *users, "trees.jsonl"}
     assert {path.name for path in tmp_path.iterdir()} == kept
 
 
