@@ -4,6 +4,7 @@ import contextlib
 import csv
 import http.client
 import json
+import math
 import re
 import shutil
 import signal
@@ -12,6 +13,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import keras
 import pytest
 import requests
 import uvicorn
@@ -343,6 +345,41 @@ def test_the_command_listens_on_loopback_and_with_a_backend_needs_no_tensorflow(
 def test_a_run_is_served_as_its_export_would_be(run):
     service = server.service_for(str(run.folder), None, 30)
     assert_alike(service.answer([Question(TEXTS)]), [wanted(run, TEXTS)])
+
+
+def test_an_unfinished_run_is_served_and_exported_only_on_request(run, tmp_path, mtree):
+    cut_off = shutil.copytree(run.folder, tmp_path / "run")
+    (cut_off / "metrics.json").unlink()
+    for command in (["serve", cut_off, "--port=0"], ["export", cut_off, "--out", tmp_path / "out"]):
+        assert re.search("unfinished.*--resume.*--unfinished", mtree(*command, fails=True))
+    assert not (tmp_path / "out").exists()
+    service = server.service_for(str(cut_off), None, 30, unfinished=True)
+    assert_alike(service.answer([Question(TEXTS)]), [wanted(run, TEXTS)])
+    assert service.metadata["scores"] is None
+
+
+def test_a_value_that_is_not_finite_fails_only_its_own_request(tmp_path):
+    trees, year = mt.Input(), keras.Input((1,), name="year")
+    genre = keras.Input((), name="genre", dtype="string")
+    words = mt.layers.TreeVectorization(vocabulary=["good"], relations=["det"])(trees)["tokens"]
+    mean = keras.layers.GlobalAveragePooling1D()(keras.layers.Embedding(8, 2)(words))
+    kind = keras.layers.Embedding(4, 2)(keras.layers.Hashing(4)(genre))
+    score = keras.layers.Dense(1)(keras.layers.Concatenate()([mean, year, kind]))
+    model = keras.Model({"trees": trees, "year": year, "genre": genre}, score)
+    version = mt.export(model, tmp_path / "own")
+    good = {"tokens": ["good"], "parents": [-1], "year": [1.0], "genre": "news"}
+    bad = [{"year": [x]} for x in (math.nan, -math.inf, 1e39, None)]
+    bad += [{"genre": x} for x in (math.nan, None, {})]
+    questions = [Question([good]), *(Question([good, good | change]) for change in bad)]
+    with standing_in(version) as backend:
+        for address in (backend.url, None):
+            (answer,), *errors = Service(version, address).answer(questions)
+            assert math.isfinite(answer["score"])
+            for error, (key,) in zip(errors, bad, strict=True):
+                assert isinstance(error, BadInstance) and error.position == 1 and key in str(error)
+        inputs = {"year": [[1.0], [math.nan]], "genre": ["a", "b"]}
+        with pytest.raises(mt.InputError, match="tree 1: 'year' is missing, NaN"):
+            mt.Client(version).predict([mt.Tree(["a"], [-1])] * 2, backend.url, inputs=inputs)
 
 
 def test_what_stops_the_command_is_named(version, url, tmp_path, mtree, monkeypatch):

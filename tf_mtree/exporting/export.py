@@ -22,6 +22,7 @@ from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.heads import Classes, Head
 from tf_mtree.layers.tracing import tracing_with_xla
 from tf_mtree.model.network import ENCODING
+from tf_mtree.runs.folder import is_finished
 from tf_mtree.runs.run import Run
 from tf_mtree.trees.labels import label_name
 from tf_mtree.trees.tree import Label
@@ -42,6 +43,7 @@ def export(
     max_nodes: int = 100_000,
     xla: bool = False,
     force: bool = False,
+    unfinished: bool = False,
 ) -> Any:
     """Writes the next version under `out`, and returns its folder. See docs/serving.md.
 
@@ -62,7 +64,8 @@ def export(
         top: How many classes the `top` signature gives.
         max_nodes: A request with a larger tree is refused.
         xla: Compile the loop. TF Serving must then run with `--xla_cpu_compilation_enabled`.
-        force: Add a version even if its inputs or labels differ from the last one's.
+        force: Add a version even if the last one's clients may not fit it.
+        unfinished: Take a run that was cut off, with the best model that it had by then.
     """
     if not isinstance(top, int) or top < 1:
         raise InputError(f"top cannot be {top!r}. Give a whole number from 1.")
@@ -71,13 +74,19 @@ def export(
         run = model if isinstance(model, Run) else Run(model)
         out = out or Path("saved_models") / run.folder.resolve().name
         model, labels, scores = run.model, None, metadata.scores_of(run.folder)
+        if not (unfinished or is_finished(run.folder)):
+            raise InputError(
+                "the run is unfinished. Finish it by repeating its command with --resume, or give "
+                "--unfinished to take the model as it is.",
+                str(run.folder),
+            )
     head = None if labels is None else Classes(list(labels))
     if network := getattr(model, "network", None) if hasattr(model, "compile_for_task") else None:
-        about, model, output = model.description, network.view("answer"), None
-        if about:
+        description, model, output = model.description, network.view("answer"), None
+        if description:
             # A client has no need of the head, which may be a class that it cannot import.
-            config = {key: value for key, value in about.to_json().items() if key != "target"}
-            head, reading = head or about.target.head, about.reading
+            config = {k: v for k, v in description.to_json().items() if k != "target"}
+            head, reading = head or description.target.head, description.reading
     functional = isinstance(model, keras.Function)
     if out is None or (inputs is None and not functional):
         raise ValueError("A Keras model needs `out` and, if it is subclassed, `inputs`.")
@@ -130,7 +139,7 @@ def write_version(
     xla: bool,
     force: bool,
 ) -> Path:
-    """`export`, with no run folder. The arguments that are not listed here are the same.
+    """Adds a Keras model to a local folder as its next version. Most arguments are `export`'s.
 
     Args:
         head: Makes the response of the main output. Without one, that is served as it is.
@@ -167,13 +176,20 @@ def write_version(
             "scores": scores,
             "versions": metadata.versions_of(reading),
         }
-        if not force:
-            versions.check_compatible(folder, notes)
+
+        def check_compatible() -> None:
+            if not force:
+                versions.check_compatible(folder, notes)
+
+        def prepare_folder() -> None:
+            check_compatible()  # Again, since another export may have added a version meanwhile.
+            server_files.write_configs(folder, any(map(is_per_node, outputs.values())))
+
+        check_compatible()
         requests = warming.requests_for(signatures, warmup)
         warming.run(signatures, requests)
-        atomic.clear_abandoned(folder)
         # Serving polls the folder, and ignores names that are not numbers.
-        with atomic.replacing(version := versions.next_version(folder)) as partial:
+        with atomic.partial_for(versions.next_version(folder)) as partial:
             (partial / versions.NOTES).parent.mkdir(parents=True)
             try:
                 _save(model, signatures, partial)
@@ -184,12 +200,11 @@ def write_version(
                 cause = f"no version was added ({reason}). Make room, or give another --out."
                 raise InputError(cause, str(folder)) from None
             (partial / versions.NOTES).write_text(json.dumps(notes, indent=2), encoding="utf-8")
-            server_files.write_configs(folder, any(map(is_per_node, outputs.values())))
-    return version
+            return versions.add_version(partial, prepare_folder)
 
 
 def _in_json(label: Any) -> Label:
-    """A class in its own type, which a signature's strings do not keep."""
+    """A class label as JSON of its own type, which a signature's strings do not keep."""
     label = label.item() if isinstance(label, np.generic) else label
     return label if isinstance(label, str | int | float) else label_name(label)
 

@@ -7,13 +7,13 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.formats.stored_reading import Reading
-from tf_mtree.runs.folder import METRICS, read_json
+from tf_mtree.runs.folder import METRICS, is_finished, read_json
 from tf_mtree.version import __version__
 
 
 def scores_of(run: Path) -> dict[str, Any] | None:
-    """A run's metrics, without the tables by class. One that was cut off has none."""
-    if not (run / METRICS).exists():
+    """A run's metrics, without the tables by class, or `None` if the run is unfinished."""
+    if not is_finished(run):
         return None
     metrics = read_json(run / METRICS)
     return {key: metrics[key] for key in ("metric", "baselines") if key in metrics} | {
@@ -24,7 +24,7 @@ def scores_of(run: Path) -> dict[str, Any] | None:
 
 
 def versions_of(reading: Reading) -> dict[str, Any]:
-    """Of the packages, and of the models that parsed and encoded the training text."""
+    """The versions of the packages, and of the models that parsed and encoded the training text."""
     versions = {"tf_mtree": __version__, "tensorflow": tf.__version__, "keras": keras.__version__}
     if reading.text_parser and (reading.raw_text or reading.parser_version):
         versions |= {"parser": reading.text_parser.name, "parser_model": reading.parser_version}

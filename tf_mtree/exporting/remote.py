@@ -42,6 +42,9 @@ def upload(version: Path, address: str) -> str:
     import tensorflow as tf
 
     address, local = address.rstrip("/"), version.parent
+    if tf.io.gfile.exists(f"{address}/{version.name}"):
+        cause = "another export has added this version meanwhile. Export again."
+        raise InputError(cause, f"{address}/{version.name}")
     paths = [*(local / name for name in CONFIGS), *sorted(version.rglob("*"))]
     # An object store cannot rename a folder at once, but a version loads only if it has its graph.
     for path in sorted(filter(Path.is_file, paths), key=lambda p: p.name == "saved_model.pb"):

@@ -26,7 +26,7 @@ _WHOLE = "max_batch_size { value: 1024 }\n" + _QUEUE % 100
 
 
 def write_configs(folder: Path, per_node: bool) -> None:
-    """Writes `models.config` and `batching.config` in a folder, unless they are the user's."""
+    """Writes `models.config` and `batching.config` in a folder, but keeps a user's edits."""
     name = folder.resolve().name
     quoted = [json.dumps(text, ensure_ascii=False) for text in (name, f"/models/{name}")]
     models = (

@@ -1,7 +1,7 @@
 """The requests that TF Serving runs when it loads a version. One that fails stops the load."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,15 @@ import tensorflow as tf
 from tf_mtree.data.protos import serialize
 from tf_mtree.errors import InputError
 from tf_mtree.exporting.signatures import Signatures, Tensors
-from tf_mtree.serving.rest import cause_in
+from tf_mtree.exporting.tf_errors import cause_in
 
 FILE = "assets.extra/tf_serving_warmup_requests"
 
 
-def two_nodes(specs: Mapping[str, tf.TensorSpec], sides: Any, values: Mapping[str, Any]) -> Tensors:
-    """A request of one small tree. `values` fill the inputs that are not to be blank."""
+def sample_request(
+    specs: Mapping[str, tf.TensorSpec], sides: Iterable[str], values: Mapping[str, Any]
+) -> Tensors:
+    """A request with a tree of two nodes on each side. Inputs that `values` lacks are blank."""
     tensors = {}
     for key, spec in specs.items():
         shape = [1, *(2 if size is None else size for size in spec.shape[1:])]
@@ -35,13 +37,15 @@ def two_nodes(specs: Mapping[str, tf.TensorSpec], sides: Any, values: Mapping[st
 
 
 def requests_for(signatures: Signatures, values: Mapping[str, Any]) -> dict[str, Tensors]:
-    """A request for each signature."""
+    """A warm-up request for each signature, with these values by input."""
     known = sorted(signatures.requests["serve"].specs)
     if unknown := [key for key in values if key not in known]:
         raise InputError(f"the model has no input {unknown[0]!r}. Use one of {known}.", "warmup")
     # A pair model's `embed` takes one side.
     values = {key.removeprefix("a_"): value for key, value in values.items()} | dict(values)
-    found = {name: two_nodes(r.specs, r.sides, values) for name, r in signatures.requests.items()}
+    found = {
+        name: sample_request(r.specs, r.sides, values) for name, r in signatures.requests.items()
+    }
     found["serving_default"] = padded = found.pop("serve")
     columns = {key: np.ravel(tensor).tolist() for key, tensor in padded.items()}
     return found | {"examples": {"examples": tf.constant([serialize(columns)])}}
@@ -49,7 +53,7 @@ def requests_for(signatures: Signatures, values: Mapping[str, Any]) -> dict[str,
 
 @contextlib.contextmanager
 def _unoptimized() -> Iterator[None]:
-    """For a graph that runs once, optimising it would take as long as all the rest."""
+    """Turns off graph optimisation, which would take as long as the rest of an export."""
     key, optimizer = "disable_meta_optimizer", tf.config.optimizer
     before = optimizer.get_experimental_options().get(key, False)
     optimizer.set_experimental_options({key: True})
@@ -60,7 +64,7 @@ def _unoptimized() -> Iterator[None]:
 
 
 def run(signatures: Signatures, requests: Mapping[str, Tensors]) -> None:
-    """Refuses a model that fails one of its requests."""
+    """Runs the warm-up requests, and refuses a model that fails one."""
     with _unoptimized():
         for name, tensors in requests.items():
             if name == "serving_default" and "top" in requests:

@@ -34,7 +34,7 @@ def begin(folder: Path, keeps_search: bool) -> Path:
 
 @contextlib.contextmanager
 def taking_over(folder: Path) -> Iterator[None]:
-    """Unless the block fails, the folder's draft takes the place of its run. Claim it first."""
+    """Unless the block fails, the folder's draft replaces its run. Needs `files.claimed`."""
     draft = folder / files.DRAFT
     try:
         yield
@@ -47,13 +47,13 @@ def taking_over(folder: Path) -> Iterator[None]:
         if config[split] and (kept := Path(config[split])).parent == draft.resolve():
             config[split] = str(folder.resolve() / kept.name)
     files.write_json(draft / files.CONFIG, config)
-    with atomic.writing(folder, files.RESUME):
+    with atomic.writing(folder, files.RESUME_ADVICE):
         atomic.publish(draft, folder / _WHOLE)
     _move_in(folder)
 
 
 def settle(folder: Path) -> None:
-    """Finishes a replacement that a kill has cut off."""
+    """Finishes moving a whole draft into its folder, if a kill has cut that off."""
     if (folder / _WHOLE).is_dir() or (folder / _MOVING).is_dir():
         with files.locked(folder):
             _move_in(folder)
@@ -61,7 +61,7 @@ def settle(folder: Path) -> None:
 
 def _move_in(folder: Path) -> None:
     whole, moving = folder / _WHOLE, folder / _MOVING
-    with atomic.writing(folder, files.RESUME):
+    with atomic.writing(folder, files.RESUME_ADVICE):
         if whole.is_dir():
             config = files.read_json(whole / files.CONFIG)
             needed = [Path(config[split]) for split in SPLITS if config[split]]

@@ -21,16 +21,16 @@ TRIAL = "[0-9a-f]" * TRIAL_DIGITS  # Matches the name of a trial's folder.
 _EVENTS = "events.out.tfevents.*.v2"
 _EXAMPLES = ("examples-train.jsonl", "examples-dev.jsonl", "examples-test.jsonl")
 _LOCK, WORKER, DRAFT = ".lock", ".worker-", ".next"
-RESUME = "run again with --resume. What was saved before is whole"
+RESUME_ADVICE = "run again with --resume. What was saved before is whole"
 
 
 def replacing(path: Path) -> contextlib.AbstractContextManager[Path]:
     """`atomic.replacing` for a file of a run."""
-    return atomic.replacing(path, RESUME)
+    return atomic.replacing(path, RESUME_ADVICE)
 
 
 def write_json(path: Path, value: Any) -> None:
-    """Writes a small file."""
+    """Writes a value as a JSON file of a run."""
     with replacing(path) as partial:
         partial.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
@@ -63,8 +63,8 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def copy_progress(source: Path, target: Path) -> None:
-    """Lets `target` resume from where `source` ended."""
-    with atomic.writing(target, RESUME):
+    """Copies the config, split, checkpoint and logs, so that `target` resumes `source`'s run."""
+    with atomic.writing(target, RESUME_ADVICE):
         (target / LOGS).mkdir(parents=True, exist_ok=True)
     for path in (
         *(source / LOGS).glob(_EVENTS),
@@ -85,8 +85,13 @@ def _has_keys(path: Path, *keys: str) -> bool:
 
 
 def is_run(folder: Path) -> bool:
-    """Whether `mtree train` wrote the folder's config. The name alone is many programs'."""
+    """Whether `mtree train` wrote the folder's `config.json`, a name that many programs use."""
     return _has_keys(folder / CONFIG, "tf_mtree", "task")
+
+
+def is_finished(folder: Path) -> bool:
+    """Whether the folder's run has come to its end, where it writes its metrics."""
+    return (folder / METRICS).exists()
 
 
 def is_search(folder: Path) -> bool:
@@ -182,7 +187,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def claimed(folder: Path, resume: bool, overwrite: bool) -> Iterator[None]:
-    """`locked`, for a folder that is free, and cleared of what killed processes left."""
+    """Locks a folder that a run may be written to, and clears what killed processes left."""
     with locked(folder):
         check_free(folder, resume, overwrite)
         for part in (folder, folder / DRAFT, folder / SEARCH):

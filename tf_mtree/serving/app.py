@@ -70,6 +70,7 @@ class _Json(Response):
 
 
 async def _failure(_: Request, error: Exception) -> Response:
+    """The response for an error."""
     if isinstance(error, HTTPException):
         return _Json({"error": error.detail}, error.status_code, error.headers)
     if isinstance(error, Busy):
@@ -85,8 +86,8 @@ async def _failure(_: Request, error: Exception) -> Response:
     return _Json({"error": "the server failed on this request. See its log."}, 500)
 
 
-async def _received(request: Request, limit: int) -> bytearray:
-    """A chunked body states no length, so the bytes are counted as they come."""
+async def _read_body(request: Request, limit: int) -> bytearray:
+    """Reads a body of up to `limit` bytes, also a chunked one, which states no length."""
     cause = f"the body is over {limit:,} bytes. Send less at once, or raise --max-body."
     if int(request.headers.get("content-length", 0)) > limit:
         raise HTTPException(413, cause)
@@ -101,8 +102,8 @@ async def _received(request: Request, limit: int) -> bytearray:
     return content
 
 
-def _question(content: bytearray) -> Question:
-    """Whatever its content type, since `curl -d` calls everything a form."""
+def _parse_body(content: bytearray) -> Question:
+    """Parses a body as JSON whatever its content type, since `curl -d` calls all a form."""
     advice = 'Send {"instances": [...]}.'
     try:
         body = Body.model_validate(json.loads(content))
@@ -119,7 +120,7 @@ def _question(content: bytearray) -> Question:
 
 
 def build_app(service: Service, max_body: int) -> FastAPI:
-    """`max_body` is in bytes."""
+    """The web app around a service. It refuses a body of over `max_body` bytes."""
     queue_size = max(_WAITING_BODIES * max_body, _LEAST_QUEUE_BYTES)
     batcher = Batcher(service.answer, _BATCH_BYTES, queue_size)
 
@@ -145,8 +146,8 @@ def build_app(service: Service, max_body: int) -> FastAPI:
     )
     async def predict(request: Request) -> Response:
         """Answers all the instances, or none."""
-        content = await _received(request, max_body)
-        future = batcher.submit(_question(content), len(content))
+        content = await _read_body(request, max_body)
+        future = batcher.submit(_parse_body(content), len(content))
         return _Json({"predictions": await asyncio.wrap_future(future)})
 
     @app.get("/health", responses={503: _FAILURES[503]})

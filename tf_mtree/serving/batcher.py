@@ -8,7 +8,7 @@ from typing import Any
 
 
 class Busy(Exception):
-    """Too much is waiting already."""
+    """The queue of waiting jobs is full."""
 
 
 class Batcher:
@@ -17,7 +17,7 @@ class Batcher:
     Args:
         work: From some jobs to a result for each. A result may be an exception.
         batch_size: The most that the sizes of a batch add up to, unless it is of one job.
-        queue_size: The same for all that are waiting.
+        queue_size: The most that the sizes of all waiting jobs add up to.
     """
 
     def __init__(
@@ -28,7 +28,7 @@ class Batcher:
         self._lock, self._thread = threading.Lock(), ThreadPoolExecutor(1)
 
     def submit(self, job: Any, size: int) -> Future[Any]:
-        """Raises `Busy` if there is no room for it."""
+        """Queues a job, and returns its future result. Raises `Busy` if the queue has no room."""
         future: Future[Any] = Future()
         with self._lock:
             if size > self._room:
@@ -39,7 +39,7 @@ class Batcher:
         return future
 
     def close(self) -> None:
-        """Finishes what is waiting."""
+        """Finishes the waiting jobs, and ends the thread."""
         self._thread.shutdown()
 
     def _next_batch(self) -> None:

@@ -28,7 +28,7 @@ _MOST_ROWS = 1024  # What an export's `batching.config` allows a per-node model.
 
 
 def checked_array(values: Any, dtype: str, shape: tuple[int, ...], key: str) -> np.ndarray:
-    """The values of the input `key`, if they fit."""
+    """The values of the model's input `key` as an array. Any other type or shape is refused."""
     kind = "str" if dtype == "string" else "float64" if "float" in dtype else dtype
     advice = f"Give {dtype} values in the shape {shape}, a row for each item."
     try:
@@ -39,7 +39,14 @@ def checked_array(values: Any, dtype: str, shape: tuple[int, ...], key: str) -> 
         raise InputError(f"the shape is {array.shape}. {advice}", key)
     if array.dtype.kind in "iub" and not np.array_equal(array, values):
         raise InputError(f"some values do not fit {dtype}. {advice}", key)
+    if kind == "str" and any(map(_is_no_text, np.asarray(values, object).flat)):
+        raise InputError(f"some values are missing, or are objects. {advice}", key)
     return array
+
+
+def _is_no_text(value: Any) -> bool:
+    """Whether NumPy would make a word such as `None` or `nan` of this value."""
+    return value is None or isinstance(value, Mapping) or value != value
 
 
 class Client:
@@ -64,7 +71,7 @@ class Client:
             self._notes = versions.read_notes(latest or folder)
         self.version = str(export).rstrip("/") + (f"/{latest.name}" if latest else "")
         self.metadata = {key: self._notes[key] for key in ("labels", "scores", "versions")}
-        self._task = self._notes["run"] and Description.from_json(self._notes["run"])
+        self._description = self._notes["run"] and Description.from_json(self._notes["run"])
         self._reading, self._parser = Reading.from_json(self._notes["reading"]), parser
         self._sides = {prefix: Layout(**layout) for prefix, layout in self._notes["sides"].items()}
         self._predictions = Predictions(self._notes)
@@ -93,24 +100,28 @@ class Client:
         """
         with contextlib.closing(self._model_at(url, timeout)) as model:
             read = list(taken(self._reading, examples, self._parser))
-            return self._answered(read, model, probabilities, inputs)
+            return self._predict_with(read, model, probabilities, inputs)
 
     def _model_at(self, url: str, timeout: float) -> RestModel:
-        """This export on a server."""
+        """This export's model on the server at `url`."""
         name = Path(self.version).resolve().parent.name
         return RestModel(url, name, self._notes["outputs"], timeout)
 
-    def _answered(
+    def _predict_with(
         self,
         examples: Sequence[Example],
         model: Model,
         probabilities: bool,
         inputs: Mapping[str, Any] | None,
     ) -> list[dict[str, Any]]:
-        """`predict` for examples that have been read, by a model that may run anywhere."""
+        """Predicts for examples that are read already, with a local or a remote model."""
         if not examples:
             return []
-        shaped, others = self._shaped(examples, self._sides), self._others(inputs, len(examples))
+        shaped, others = (
+            self._shaped(examples, self._sides),
+            self._other_arrays(inputs, len(examples)),
+        )
+        self._require_finite(others, shaped)
         sizes = np.array([max(len(t) + len(t.extra_edges) for t in trees_of(e)) for e in shaped])
         found = [origin_of(example, position) for position, example in enumerate(examples)]
         # In one request, a large tree would pad all the others, and an encoder's vectors pile up.
@@ -121,6 +132,17 @@ class Client:
             for position, answer in zip(group, answers, strict=True):
                 found[position] |= answer
         return found
+
+    def _require_finite(self, arrays: Mapping[str, np.ndarray], examples: list[Example]) -> None:
+        """Refuses a NaN or an infinity, for which a classifier would still name a class."""
+        for key, array in arrays.items():
+            if array.dtype.kind != "f":
+                continue
+            dtype = self._other_inputs[key][0]
+            largest = np.finfo("float64" if dtype == "float64" else "float32").max
+            if len(bad := np.argwhere(~(abs(array) <= largest))):
+                cause = f"{key!r} is missing, NaN or too large for {dtype}. Give a finite number."
+                raise InputError(cause, examples[bad[0, 0]].source)
 
     def rest_body(
         self,
@@ -140,14 +162,15 @@ class Client:
         sides = self._sides
         if signature == "embed" and versions.embeds_one_side(sides, self._notes["inputs"]):
             sides = {"": next(iter(sides.values()))}
-        rows = self._columns(items, sides)
-        body = {key: array.tolist() for key, array in self._others(inputs, len(rows)).items()}
+        rows = self._rows_of_items(items, sides)
+        body = {key: array.tolist() for key, array in self._other_arrays(inputs, len(rows)).items()}
         return {"signature_name": signature, "inputs": body | self._padded(rows, sides)}
 
     def _padded(self, rows: list[dict[str, Any]], sides: dict[str, Layout]) -> dict[str, Any]:
+        """The rows as a request's inputs, each padded to the longest, with their lengths."""
         body: dict[str, Any] = {}
         for prefix, layout in sides.items():
-            for name, field in self._fields(layout).items():
+            for name, field in self._tensors(layout).items():
                 entries = [
                     np.reshape(row[prefix + name], [-1, *field.inner]).tolist()
                     if field.inner
@@ -174,8 +197,8 @@ class Client:
         """
         from tf_mtree.data.protos import serialize
 
-        rows = self._columns(items, self._sides)
-        others = self._others(inputs, len(rows))
+        rows = self._rows_of_items(items, self._sides)
+        others = self._other_arrays(inputs, len(rows))
         return [
             serialize(row | {key: np.ravel(array[i]).tolist() for key, array in others.items()})
             for i, row in enumerate(rows)
@@ -187,8 +210,8 @@ class Client:
         own = {p + n for p, side in self._sides.items() for n in (*side.tensors(), *side.counts())}
         return {key: spec for key, spec in self._notes["inputs"].items() if key not in own}
 
-    def _others(self, given: Mapping[str, Any] | None, count: int) -> dict[str, np.ndarray]:
-        """The values of those, in the export's types."""
+    def _other_arrays(self, given: Mapping[str, Any] | None, count: int) -> dict[str, np.ndarray]:
+        """Checks the values of `_other_inputs` for `count` items, and warns of missing ones."""
         wanted, arrays = self._other_inputs, {}
         for key, values in (given or {}).items():
             if key not in wanted:
@@ -203,11 +226,15 @@ class Client:
             )
         return arrays
 
-    def _fields(self, layout: Layout) -> dict[str, Any]:
+    def _tensors(self, layout: Layout) -> dict[str, Any]:
+        """Those of a layout's tensors that the export takes."""
         prefix = next(iter(self._sides))
         return {n: f for n, f in layout.tensors().items() if prefix + n in self._notes["inputs"]}
 
-    def _columns(self, items: Iterable[Item], sides: dict[str, Layout]) -> list[dict[str, Any]]:
+    def _rows_of_items(
+        self, items: Iterable[Item], sides: dict[str, Layout]
+    ) -> list[dict[str, Any]]:
+        """Reads and shapes the user's items, and gives their `_rows`."""
         if not (examples := self._shaped(taken(self._reading, items, self._parser), sides)):
             raise InputError("there is nothing to send. Give at least one item.")
         return self._rows(examples, sides)
@@ -217,8 +244,8 @@ class Client:
         shaped = []
         for position, example in enumerate(examples):
             place = place_of(example, position)
-            if self._task:
-                example = self._task.shaped(example, place)
+            if self._description:
+                example = self._description.shaped(example, place)
             if len(trees_of(example)) != len(sides):
                 raise InputError(f"give {'a pair' if len(sides) == 2 else 'one tree'}.", place)
             for tree in trees_of(example):
@@ -227,6 +254,7 @@ class Client:
         return shaped
 
     def _rows(self, examples: list[Example], sides: dict[str, Layout]) -> list[dict[str, Any]]:
+        """For each shaped example, its unpadded values by the name of the export's input."""
         if encoder := self._reading.text_encoder:
             examples = encoder.with_features(examples)
         rows = []
@@ -238,15 +266,15 @@ class Client:
                     cause = "the export takes no extra_edges. Remove them."
                     raise InputError(cause, example.source)
                 columns = tree_columns(tree, layout.tags, layout.fields)
-                if self._task and self._task.settings.read_tags and tree.tags:
+                if self._description and self._description.settings.read_tags and tree.tags:
                     both = zip(tree.tokens, tree.tags, strict=True)
                     columns["tokens"] = [token or tag_token(tag) for token, tag in both]
-                row |= {prefix + name: columns[name] for name in self._fields(layout)}
+                row |= {prefix + name: columns[name] for name in self._tensors(layout)}
             rows.append(row)
         return rows
 
     def _check_limits(self, tree: Tree, place: str) -> None:
-        """On a server that batches, a refused request would take its neighbours with it."""
+        """Refuses a tree that the export would, which would fail a server's whole batch."""
         for kind, count, limit in (
             ("nodes", len(tree), self._notes["max_nodes"] or len(tree)),
             ("extra edges", len(tree.extra_edges), versions.MAX_EXTRA_EDGES),

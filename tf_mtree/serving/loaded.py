@@ -9,11 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree.errors import InputError
-from tf_mtree.exporting.warmup import two_nodes
-from tf_mtree.serving.rest import cause_in
+from tf_mtree.exporting.tf_errors import cause_in
+from tf_mtree.exporting.warmup import sample_request
 
 
-def _listed(name: str, values: np.ndarray) -> Any:
+def _as_json(name: str, values: np.ndarray) -> Any:
+    """An output as the nested lists that TF Serving would send."""
     if values.dtype.kind == "f":  # By way of text, each number gets its shortest decimal.
         return values.astype(str).astype(float).tolist()
     if values.dtype != object:
@@ -24,7 +25,7 @@ def _listed(name: str, values: np.ndarray) -> Any:
 
 
 class LoadedModel:
-    """The `serving_default` of a version whose trees have these prefixes."""
+    """A version's `serving_default`. `sides` are its inputs' prefixes, such as `a_`."""
 
     def __init__(self, version: str, sides: Iterable[str]) -> None:
         try:
@@ -36,7 +37,7 @@ class LoadedModel:
         self._specs = self._serve.structured_input_signature[1]
         # The first call optimises the graph, even if a strict model then refuses the blanks.
         with contextlib.suppress(tf.errors.InvalidArgumentError):
-            self._serve(**two_nodes(self._specs, sides, {}))
+            self._serve(**sample_request(self._specs, sides, {}))
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The outputs by name, as nested lists."""
@@ -45,4 +46,4 @@ class LoadedModel:
             outputs = self._serve(**tensors)
         except tf.errors.InvalidArgumentError as error:
             raise InputError(f"the model refuses it ({cause_in(error.message)}).") from None
-        return {name: _listed(name, output.numpy()) for name, output in outputs.items()}
+        return {name: _as_json(name, output.numpy()) for name, output in outputs.items()}

@@ -40,7 +40,7 @@ class Predictions:
             yield self._of_nodes(row, probabilities) if "node_labels" in row else self._of_tree(row)
 
     def _check(self, outputs: Mapping[str, Any], count: int) -> None:
-        """A server may hold another model under the same name, whose answers would mislead."""
+        """Refuses the outputs of another model, which a server may hold under the same name."""
         is_ours = sorted(outputs) == self._notes["outputs"]
         if not is_ours or (self._names and outputs["labels"][:1] != [self._names]):
             raise Unavailable(

@@ -1,5 +1,6 @@
 """Calls TF Serving by its REST API."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from urllib.parse import quote, urlsplit
 import requests
 
 from tf_mtree.errors import InputError
+from tf_mtree.exporting.tf_errors import cause_in
 
 _MODELS = "/v1/models/"
 
@@ -16,14 +18,8 @@ class Unavailable(InputError):
     """The model's server cannot answer, whatever the request."""
 
 
-def cause_in(message: str) -> str:
-    """TensorFlow puts the cause of an error between a traceback and a list of nodes."""
-    lines = re.split(r"\n\s*\[\[", message)[0].strip().splitlines() or ["no reason given"]
-    return lines[-1].strip()[:500].rstrip(".")
-
-
 class RestModel:
-    """One model of a server.
+    """One model on a TF Serving server, called like a function.
 
     Args:
         url: The server's address, or the model's own, with `/v1/models/NAME` in it.
@@ -49,8 +45,9 @@ class RestModel:
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The outputs of `serving_default` by name, as nested lists."""
-        body = {"signature_name": "serving_default", "inputs": inputs}
-        outputs = self._ask(self._session, "POST", ":predict", "outputs", json=body)
+        # Encoded here, since `requests` reports a body that it cannot encode like a lost server.
+        body = json.dumps({"signature_name": "serving_default", "inputs": inputs})
+        outputs = self._ask(self._session, "POST", ":predict", "outputs", body)
         # A lone output comes without its name.
         return outputs if isinstance(outputs, dict) else {self._outputs[0]: outputs}
 
@@ -64,10 +61,16 @@ class RestModel:
         """Ends the connection that is kept open between calls."""
         self._session.close()
 
-    def _ask(self, by: Any, method: str, verb: str, key: str, **body: Any) -> Any:
+    def _ask(self, session: Any, method: str, suffix: str, key: str, body: str = "") -> Any:
+        """Sends a request to the model's address, and returns this key of the JSON answer."""
         try:
-            response = by.request(
-                method, self._url + verb, timeout=self._timeout, allow_redirects=False, **body
+            response = session.request(
+                method,
+                self._url + suffix,
+                data=body,
+                headers={"Content-Type": "application/json"},
+                timeout=self._timeout,
+                allow_redirects=False,
             )
         except requests.Timeout:
             cause = f"TF Serving did not answer in {self._timeout:g} seconds."
@@ -79,7 +82,7 @@ class RestModel:
                 self._place,
             ) from error
         try:
-            answer = dict(response.json())
+            answer = dict(json.loads(response.content))  # Unlike some parsers, it reads NaN.
         except (ValueError, TypeError):
             answer = {}
         status = response.status_code

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """With port 0, on any that is free."""
+    """Opens a listening socket. Port 0 means any that is free."""
     if not host.strip():  # To the system it would mean every interface.
         raise InputError("--host is empty. Give an address, such as 127.0.0.1.")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -32,15 +32,18 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def service_for(model: str, backend: str | None, timeout: float) -> Service:
-    """A run is exported to a temporary folder, so it answers just as its export would."""
+def service_for(
+    model: str, backend: str | None, timeout: float, unfinished: bool = False
+) -> Service:
+    """Opens an export or a run. A run is exported first, so it answers as its export would."""
     folder = Path(model)
     if (folder / CONFIG).is_file():
         run = Run(folder)
         from tf_mtree.exporting.export import export
 
         with tempfile.TemporaryDirectory() as scratch:
-            return Service(export(run, Path(scratch, folder.resolve().name)), backend, timeout)
+            version = export(run, Path(scratch, folder.resolve().name), unfinished=unfinished)
+            return Service(version, backend, timeout)
     version = versions.latest_version(folder) or folder
     if not remote.is_remote(model) and not (version / versions.NOTES).is_file():
         cause = "this is no run or export. Give a folder of `mtree train` or `mtree export`."
@@ -49,9 +52,15 @@ def service_for(model: str, backend: str | None, timeout: float) -> Service:
 
 
 def serve(
-    model: str, host: str, port: int, backend: str | None, timeout: float, max_body: int
+    model: str,
+    host: str,
+    port: int,
+    backend: str | None,
+    timeout: float,
+    max_body: int,
+    unfinished: bool = False,
 ) -> None:
-    """The arguments are the command's. On a signal, it first answers what it has taken on."""
+    """Runs `mtree serve`. On a signal, it answers the requests that it has accepted, and ends."""
     try:
         import uvicorn
 
@@ -61,7 +70,7 @@ def serve(
         raise InputError(f"{cause} In the tf-mtree folder, run `pip install '.[serve]'`.") from None
     # The port comes first, so that one in use is reported before the model has loaded.
     with listen(host, port) as listener, contextlib.suppress(KeyboardInterrupt):
-        app = build_app(service_for(model, backend, timeout), max_body)
+        app = build_app(service_for(model, backend, timeout, unfinished), max_body)
         gc.freeze()  # Or each full collection would stall a request, to walk all of TensorFlow.
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info(f"Serving {model} at {address}/predict. See {address}/docs; Ctrl-C stops it.")

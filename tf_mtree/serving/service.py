@@ -21,7 +21,7 @@ _POSITION = re.compile(r"(?:example|row) (\d+)")  # How a `Reading` names the it
 
 
 class Question(NamedTuple):
-    """The content of one request."""
+    """The body of one request to `/predict`."""
 
     instances: Sequence[Any]
     probabilities: bool = False
@@ -36,7 +36,7 @@ class BadInstance(InputError):
 
 
 class Service(Client):
-    """A client whose items come from strangers, as JSON. One thread at a time may call `answer`.
+    """The `Client` behind `mtree serve`, for items in JSON. One thread at a time may use it.
 
     Args:
         export: As for `Client`.
@@ -77,18 +77,19 @@ class Service(Client):
         return {"a": tree, "b": tree} if is_pair else tree
 
     def answer(self, questions: Sequence[Question]) -> list[Answer | Exception]:
-        """For each, its predictions or its error. A failed batch is halved, and tried again."""
+        """Each request's predictions or its error. A failed batch is halved, and tried again."""
         try:
-            return [*self._together(questions)]
+            return [*self._answer_batch(questions)]
         except Unavailable as error:  # Each further try might take a whole timeout.
             return [error] * len(questions)
         except Exception as error:  # Even a fault of ours is to cost one request alone.
             if len(questions) == 1:
-                return [self._blamed(questions[0], error)]
+                return [self._located(questions[0], error)]
         half = len(questions) // 2
         return self.answer(questions[:half]) + self.answer(questions[half:])
 
-    def _blamed(self, question: Question, error: Exception) -> Exception:
+    def _located(self, question: Question, error: Exception) -> Exception:
+        """A request's error, with the position of the instance that caused it, if one did."""
         if not isinstance(error, InputError):
             return error
         if named := _POSITION.fullmatch(error.place):
@@ -107,15 +108,16 @@ class Service(Client):
                 return found
         return InputError(error.cause)
 
-    def _together(self, questions: Sequence[Question]) -> list[Answer]:
+    def _answer_batch(self, questions: Sequence[Question]) -> list[Answer]:
+        """Answers all the requests as one batch, or raises."""
         read, others = self._examples([question.instances for question in questions])
         wanted = any(question.probabilities for question in questions)
         examples = list(itertools.chain.from_iterable(read))
-        predictions = iter(self._answered(examples, self._model, wanted, others))
+        predictions = iter(self._predict_with(examples, self._model, wanted, others))
         answers, start = [], 0
         for question, own in zip(questions, read, strict=True):
             answer = list(itertools.islice(predictions, len(own)))
-            answers.append([self._finished(p, start, question.probabilities) for p in answer])
+            answers.append([self._for_caller(p, start, question.probabilities) for p in answer])
             start += 0 if self._reading.nodes else len(own)
         return answers
 
@@ -136,7 +138,7 @@ class Service(Client):
         return [list(itertools.islice(examples, len(own))) for own in items], others
 
     def _item(self, instance: Any, others: dict[str, list[Any]]) -> Any:
-        """An instance as `Client` takes it. What it has for the `others` goes there."""
+        """An instance as `Client` takes it. Its values for other inputs move into `others`."""
         try:
             instance = decoded(json.dumps(instance))  # With the checks that a file's line gets.
         except RecursionError:
@@ -152,8 +154,8 @@ class Service(Client):
         is_pair = len(self._sides) == 2 and isinstance(instance, list) and len(instance) == 2
         return tuple(instance) if is_pair else instance
 
-    def _finished(self, prediction: dict[str, Any], start: int, details: bool) -> dict[str, Any]:
-        """`start` is where its request begins among the instances that were read with it."""
+    def _for_caller(self, prediction: dict[str, Any], start: int, details: bool) -> dict[str, Any]:
+        """A prediction as its caller gets it. Its request begins at `start` in the batch."""
         named = _POSITION.fullmatch(prediction["source"])
         assert named
         try:
