@@ -75,7 +75,8 @@ def stanza_models(tmp_path_factory):
     from tests.stanza_models import train_models
 
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "stanza"
+    is_one_of_several = os.environ.keys() & {"PYTEST_XDIST_WORKER", "MTREE_TEST_GROUP"}
+    folder = (base.parent if is_one_of_several else base) / "stanza"
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / "resources.json").exists():
             folder.mkdir(exist_ok=True)
@@ -83,11 +84,11 @@ def stanza_models(tmp_path_factory):
     return folder
 
 
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_make_scheduler(config, log):
-    from tests.workers import RenewingWorkers
-
-    return RenewingWorkers(config, log) if config.getvalue("dist") == "loadfile" else None
+def pytest_terminal_summary(terminalreporter):
+    """Under `python -m tests`, shows whether a process is given too many files."""
+    if group := os.environ.get("MTREE_TEST_GROUP"):
+        held = psutil.Process().memory_info().rss / 1e9
+        terminalreporter.write_line(f"Group {group} ends with {held:.1f} GB in memory.")
 
 
 @pytest.hookimpl(tryfirst=True)
