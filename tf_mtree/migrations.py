@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tf_mtree.errors import InputError
 
 # Of a run's config and checkpoint, a model's description, an export's notes and a search's note.
@@ -165,6 +167,14 @@ def upgrade_export(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]
     at_nodes = outputs - {"labels"} if "node_labels" in outputs else ()
     notes = {"classes": notes.get("labels"), "per_node": sorted(at_nodes)} | notes
     return notes | {"run": notes["run"] and upgrade_description(notes["run"], place)}
+
+
+def upgrade_split(arrays: dict[str, Any]) -> dict[str, Any]:
+    """A run's `split.npz`. Version 2 hashed each input whole, just as it was read."""
+    if "keys" in arrays:
+        return arrays
+    keys = json.dumps([{"verbatim": True}] * 2)
+    return arrays | {"keys": keys, "earlier_0": arrays["earlier"], "dev_rows": np.zeros(0, int)}
 
 
 def upgrade_checkpoint(

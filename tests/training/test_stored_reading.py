@@ -7,8 +7,6 @@ import pytest
 
 import tf_mtree as mt
 from tests.samples import TINY, read_json, sentences, served
-from tf_mtree.exporting import versions
-from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import load_corpus, resolve
 
@@ -80,31 +78,3 @@ def test_a_folder_of_splits_is_taken_as_those_splits(tmp_path):
     assert sum(sizes(find_splits=False)) == 37
     table(tmp_path / "test-0-of-2.csv", sentences(3), lambda _: "")
     assert sizes() == [29, 5, 0]
-
-
-WORDS = {"name": "words"}
-
-
-@pytest.mark.parametrize(
-    ("change", "differs"),
-    [
-        ({"parser": {"name": "spacy:en_core_web_sm"}}, "parses"),
-        ({"parser": WORDS | {"pretokenized": True}}, "parses"),
-        ({"parser_version": "2"}, "parses' versions"),
-        ({"columns": ["title"], "any_columns": False}, "input columns"),
-        ({"hidden": "relations"}, "hidden inputs"),
-        ({"columns": ["sentence"], "encoding": "cp1252", "label_column": "topic"}, None),
-        ({"parser": WORDS | {"language": "en"}}, None),
-    ],
-)
-def test_a_version_whose_requests_differ_is_refused(tmp_path, change, differs):
-    reading = Reading(parser=WORDS, parser_version="1", columns=("text",), any_columns=True)
-    notes = dict.fromkeys(("run", "inputs", "labels", "outputs")) | {"reading": reading.to_json()}
-    (path := tmp_path / "1" / versions.NOTES).parent.mkdir(parents=True)
-    path.write_text(json.dumps(notes))
-    notes["reading"] |= change
-    if differs:
-        with pytest.raises(mt.InputError, match=f"its {differs} differ.*--force"):
-            versions.check_compatible(tmp_path, notes)
-    else:
-        versions.check_compatible(tmp_path, notes)

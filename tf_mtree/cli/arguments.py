@@ -222,10 +222,14 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--top", type=_count, default=5, metavar="N", help="classes in `top` (default: 5)"
     )
-    export.add_argument("--force", action="store_true", help="allow other inputs or labels")
+    export.add_argument(
+        "--force", action="store_true", help="add a version that the last one's clients may not fit"
+    )
+    export.add_argument("--unfinished", action="store_true", help="take a run that was cut off")
 
     add = command("serve", "Answer HTTP requests that hold raw input.").add_argument
     add("model", metavar="RUN_OR_EXPORT")
+    add("--unfinished", action="store_true", help="take a run that was cut off")
     add("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: %(default)s)")
     add("--port", type=int, default=8080, metavar="N", help="0 for any free one (default: 8080)")
     add("--backend", metavar="URL", help="have TF Serving run the model, as in http://HOST:8501")
