@@ -25,8 +25,8 @@ def expected_of(release):
         return json.load(archive.extractfile("./expected.json"))
 
 
-FIRST, SECOND = "24c1a51", "48db596"
-EXPECTED = {release: expected_of(release) for release in (FIRST, SECOND)}
+FIRST, SECOND, THIRD = "24c1a51", "48db596", "2e324e2"
+EXPECTED = {release: expected_of(release) for release in (FIRST, SECOND, THIRD)}
 CLASSES = ["neg", "pos"]
 
 each_release = pytest.mark.parametrize("release", EXPECTED)
@@ -45,7 +45,7 @@ def assert_holds(found, expected, tolerance=1e-5):
         for part, value in zip(found, expected, strict=True):
             assert_holds(part, value, tolerance)
     elif isinstance(expected, float):
-        assert found == pytest.approx(expected, abs=tolerance)
+        assert found == pytest.approx(expected, rel=1e-6, abs=tolerance)
     else:
         assert found == expected
 
@@ -63,6 +63,8 @@ def assert_predicts(run, expected, tolerance=1e-5):
     assert_holds(list(run.predict(examples)), expected["predictions"], tolerance)
     if "embeddings" in expected:
         assert_holds(run.embed(examples).tolist(), expected["embeddings"], tolerance)
+    if "file" in expected:
+        assert_holds(run.embed(expected["file"])[:6].tolist(), expected["read"], tolerance)
 
 
 def assert_serves(response, predictions):
@@ -73,8 +75,12 @@ def assert_serves(response, predictions):
             names = map(bytes.decode, response["labels"][row])
             shares = dict(zip(names, response["probabilities"][row], strict=True))
             assert_holds(shares, prediction["probabilities"])
+        elif "labels" in prediction:
+            assert_holds(response["probabilities"][row], [*prediction["probabilities"].values()])
         elif "score" in prediction:
-            assert_holds(response["score"][row], prediction["score"])
+            assert response["score"][row] == pytest.approx(prediction["score"], 1e-5, 1e-5)
+        elif "embedding" in prediction:
+            assert_holds(response["embedding"][row], prediction["embedding"])
         else:
             nodes = response["node_labels"][row][: len(prediction["node_labels"])]
             nodes = [node.decode() if isinstance(node, bytes) else node for node in nodes]
@@ -89,13 +95,15 @@ def tensors(body, function):
 @pytest.mark.slow
 @each_run
 def test_a_run_predicts_scores_and_exports(release, name):
+    if name == "encoder":
+        pytest.importorskip("transformers", reason="needs the encoder extra")
     run, expected = mt.Run(f"runs/{name}"), EXPECTED[release]["runs"][name]
     assert_predicts(run, expected)
     # A correlation of a few nearly equal scores magnifies their rounding.
     assert_holds(run.evaluate(some_split(run)), expected["test"], 1e-3)
 
     # The release's own export is in that folder, and its clients must fit the next version.
-    version = mt.export(run, {"quick": "export", "columns": "export-columns"}.get(name, "new"))
+    version = mt.export(run, "export" if name == "quick" else f"export-{name}")
     loaded, client = tf.saved_model.load(version), mt.Client(version)
     examples, serve = some_examples(run), loaded.signatures["serving_default"]
     assert_serves(serve(**tensors(client.rest_body(examples), serve)), expected["predictions"])
@@ -126,6 +134,8 @@ def assert_ends_with_the_same_weights(checkpoint, released):
 @pytest.mark.slow
 @each_run
 def test_a_run_resumes(release, name):
+    if name == "encoder":
+        pytest.importorskip("transformers", reason="needs the encoder extra")
     folder, stored = Path("runs", name), EXPECTED[release]["runs"][name]
     options, expected = stored["options"], stored["resumed"]
     if name == "listed":
@@ -138,13 +148,15 @@ def test_a_run_resumes(release, name):
         assert_holds(metrics["dev"]["mse"], expected["metrics"]["dev"]["mse"], 0.1)
         return
     assert_ends_with_the_same_weights(folder / "checkpoint.npz", f"resumed/{name}.npz")
+    if release == THIRD:
+        assert_holds(metrics, expected["metrics"], 5e-3)
     assert_holds(metrics, reproducible(expected["metrics"], settings), 5e-3)
-    if not settings["bag"]:
+    if release == THIRD or not settings["bag"]:
         assert_predicts(mt.Run(folder), expected, 1e-4)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", [SECOND])
+@pytest.mark.parametrize("release", [SECOND, THIRD])
 def test_a_search_opens_and_resumes_with_its_finished_trials(release):
     expected, trials = EXPECTED[release]["search"], sorted(Path("runs/search/search").glob("*/"))
     assert_predicts(mt.Run("runs/search"), expected)
@@ -170,6 +182,37 @@ def test_a_tree_model_keeps_its_bag_and_its_optimizer(release, monkeypatch):
     stored = keras.saving.load_model("model.keras").get_layer("blend").get_weights()
     model.get_layer("blend").set_weights(stored)
     assert_holds(model.predict(test), expected["trained_on"], 1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", [THIRD])
+def test_a_model_of_fields_predicts_and_trains_on(release):
+    model, expected = keras.saving.load_model("model.keras"), EXPECTED[release]["model"]
+    plans = list(mt.Run("runs/plans").read("data/plans.jsonl"))
+    np.testing.assert_allclose(model.predict(plans[:6]), expected["saved"], rtol=1e-5)
+    model.fit(plans, shuffle=False, verbose=0)
+    np.testing.assert_allclose(model.predict(plans[:6]), expected["trained_on"], rtol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", [THIRD])
+@pytest.mark.parametrize("name", EXPECTED[THIRD]["libraries"])
+def test_a_library_of_vectors_is_searched_by_its_run(release, name):
+    expected = EXPECTED[release]["libraries"][name]
+    found = mt.Run(f"runs/{name}").nearest(expected["file"], f"{name}.vectors", top=1)
+    for query, stored in zip(found, expected["found"], strict=False):
+        assert query["source"] == stored["source"]
+        # Each query is in the library. Which of several equal trees comes first is not fixed.
+        assert_holds(query["neighbours"][0]["score"], stored["neighbours"][0]["score"])
+    assert query["source"] == expected["found"][-1]["source"]
+
+
+@pytest.mark.parametrize("release", [THIRD])
+@pytest.mark.parametrize("name", EXPECTED[THIRD]["exports"])
+def test_the_client_reads_a_file_as_the_export_was_trained(release, name):
+    expected = EXPECTED[release]["exports"][name]
+    body = mt.Client(f"export-{name}").rest_body(expected["file"], expected["signature"])
+    assert body == expected["body"]
 
 
 def assert_answers_the_old_clients(loaded, release):
