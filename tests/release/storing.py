@@ -25,7 +25,7 @@ def serving_signatures(loaded):
 
 def make_portable(folder):
     """A run's JSON files hold absolute paths, and its logs' names hold the host's."""
-    for path in folder.rglob("*.json"):
+    for path in folder.rglob("*.json*"):
         text = path.read_text(encoding="utf-8")
         path.write_text(text.replace(f"{Path.cwd()}/", ""), encoding="utf-8")
     for number, events in enumerate(sorted(folder.glob("**/logs/*"))):
