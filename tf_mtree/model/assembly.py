@@ -51,7 +51,7 @@ def parts_for(settings: Settings, data: Survey, target: Target, objective: str) 
         encoder,
         target,
         top=vectors if isinstance(target.head, Vectors) else answer_stages,
-        check=RefuseRawCode() if settings.abstract_code else None,
+        check=RefuseRawCode(settings.abstract_code == "bodies") if settings.abstract_code else None,
         compare=_comparison(settings) if data.layout.pair else None,
         hidden=settings.hidden,
         dropout=settings.dropout,
@@ -185,7 +185,7 @@ def _blend(settings: Settings, data: Survey, target: Target, objective: str) -> 
     fields = {field.name: field.kind for field in data.read_fields if is_read}
     buckets = 0 if target.per_node or not (data.words or fields) else settings.bag
     options: Any = {"words": bool(data.words), "fields": fields, "name": "blend"}
-    options["code"] = settings.abstract_code
+    options["code"] = bool(settings.abstract_code)
     options["classes_kept"] = classes_kept(len(target.head.names))
     return Blend(buckets, target.head.exclusive, thresholds, **options)
 

@@ -8,28 +8,40 @@ import tensorflow as tf
 
 from tf_mtree.engine.graph import on_host
 from tf_mtree.layers.forest import refuse
-from tf_mtree.trees.abstract_code import OPERATOR_EDGES
+from tf_mtree.trees.abstract_code import BODIES, OPERATOR_EDGES
 
 _CAUSE = (
     "This model reads abstract code. Make its batches with `model.dataset` or `Client`, or first "
-    "give each tree to `mt.transforms.abstract_code`."
+    "give each tree to `mt.transforms.abstract_code`{}."
 )
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
 class RefuseRawCode(keras.layers.Layer):
-    """Passes a batch on, unless it has an edge that `abstract_code` would have removed."""
+    """Passes a batch on, unless it has an edge that `abstract_code` would have removed.
 
-    def __init__(self, **kwargs: Any) -> None:
+    Args:
+        bodies: Whether to refuse a tree that was abstracted without `bodies=True` as well.
+    """
+
+    def __init__(self, bodies: bool = False, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
-        self.supports_jit = False
+        self.bodies, self.supports_jit = bodies, False
 
     def call(self, trees: Mapping[str, Any]) -> dict[str, Any]:
+        def has(name: str, *values: str) -> tf.Tensor:
+            rows = trees[name]
+            rows = rows.to_tensor() if isinstance(rows, tf.RaggedTensor) else rows
+            return tf.reduce_any([tf.reduce_any(rows == value, 1) for value in values], 0)
+
         with on_host():
-            edges = trees["relations"]
-            edges = edges.to_tensor() if isinstance(edges, tf.RaggedTensor) else edges
-            is_raw = tf.reduce_any([tf.reduce_any(edges == name, 1) for name in OPERATOR_EDGES], 0)
-            return {**trees, "length": refuse(is_raw, None, _CAUSE, trees["length"])}
+            is_raw = has("relations", *OPERATOR_EDGES)
+            is_raw = is_raw | ~has("tokens", BODIES) if self.bodies else is_raw
+            cause = _CAUSE.format(" with `bodies=True`" * self.bodies)
+            return {**trees, "length": refuse(is_raw, None, cause, trees["length"])}
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"bodies": self.bodies}
 
     def compute_output_spec(self, trees: Mapping[str, Any]) -> dict[str, Any]:
         return {name: keras.KerasTensor(spec.shape, spec.dtype) for name, spec in trees.items()}

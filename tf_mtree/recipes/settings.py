@@ -1,122 +1,167 @@
-"""Everything that a recipe decides about a model and its training."""
+"""The flat settings of a model and its training, each declared once with its rules."""
+
+# ruff: noqa: RUF009 (`_setting` gives a `dataclasses.field`)
 
 import difflib
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from tf_mtree.errors import InputError
 from tf_mtree.part import stored
+from tf_mtree.parts import catalog
+from tf_mtree.parts.catalog import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS
 from tf_mtree.trees.labels import label_name
 
-MAX_ALIGNED_NODES = 1000  # In one tree, under `attention`. Memory grows with the square.
-CHILD_SUM_CELLS = ("multiplicative", "child-sum", "additive", "full")
-EDGE_VECTOR_CELLS = ("multiplicative", "additive")
-ORDERED_CELLS = ("tree-rnn", "tree-rntn", "nary-lstm")
-BASELINES = ("lstm", "bag-of-words")
-OPTIMIZERS = ("adam", "adagrad", "adadelta", "sgd")
+EDGE_VECTOR_CELLS, MAX_ALIGNED_NODES = catalog.EDGE_VECTOR_CELLS, catalog.MAX_ALIGNED_NODES
 
-_CHOICES: dict[str, tuple[Any, ...]] = {
-    "cell": CHILD_SUM_CELLS + ORDERED_CELLS + BASELINES,
-    "initial_scale": ("small", "unit"),
-    "state": ("h", "c"),
-    "readout": ("root", "max", "mean", "root+max"),
-    "comparison": ("matching", "similarity", "tensor"),
-    "use_fused": ("auto", True, False),
-    "optimizer": OPTIMIZERS,
-    "embedding_optimizer": OPTIMIZERS,
-}
-# What a model must share with the one that it starts from.
-BACKBONE = ["cell", "units", "relation_size", "embedding_size", "arity", "word_lstm", "top_down"]
-BACKBONE += ["worlds", "read_tags", "word_tags", "pieces", "saturation"]
-BACKBONE += [
-    "parent_relations",
-    "forget_bias",
-    "embedder",
-    "scale_edges",
-    "abstract_code",
-    "members",
-]
-_OPTIONS_OF = {
-    "cell": ("units", "relation_size", "arity"),
-    "embedder": ("embedding_size", "tune_vectors", "pieces", "word_dropout"),
-}
-_AT_LEAST_ONE = ["units", "relation_size", "embedding_size", "arity", "batch_size", "epochs"]
-_AT_LEAST_ONE += ["members"]
+
+class _Check(NamedTuple):
+    """A test of a setting's value, and what to tell the user to give if it fails."""
+
+    passes: Callable[[Any], bool]
+    wanted: str
+
+
+def _one_of(*choices: Any) -> _Check:
+    return _Check(choices.__contains__, f"one of {', '.join(map(str, choices)).lower()}")
+
+
+def _part(*names: str) -> _Check:
+    """Takes a part as an object or as stored, or one of `names`; without those, any name."""
+
+    def passes(value: Any) -> bool:
+        if isinstance(value, str):
+            return not names or value in names
+        is_part = isinstance(value, Mapping) or hasattr(value, "get_config")
+        return is_part and not isinstance(value, type)
+
+    name = _one_of(*names).wanted if names else "a name"
+    return _Check(passes, f"{name}, or a part as an object")
+
+
+_FLAG = _Check(lambda x: isinstance(x, bool), "true or false")
+_TEXT = _Check(lambda x: isinstance(x, str), "a name")
+_COUNT = _Check(lambda x: isinstance(x, int) and x >= 0, "a whole number from 0")
+_SIZE = _Check(lambda x: isinstance(x, int) and x >= 1, "a whole number from 1")
+_NUMBER = _Check(lambda x: isinstance(x, int | float) and math.isfinite(x), "a number")
+_AMOUNT = _Check(lambda x: _NUMBER.passes(x) and x >= 0, "a number from 0")
+_RATE = _Check(lambda x: _AMOUNT.passes(x) and x < 1, "a number from 0 to below 1")
+_WEIGHTS = _Check(lambda x: x in ("", "balanced") or isinstance(x, Mapping), "balanced or a dict")
+_OPTIMIZER = _one_of("adam", "adagrad", "adadelta", "sgd")
+_CELL = _part(*CHILD_SUM_CELLS, *ORDERED_CELLS, *BASELINES)
+
+
+def _setting(
+    default: Any,
+    check: _Check,
+    *,
+    inherit: Literal["must", "default", "pairs", "no"] = "no",
+    option_of: Literal["cell", "embedder", None] = None,
+    resumable: bool = False,
+) -> Any:
+    """Declares a field of `Settings`.
+
+    Args:
+        default: Its type also tells how to read the text of `--set`.
+        check: What values it takes.
+        inherit: Whether a run that starts from another takes that run's value. It `"must"` where
+            the weights would not fit otherwise. It does by `"default"` where they were only trained
+            for the value, and `"pairs"` is that default between runs that both judge pairs.
+        option_of: The part that the setting has no effect on, if that is given as an object.
+        resumable: Whether `--resume` may change it.
+    """
+    rules = {"check": check, "inherit": inherit, "option_of": option_of, "resumable": resumable}
+    return field(default=default, metadata=rules)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The fields are described in docs/reference.md.
+    """The fields are described in docs/reference.md, and `Recipe` turns them into a model's parts.
 
     A new field needs a line in `migrations.py`, for the stored runs that lack it.
     """
 
-    cell: Any = "multiplicative"
-    units: int = 150
-    relation_size: int = 100
-    embedding_size: int = 300
-    arity: int = 2
-    initial_scale: str = "small"
-    word_lstm: int = 0
-    top_down: bool = False
-    state: str = "h"
-    readout: str = "root"
-    comparison: str = "matching"
-    attention: int = 0
-    hidden: int = 50
-    worlds: int = 0
-    supervise_nodes: bool = False
-    dropout: float = 0.0
-    input_dropout: float = 0.0
-    recurrent_dropout: float = 0.0
-    optimizer: str = "adam"
-    learning_rate: float = 1e-3
-    decay_epochs: int = 0
-    l2: float = 0.0
-    clip_norm: float = 0.0
-    averaging: float = 0.0
-    tune_vectors: bool = False
-    embedding_optimizer: str = "adam"
-    embedding_scale: float = 1.0
-    batch_size: int = 25
-    max_nodes: int = 65_536
-    epochs: int = 10
-    patience: int = 0
-    xla: bool = True
-    use_fused: bool | str = "auto"
-    read_tags: bool = False
-    word_tags: bool = False
-    pieces: int = 0
-    word_dropout: float = 0.0
-    bag: int = 0
-    calibrate: bool = False
-    plateau_patience: int = 0
-    overlap: bool = False
-    second_pass: int = 0
-    saturation: float = 0.0
-    root_weight: float = 1.0
-    parent_relations: bool = False
-    forget_bias: float = 0.0
-    embedder: Any = "auto"
-    head: Any = "auto"
-    scale_edges: bool = True
-    metric: str = ""
-    class_weight: Any = ""
-    sum_nodes: bool = False
-    keep_fields: str = ""
-    abstract_code: bool = False
-    members: int = 1
+    # The embedder.
+    embedder: Any = _setting("auto", _part(), inherit="must")
+    embedding_size: int = _setting(300, _SIZE, inherit="must", option_of="embedder")
+    tune_vectors: bool = _setting(False, _FLAG, option_of="embedder")
+    pieces: int = _setting(0, _COUNT, inherit="must", option_of="embedder")
+    word_dropout: float = _setting(0.0, _RATE, inherit="default", option_of="embedder")
+    word_lstm: int = _setting(0, _COUNT, inherit="must")
+    word_tags: bool = _setting(False, _FLAG, inherit="must")
+    read_tags: bool = _setting(False, _FLAG, inherit="must")
+    keep_fields: str = _setting("", _TEXT, inherit="default")
+    abstract_code: bool | str = _setting(False, _one_of(True, False, "bodies"), inherit="must")
+
+    # The cell.
+    cell: Any = _setting("multiplicative", _CELL, inherit="must")
+    units: int = _setting(150, _SIZE, inherit="must", option_of="cell")
+    relation_size: int = _setting(100, _SIZE, inherit="must", option_of="cell")
+    arity: int = _setting(2, _SIZE, inherit="must", option_of="cell")
+    initial_scale: str = _setting("small", _one_of("small", "unit"))
+    saturation: float = _setting(0.0, _AMOUNT, inherit="must")
+    forget_bias: float = _setting(0.0, _NUMBER, inherit="must")
+    parent_relations: bool = _setting(False, _FLAG, inherit="must")
+    worlds: int = _setting(0, _COUNT, inherit="must")
+
+    # The encoder, which runs the cell over the trees.
+    top_down: bool = _setting(False, _FLAG, inherit="must")
+    state: str = _setting("h", _one_of("h", "c"), inherit="default")
+    readout: str = _setting("root", _one_of("root", "max", "mean", "root+max"), inherit="default")
+    scale_edges: bool = _setting(True, _FLAG, inherit="must")
+    members: int = _setting(1, _SIZE, inherit="must")
+    attention: int = _setting(0, _COUNT, inherit="pairs")
+    overlap: bool = _setting(False, _FLAG, inherit="pairs")
+    second_pass: int = _setting(0, _COUNT, inherit="pairs")
+    input_dropout: float = _setting(0.0, _RATE)
+    recurrent_dropout: float = _setting(0.0, _RATE)
+    xla: bool = _setting(True, _FLAG)
+    use_fused: bool | str = _setting("auto", _one_of("auto", True, False), resumable=True)
+
+    # The head, and the layers round it.
+    head: Any = _setting("auto", _part())
+    comparison: str = _setting("matching", _one_of("matching", "similarity", "tensor"))
+    hidden: int = _setting(50, _COUNT)
+    dropout: float = _setting(0.0, _RATE)
+    supervise_nodes: bool = _setting(False, _FLAG)
+    sum_nodes: bool = _setting(False, _FLAG)
+    bag: int = _setting(0, _COUNT)
+    calibrate: bool = _setting(False, _FLAG)
+
+    # The optimizer.
+    optimizer: str = _setting("adam", _OPTIMIZER)
+    learning_rate: float = _setting(1e-3, _AMOUNT)
+    embedding_optimizer: str = _setting("adam", _OPTIMIZER)
+    embedding_scale: float = _setting(1.0, _AMOUNT)
+    decay_epochs: int = _setting(0, _COUNT, resumable=True)
+    l2: float = _setting(0.0, _AMOUNT)
+    clip_norm: float = _setting(0.0, _AMOUNT)
+    averaging: float = _setting(0.0, _RATE)
+
+    # The batches and the epochs.
+    batch_size: int = _setting(25, _SIZE)
+    max_nodes: int = _setting(65_536, _COUNT)
+    class_weight: Any = _setting("", _WEIGHTS)
+    root_weight: float = _setting(1.0, _AMOUNT)
+    metric: str = _setting("", _TEXT)
+    epochs: int = _setting(10, _SIZE, resumable=True)
+    patience: int = _setting(0, _COUNT, resumable=True)
+    plateau_patience: int = _setting(0, _COUNT, resumable=True)
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
-            allowed = _allowed(name, value, type(field.default))
-            if allowed:
-                raise InputError(f"{name} cannot be {value!r}. Give {allowed}.")
+        for setting in fields(self):
+            value, check = getattr(self, setting.name), setting.metadata["check"]
+            if not check.passes(value):
+                raise InputError(f"{setting.name} cannot be {value!r}. Give {check.wanted}.")
+
+    @classmethod
+    def names(cls, **rules: Any) -> list[str]:
+        """The settings that are declared with these rules, such as `inherit="must"`."""
+        return [each.name for each in fields(cls) if rules.items() <= each.metadata.items()]
 
     @property
     def kept_fields(self) -> tuple[str, ...]:
@@ -129,7 +174,7 @@ class Settings:
 
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         """A copy with `changes`, whose values may be text as typed on the command line."""
-        kinds = {field.name: type(field.default) for field in fields(self)} | {"use_fused": bool}
+        kinds = {each.name: type(each.default) for each in fields(self)} | {"use_fused": bool}
         values = {}
         for name, value in changes.items():
             name = name.replace("-", "_")
@@ -149,17 +194,21 @@ class Settings:
         return replace(self, **values)
 
 
-def open_options(given: Mapping[str, Any]) -> Callable[[str], bool]:
-    """Tells whether a setting has any effect, beside the parts that are given as objects."""
-    objects = [part for part in _OPTIONS_OF if not isinstance(given.get(part, ""), str)]
-    return lambda name: not any(name in _OPTIONS_OF[part] for part in objects)
+BACKBONE = Settings.names(inherit="must")
+
+
+def replaced_options(given: Mapping[str, Any]) -> list[str]:
+    """The settings that have no effect, because `given` has their part as an object."""
+    objects = [part for part in ("cell", "embedder") if not isinstance(given.get(part, ""), str)]
+    return [name for part in objects for name in Settings.names(option_of=part)]
 
 
 def refuse_options_of_replaced_parts(given: Mapping[str, Any]) -> None:
-    """Unless they come from a stored run, which lists every setting."""
-    is_open = open_options({k: v for k, v in given.items() if not isinstance(v, Mapping)})
-    if closed := [name for name in given if not is_open(name)]:
-        cause = f"{closed[0]} is an option of a part that is given as an object. Give it to that."
+    """Raises an error if `given` has a part as an object, and one of that part's settings too."""
+    # A part that is a mapping comes from a stored run, which lists every setting.
+    replaced = replaced_options({k: v for k, v in given.items() if not isinstance(v, Mapping)})
+    if names := [name for name in given if name in replaced]:
+        cause = f"{names[0]} is an option of a part that is given as an object. Give it to that."
         raise InputError(cause)
 
 
@@ -170,32 +219,3 @@ def _typed(text: str, kind: type) -> Any:
         return kind(text)
     except ValueError:
         return text
-
-
-def _allowed(name: str, value: Any, kind: type) -> str:
-    """What to give in place of `value`; empty if it will do."""
-    if name in ("cell", "embedder", "head") and not isinstance(value, str):
-        is_part = isinstance(value, Mapping) or hasattr(value, "get_config")
-        return "" if is_part and not isinstance(value, type) else "a name, or a part as an object"
-    if name == "class_weight":
-        return (
-            "" if value in ("", "balanced") or isinstance(value, Mapping) else "balanced or a dict"
-        )
-    if name in _CHOICES:
-        return (
-            ""
-            if value in _CHOICES[name]
-            else f"one of {', '.join(map(str, _CHOICES[name])).lower()}"
-        )
-    if kind is str:
-        return "" if isinstance(value, str) else "a name"
-    if kind is bool:
-        return "" if isinstance(value, bool) else "true or false"
-    if kind is int:
-        least = int(name in _AT_LEAST_ONE)
-        return "" if isinstance(value, int) and value >= least else f"a whole number from {least}"
-    if name == "forget_bias":
-        return "" if isinstance(value, int | float) and math.isfinite(value) else "a number"
-    limit = 1 if name.endswith(("dropout", "averaging")) else math.inf
-    fits = isinstance(value, int | float) and 0 <= value < limit
-    return "" if fits else "a number from 0" + (" to below 1" if limit == 1 else "")

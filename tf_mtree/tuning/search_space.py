@@ -2,13 +2,8 @@
 
 from typing import Any
 
-from tf_mtree.recipes.settings import (
-    BASELINES,
-    CHILD_SUM_CELLS,
-    EDGE_VECTOR_CELLS,
-    Settings,
-    open_options,
-)
+from tf_mtree.parts.catalog import BASELINES, CHILD_SUM_CELLS, EDGE_VECTOR_CELLS
+from tf_mtree.recipes.settings import Settings, replaced_options
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import trees_of
@@ -56,12 +51,12 @@ def sample_settings(hp: Any, job: Job, base: Settings, corpus: Corpus) -> dict[s
     }
     if job.recipe == "best" and not (base.worlds or base.cell in BASELINES):
         choices |= _architectures(base, corpus)
-    is_open = open_options(job.settings)
+    fixed = {*job.settings, *replaced_options(job.settings)}
     drawn = {
         # Keras-Tuner gives a choice between booleans back as a number.
         name: type(values[0])(hp.Choice(name, list(dict.fromkeys(values))))
         for name, values in choices.items()
-        if name not in job.settings and is_open(name)
+        if name not in fixed
     }
     if "learning_rate" not in job.settings:
         optimizer = drawn.get("optimizer", base.optimizer)

@@ -9,10 +9,10 @@ import tensorflow as tf
 from tf_mtree.layers import Recursive
 from tf_mtree.layers.forest import refuse
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
+from tf_mtree.parts.catalog import MAX_ALIGNED_NODES
 from tf_mtree.parts.embedders.base import Embedder
 from tf_mtree.parts.encoders.base import Encoded, Encoder
 from tf_mtree.parts.encoders.tree import TreeEncoder
-from tf_mtree.recipes.settings import MAX_ALIGNED_NODES
 
 _MARK = 3.0  # Half the length of a GloVe vector, so that one column is heard among hundreds.
 
