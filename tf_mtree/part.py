@@ -12,14 +12,15 @@ class UnknownPart(InputError):
 
 
 class Part:
-    """Its public attributes are its options, and the arguments of its constructor.
+    """The base class of embedders, encoders and heads.
 
+    A part's public attributes are its options, and the arguments of its constructor.
     A dataclass is the shortest way to write one. To be loaded again, it has to be registered with
     `keras.saving.register_keras_serializable`, as a layer has.
     """
 
     def adapt(self, data: Iterable[Any]) -> None:
-        """Looks at the training examples, before any layer is made."""
+        """Looks at the training data before any layer is made, and refuses unfit options."""
 
     def get_config(self) -> dict[str, Any]:
         """The options, as values that JSON can hold."""
@@ -29,6 +30,11 @@ class Part:
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """The reverse of `get_config`."""
         return cls(**config)
+
+
+def misplaced(option: str, need: str, off: Any) -> InputError:
+    """The error for an option that is on without what it needs. `off` turns it off."""
+    return InputError(f"{option} needs {need}. Set it to {str(off).lower()}.")
 
 
 def stored(value: Any) -> Any:

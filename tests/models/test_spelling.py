@@ -23,6 +23,7 @@ def spelling():
 def test_a_traced_training_step_equals_an_eager_one_that_hashes(words):
     def stepped(training, wrap):
         layer, optimizer = spelling(), FusedOptimizer("adam", 0.1, table_rule="adagrad")
+        optimizer.name_weights({}, tables=layer.weights)
         optimizer.build(layer.trainable_weights)
 
         def step(tokens):

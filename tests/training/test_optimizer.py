@@ -18,7 +18,13 @@ STOCK = {
 
 
 def kernel_and_table(start):
-    return [keras.Variable(start, name=name) for name in ("kernel", "embeddings")]
+    return [keras.Variable(start), keras.Variable(start)]
+
+
+def told(optimizer, kernel, table):
+    own = getattr(optimizer, "inner_optimizer", optimizer)
+    own.name_weights({"kernel": kernel, "table": table}, tables=[table])
+    return optimizer
 
 
 @pytest.mark.parametrize("rule", STOCK)
@@ -27,7 +33,7 @@ def test_steps_equal_keras(rule):
     start = rng.normal(size=(3, 2)).astype("float32")
     ours, theirs = (kernel_and_table(start) for _ in range(2))
     fused, stock = FusedOptimizer(rule, 0.1, l2=0.5, table_rule=rule), STOCK[rule]()
-    fused.build(ours)
+    told(fused, *ours).build(ours)
     step = tf.function(lambda gradients: fused.apply(gradients, ours))
     for _ in range(3):
         dense = tf.constant(rng.normal(size=(3, 2)), tf.float32)
@@ -57,7 +63,9 @@ def test_constraints_hold_for_kernels_and_tables():
     for weight in weights:
         weight.constraint = keras.constraints.NonNeg()
     gradient = tf.constant([[2.0, 2.0]])
-    FusedOptimizer("sgd", 1.0).apply([gradient, tf.IndexedSlices(gradient, [0])], weights)
+    told(FusedOptimizer("sgd", 1.0), *weights).apply(
+        [gradient, tf.IndexedSlices(gradient, [0])], weights
+    )
     assert [weight.numpy().tolist() for weight in weights] == [[[0, 1]]] * 2
 
 
@@ -70,7 +78,8 @@ def test_constraints_hold_for_kernels_and_tables():
     ids=["fixed", "dynamic"],
 )
 def test_a_scaled_loss_gives_the_steps_of_the_plain_one(make):
-    optimizer, weights = make(), kernel_and_table([[1.0], [1.0]])
+    weights = kernel_and_table([[1.0], [1.0]])
+    optimizer = told(make(), *weights)
     with tf.GradientTape() as tape:
         loss = tf.reduce_sum(weights[0]) + 2 * tf.gather(weights[1].value, [1])
         scaled = optimizer.scale_loss(loss)

@@ -1,115 +1,140 @@
-"""Joins a model's parts into one Keras graph, and gives the views of it that others need."""
+"""A model's Keras graph, together with the layers and the stages in it that other code needs."""
 
 import functools
+import math
 import re
+import warnings
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import keras
 
+from tf_mtree import migrations
+from tf_mtree.cells import Cell
+from tf_mtree.cells.relational import RelationalCell
 from tf_mtree.data.inputs import Input
-from tf_mtree.heads.target import Target
-from tf_mtree.layers import Bidirectional, JoinPair, Recursive, SplitPair, TreeVectorization
+from tf_mtree.layers import JoinPair, Recursive, TreeVectorization
 from tf_mtree.parts.blend import Blend
-from tf_mtree.parts.comparison import hidden_layers, through
 from tf_mtree.parts.embedders.base import Embedder
-from tf_mtree.parts.encoders.base import Encoded, Encoder
+from tf_mtree.parts.embedders.worlds import WorldEmbedding
+from tf_mtree.parts.encoders.base import Encoder
 from tf_mtree.parts.masks import ending_mask
-from tf_mtree.parts.shares import LogSum
 from tf_mtree.parts.survey import Survey
+from tf_mtree.parts.tables import all_layers, find_tables
+from tf_mtree.parts.top import Top
+from tf_mtree.parts.unit_vectors import Whitening
 from tf_mtree.parts.wordless import ReadTags
 
-ENCODING = "encoding"  # The layer whose output is each tree's vector.
-WHITENING = "whitening"
-
-
-class Parts(NamedTuple):
-    """All that a graph is made of."""
-
-    embedder: Embedder
-    encoder: Encoder
-    target: Target
-    top: Callable[["Parts", Any, Any, Encoded], dict[str, Any]]  # Gives the graph's stages.
-    check: keras.layers.Layer | None = None  # Sees the trees first.
-    compare: Callable[[Any, Any], Any] | None = None  # For pairs; it has its own hidden layer.
-    hidden: int = 0
-    dropout: float = 0.0
-    teaches_nodes: bool = False  # Whether a head that answers at the root learns on every node.
-    blend: Blend | None = None
-    sums_nodes: bool = False  # Whether the head gives the logarithm of each node's share.
-
-
-def build_graph(parts: Parts, data: Survey) -> keras.Model:
-    """A model whose outputs are the stages that `Network` describes."""
-    inputs = Input(**vars(data.layout))
-    trees = JoinPair()(inputs) if data.layout.pair else inputs
-    trees = parts.check(trees) if parts.check else trees
-    ids = TreeVectorization(vocabulary=data.words, relations=data.relations)(trees)
-    encoded = parts.encoder.encode(parts.embedder, trees, ids)
-    return keras.Model(inputs, parts.top(parts, inputs, ids, encoded), name="graph")
-
-
-def answer_stages(parts: Parts, inputs: Any, ids: Any, encoded: Encoded) -> dict[str, Any]:
-    """The top of a model whose head's own layers give the answer."""
-    head, whole = parts.target.head, keras.layers.Identity(name=ENCODING)(encoded.whole)
-    read = encoded.nodes if parts.target.per_node else whole
-    if encoded.beside is not None:
-        read = keras.layers.Concatenate()([read, encoded.beside])
-    if parts.sums_nodes:
-        read = keras.layers.Concatenate()([encoded.inputs, encoded.nodes])
-    chain = [keras.layers.Dropout(parts.dropout)] if parts.dropout else []
-    if parts.compare:
-        x = parts.compare(*SplitPair()(through(chain, read)))
-        taught = through(head.layers(), x)
-    else:
-        chain += hidden_layers(parts.hidden) + head.layers()
-        taught = through(chain, read)
-    shares = {"log_shares": taught} if parts.sums_nodes else {}
-    taught = LogSum()(taught, ids["length"]) if parts.sums_nodes else taught
-    plain = through(head.answering_layers(), taught)
-    answer = parts.blend(plain, inputs) if parts.blend else plain
-    stages = {"answer": answer, "encoding": whole, "plain": plain, "read": read, "taught": taught}
-    if parts.teaches_nodes:
-        stages["taught_at_nodes"] = through(chain, encoded.nodes)
-    return stages | shares
+_ROLES = ("vectorization", "join", "passes", "blend", "whitening")
 
 
 class Network:
-    """A graph's parts, found once. It is a plain object, so Keras saves nothing of it twice.
+    """A Keras graph and its parts. It is a plain object, so Keras saves nothing of it twice.
 
-    The graph has these outputs, which are its stages:
+    The graph's outputs are its stages:
 
     - `encoding`: each tree's vector.
-    - `read`: what the head reads, which may be the nodes' vectors.
-    - `taught`: what the head's own loss takes; `taught_at_nodes` is that for every node.
+    - `head_input`: what the head reads, which may be the nodes' vectors.
+    - `loss_input`: what the head's own loss takes; `node_loss_input` is that for every node.
     - `log_shares`: the logarithms of the nodes' scores, if the tree's is their sum.
     - `pooled`, `unwhitened`: in a model of similarity, the vectors as the encoder gives them, and
       before the `Whitening`.
-    - `plain`: the head's output.
-    - `answer`: that, after the `Blend` if there is one.
+    - `uncalibrated`: the head's output.
+    - `answer`: that, after the `Blend` if there is one. Keras orders the layers, and so the stored
+      weights, from the first stage in the alphabet, which must stay this one.
 
-    Attributes:
+    Args:
         graph: The Keras model.
         vectorization: Has the vocabularies.
+        join: Makes one batch of a pair's two sides; `None` for single trees.
+        passes: The first tree layer or its `Bidirectional`; `None` in a baseline.
         blend: `None` if nothing is fitted on dev.
         whitening: `None` unless the answers are vectors.
-        passes: The first tree layer or its `Bidirectional`; `None` in a baseline.
+        word_layers: The layer of each of the embedder's `word_embedders`.
+        tables: The weights that the optimizer updates by rows.
+        embedder: `None` in a loaded network, until `Recipe.embedder_of` is called.
     """
 
-    def __init__(self, graph: keras.Model) -> None:
-        def first(*kinds: type) -> Any:
-            return next((layer for layer in graph.layers if isinstance(layer, kinds)), None)
-
+    def __init__(
+        self,
+        graph: keras.Model,
+        vectorization: Any = None,
+        *,
+        join: JoinPair | None = None,
+        passes: Any = None,
+        blend: Blend | None = None,
+        whitening: Whitening | None = None,
+        word_layers: Sequence[keras.Layer] = (),
+        tables: Sequence[keras.Variable] = (),
+        embedder: Embedder | None = None,
+    ) -> None:
         self.graph, self.stages = graph, graph.output
-        self.vectorization: TreeVectorization = first(TreeVectorization)
-        self.blend: Blend | None = first(Blend)
-        self.whitening: Any = next((x for x in graph.layers if x.name == WHITENING), None)
-        self.passes: Any = first(Recursive, Bidirectional)
-        self._join: JoinPair | None = first(JoinPair)
+        self.stages = _either_name(self.stages)  # TRANSITION
+        if vectorization is None:  # TRANSITION
+            from tf_mtree.layers import Bidirectional
+
+            def first(*kinds: type) -> Any:
+                return next((x for x in graph.layers if isinstance(x, kinds)), None)
+
+            vectorization, join, blend = first(TreeVectorization), first(JoinPair), first(Blend)
+            passes, whitening = first(Recursive, Bidirectional), first(Whitening)
+            tables = find_tables(graph)
+        self.vectorization, self.join, self.passes = vectorization, join, passes
+        self.blend, self.whitening = blend, whitening
+        self.word_layers, self.tables, self.embedder = word_layers, tables, embedder
         self.view = functools.cache(self._view)
         for layer in graph.layers:
             ending_mask(layer)
+
+    @classmethod
+    def of_parts(
+        cls,
+        embedder: Embedder,
+        encoder: Encoder,
+        top: Top,
+        data: Survey,
+        guard: keras.Layer | None = None,
+    ) -> Self:
+        """Joins parts that have adapted to `data`. `guard` sees each batch first."""
+        inputs, join = Input(**vars(data.layout)), JoinPair() if data.layout.pair else None
+        trees = join(inputs) if join else inputs
+        trees = guard(trees) if guard else trees
+        vectorization = TreeVectorization(vocabulary=data.words, relations=data.relations)
+        states = encoder.encode(embedder, trees, ids := vectorization(trees))
+        outputs = top.outputs(inputs, ids, states)
+        return cls(
+            graph := keras.Model(inputs, outputs.stages, name="graph"),
+            vectorization,
+            join=join,
+            passes=states.layer,
+            word_layers=[words.layer for words in embedder.word_embedders()],
+            tables=find_tables(graph),
+            embedder=embedder,
+            **outputs.fitted,
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns the graph's config, and the names of the parts in it."""
+        parts = {role: layer.name for role in _ROLES if (layer := getattr(self, role))}
+        parts["word_layers"] = [layer.name for layer in self.word_layers]
+        tables = set(map(id, self.tables))
+        parts["tables"] = [name for name, v in self.variables.items() if id(v) in tables]
+        return {"graph": self.graph.get_config(), "parts": parts}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """The reverse of `get_config`."""
+        with warnings.catch_warnings():  # Keras calls the layers before `ending_mask` can.
+            warnings.filterwarnings("ignore", ".*does not support masking")
+            graph = migrations.staged_graph(config)
+        variables = _named_variables(graph)
+        parts = config.get("parts") or migrations.network_parts(graph, variables)
+        layers = {role: graph.get_layer(parts[role]) for role in _ROLES if role in parts}
+        owned = getattr(layers.get("passes"), "embedding", None)
+        words = [owned] if owned else list(map(graph.get_layer, parts["word_layers"]))
+        tables = [variables[name] for name in parts["tables"]]
+        return cls(graph, **layers, word_layers=words, tables=tables)
 
     def _view(self, *stages: str) -> keras.Model:
         """A model of the same weights that computes only these stages."""
@@ -122,9 +147,9 @@ class Network:
         return len(self.stages["answer"].shape) == 3
 
     @property
-    def teaches_nodes(self) -> bool:
+    def supervises_nodes(self) -> bool:
         """Whether a head that answers at the root learns on every node."""
-        return "taught_at_nodes" in self.stages
+        return "node_loss_input" in self.stages
 
     @property
     def answering(self) -> keras.Model:
@@ -136,15 +161,31 @@ class Network:
         """The bottom-up layer."""
         return getattr(self.passes, "forward_layer", self.passes)
 
+    @property
+    def cell(self) -> Cell | None:
+        """The cell of the bottom-up layer."""
+        return self.tree_layer.cell if self.tree_layer else None
+
+    def count_parameters(self) -> int:
+        """Counts the trained weights as papers do: without embeddings of words or relations."""
+        embeddings = set(map(id, self.tables))
+        for layer in all_layers(self.graph):
+            if isinstance(layer, WorldEmbedding):
+                embeddings.add(id(layer.embeddings))
+            elif isinstance(layer, RelationalCell) and layer.num_relations:
+                embeddings.add(id(layer.relation_embeddings))
+        trained = self.graph.trainable_weights
+        return sum(math.prod(weight.shape) for weight in trained if id(weight) not in embeddings)
+
     def layers_between(self, start: str | None, end: str) -> list[keras.layers.Layer]:
         """The layers that the stage `end` needs, and the stage `start` does not."""
         before = self.view(start).layers if start else []
         return [layer for layer in self.view(end).layers if layer not in before]
 
-    def encoder(self, inputs: dict[str, Any], reads_tags: bool) -> keras.Model:
-        """From `inputs`, which are single trees, to their vectors."""
-        side = keras.tree.flatten(self._join.output if self._join else self.graph.input)
-        names = sorted(self.graph.input["a"] if self._join else self.graph.input)
+    def encoding_model(self, inputs: dict[str, Any], reads_tags: bool) -> keras.Model:
+        """Returns a model of the same weights from `inputs`, single trees, to their vectors."""
+        side = keras.tree.flatten(self.join.output if self.join else self.graph.input)
+        names = sorted(self.graph.input["a"] if self.join else self.graph.input)
         trees = ReadTags()(inputs) if reads_tags else inputs
         inner = keras.Model(side, self.stages["encoding"])
         return keras.Model(inputs, inner([trees[name] for name in names]), name="encoder")
@@ -152,18 +193,7 @@ class Network:
     @functools.cached_property
     def variables(self) -> dict[str, keras.Variable]:
         """The weights and the states of random numbers, by names that every process agrees on."""
-        found: dict[int, tuple[str, keras.Variable]] = {}
-        times: Counter[str] = Counter()
-        for layer in self.graph.layers:
-            for variable in (v for v in layer.variables if id(v) not in found):
-                # Keras numbers names by what the process has made before.
-                name = ".".join(re.sub(r"_\d+$", "", x.name) for x in (layer, variable))
-                times[name] += 1
-                found[id(variable)] = (
-                    name if times[name] == 1 else f"{name}.{times[name]}",
-                    variable,
-                )
-        return dict(found.values())
+        return _named_variables(self.graph)
 
     @functools.cached_property
     def seeds(self) -> dict[str, keras.Variable]:
@@ -177,3 +207,35 @@ class Network:
         return {
             n: v for n, v in self.variables.items() if v.trainable or v.name.startswith("moving_")
         }
+
+
+def _named_variables(graph: keras.Model) -> dict[str, keras.Variable]:
+    found: dict[int, tuple[str, keras.Variable]] = {}
+    times: Counter[str] = Counter()
+    for layer in graph.layers:
+        for variable in (v for v in layer.variables if id(v) not in found):
+            # Keras numbers names by what the process has made before.
+            name = ".".join(re.sub(r"_\d+$", "", x.name) for x in (layer, variable))
+            times[name] += 1
+            found[id(variable)] = (
+                name if times[name] == 1 else f"{name}.{times[name]}",
+                variable,
+            )
+    return dict(found.values())
+
+
+# TRANSITION: all from here on goes once its callers have moved.
+def _either_name(stages: dict[str, Any]) -> dict[str, Any]:
+    old = ("plain", "read", "taught", "taught_at_nodes")
+    new = ("uncalibrated", "head_input", "loss_input", "node_loss_input")
+    pairs = zip(old + new, new + old, strict=True)
+    return stages | {b: stages[a] for a, b in pairs if a in stages}
+
+
+def build_graph(network: Network, data: Survey) -> keras.Model:
+    return network.graph
+
+
+Network.teaches_nodes = Network.supervises_nodes  # type: ignore[attr-defined]
+Network.encoder = Network.encoding_model  # type: ignore[attr-defined]
+ENCODING = "encoding"

@@ -22,10 +22,6 @@ _RHO, _EPSILON = 0.95, 1e-7
 _OPTIONS = ("rule", "l2", "table_rule", "table_scale", "averaging")
 
 
-def _is_table(variable: keras.Variable) -> bool:
-    return variable.name == "embeddings" and len(variable.shape) == 2
-
-
 @keras.saving.register_keras_serializable("tf_mtree")
 class FusedOptimizer(keras.optimizers.Optimizer):
     """One rule for dense weights, and another for the embedding rows that a batch used.
@@ -35,7 +31,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         learning_rate: A rate or a Keras schedule.
         l2: This times each dense weight is added to its gradient.
         global_clipnorm: The largest norm of all gradients together.
-        table_rule: The rule for the tables of `Embedding` layers.
+        table_rule: The rule for the embedding tables, which `name_weights` lists.
         table_scale: Their rate, as a multiple of `learning_rate`.
         averaging: The decay of a moving average of the dense weights; 0 keeps none.
         loss_scale_factor: As in Keras.
@@ -70,13 +66,23 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         self._slots: dict[str, list[keras.Variable]] = {}
         self._averages: dict[str, keras.Variable] = {}
         # Not in a container, where Keras would take the model's weights for the optimizer's.
-        self._model = SimpleNamespace(weights={})
+        self._model = SimpleNamespace(weights={}, tables=set())
         self._averaged_from = tf.Variable(0, dtype=tf.int64, trainable=False)  # A step's number.
         self.swapped = False
 
-    def name_weights(self, weights: Mapping[str, keras.Variable]) -> None:
-        """Gives the names under which each weight's slots are stored, frozen weights included."""
-        self._model.weights = dict(weights)
+    def name_weights(self, weights: Mapping[str, keras.Variable], tables: Any = None) -> None:
+        """Tells the optimizer of a model's weights, frozen ones included, before it is built.
+
+        Args:
+            weights: By the names under which their slots are stored.
+            tables: Those that take the `table_rule`.
+        """
+        if tables is None:  # TRANSITION
+            tables = [v for v in weights.values() if v.name == "embeddings" and v.ndim == 2]
+        self._model.weights, self._model.tables = dict(weights), set(map(id, tables))
+
+    def _is_table(self, variable: keras.Variable) -> bool:
+        return id(variable) in self._model.tables
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         """Makes the slots that are missing, so a weight may be unfrozen at any time."""
@@ -84,14 +90,14 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         for variable in (v for v in variables if str(id(v)) not in self._slots):
             if id(variable) not in named:
                 self._model.weights[f"weight_{len(self._slots)}"] = variable
-            starts = _STARTS[self.table_rule if _is_table(variable) else self.rule]
+            starts = _STARTS[self.table_rule if self._is_table(variable) else self.rule]
             self._slots[str(id(variable))] = [
                 self.add_variable_from_reference(
                     variable, f"slot_{i}", keras.initializers.Constant(start)
                 )
                 for i, start in enumerate(starts)
             ]
-            if self.averaging and not _is_table(variable):
+            if self.averaging and not self._is_table(variable):
                 average = self.add_variable_from_reference(variable, "average")
                 with tf.init_scope():
                     average.assign(variable)
@@ -172,7 +178,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             # Every replica then makes the same update to its own copy.
             gradients = replica.all_reduce("SUM", gradients)
         gradients = [
-            _whole(g, _is_table(v), self.loss_scale_factor)
+            _summed(g, self._is_table(v), self.loss_scale_factor)
             for g, v in zip(gradients, variables, strict=True)
         ]
         if self.global_clipnorm:
@@ -186,7 +192,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             key, weight = str(id(variable)), variable.value
             slots = [slot.value for slot in self._slots[key]]
             rate, newest, *powers = (tf.cast(number, weight.dtype) for number in numbers)
-            if _is_table(variable):
+            if self._is_table(variable):
                 _step_rows(
                     self.table_rule, weight, slots, gradient, rate * self.table_scale, powers
                 )
@@ -206,28 +212,17 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         return {key: config[key] for key in kept} | {key: getattr(self, key) for key in _OPTIONS}
 
 
-def _whole(gradient: Any, by_row: bool, scale: float | None) -> Any:
-    """A dense gradient or, `by_row`, one that names each row once."""
+def _summed(gradient: Any, by_row: bool, scale: float | None) -> Any:
+    """Returns a gradient over `scale`: dense or, `by_row`, as slices that name each row once."""
     if not by_row:
         gradient = tf.convert_to_tensor(gradient)
         return gradient / scale if scale else gradient
     if not isinstance(gradient, tf.IndexedSlices):  # As under a regularizer.
         gradient = tf.IndexedSlices(gradient, tf.range(tf.shape(gradient)[0]))
-    rows, summed = gradient.indices, gradient.values
-    if not _is_distinct(rows):
-        with on_host():
-            rows, which = tf.unique(rows)
-        summed = tf.math.unsorted_segment_sum(summed, which, tf.size(rows))
+    with on_host():
+        rows, which = tf.unique(gradient.indices)
+    summed = tf.math.unsorted_segment_sum(gradient.values, which, tf.size(rows))
     return tf.IndexedSlices(summed / scale if scale else summed, rows)
-
-
-def _is_distinct(rows: tf.Tensor) -> bool:
-    """Whether the graph shows that these come from `tf.unique`, as our embedding's do."""
-    if not (tf.is_symbolic_tensor(rows) and rows.dtype.is_integer):
-        return False
-    if rows.op.type in ("Cast", "Identity", "Reshape"):
-        return _is_distinct(rows.op.inputs[0])
-    return rows.op.type == "Unique" and rows.value_index == 0
 
 
 def _step(rule: str, weight: Any, slots: list[Any], gradient: Any, rate: Any, powers: Any) -> None:

@@ -59,7 +59,7 @@ def transfer(source: Network, network: Network, with_head: bool) -> None:
 
     def spans(each: Network) -> list[list[keras.Variable]]:
         pooled = "pooled" if "pooled" in each.stages else "encoding"
-        ends = [None, pooled, "read", *["taught"] * with_head]
+        ends = [None, pooled, "head_input", *["loss_input"] * with_head]
         return [_weights(each.layers_between(*span)) for span in itertools.pairwise(ends)]  # type: ignore[arg-type]
 
     for step, (old, new) in enumerate(zip(spans(source), spans(network), strict=True)):

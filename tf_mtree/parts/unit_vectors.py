@@ -1,16 +1,18 @@
 """The top of a model whose answer is each tree's unit vector."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_mtree.errors import InputError
 from tf_mtree.heads.base import full_precision
 from tf_mtree.layers import SplitPair
-from tf_mtree.model.network import ENCODING, WHITENING, Parts
 from tf_mtree.parts.comparison import through
-from tf_mtree.parts.encoders.base import Encoded
+from tf_mtree.parts.encoders.base import States
+from tf_mtree.parts.top import ENCODING, Outputs, Top
 
 # Added to each variance, as a share of their mean. The directions in which a few trees happen
 # not to differ would otherwise decide everything.
@@ -48,35 +50,51 @@ class Whitening(keras.layers.Layer):
         self.kernel.assign(axes * factors @ axes.T)
 
 
-def vector_stages(
-    parts: Parts, inputs: Any, ids: Any, encoded: Encoded, members: int
-) -> dict[str, Any]:
-    """The stage `taught` is `[examples, members, size]`, so that each member learns for itself.
+@dataclass
+class VectorTop(Top):
+    """Normalises and whitens the encoder's vectors, for a head that `gives_vectors`.
 
-    Where `parts.hidden` is not 0, the answer is projected to so many numbers for each member.
+    The loss takes `[examples, members, size]`, so that each member learns for itself.
+
+    Args:
+        hidden: The size to which each member's vector is projected; 0 leaves it as it is.
+        members: How many vectors the encoder gives side by side.
     """
-    full: Any = {"dtype": full_precision()}
-    apart = keras.layers.Reshape((members, -1), **full)
-    shape = (members, parts.hidden)
-    project = (
-        keras.layers.EinsumDense("bmd,mde->bme", shape, name="hidden") if parts.hidden else None
-    )
-    chain = (
-        [keras.layers.Reshape((members, -1)), project, keras.layers.Flatten()] if project else []
-    )
-    read = through([*chain, keras.layers.BatchNormalization(momentum=0.9, **full)], encoded.whole)
-    noise = [keras.layers.Dropout(parts.dropout, **full)] if parts.dropout else []
-    taught = through([*noise, apart, keras.layers.UnitNormalization(**full)], read)
-    unit = keras.layers.UnitNormalization(name=ENCODING, **full)
-    encoding = unit(Whitening(name=WHITENING, **full)(read))
 
-    def by_example(x: Any) -> Any:
-        return keras.layers.Concatenate(**full)(list(SplitPair(**full)(x))) if "a" in inputs else x
+    members: int = 1
 
-    answer = by_example(encoding)
-    stages = {"answer": answer, "encoding": encoding, "plain": answer, "read": encoding}
-    return stages | {
-        "taught": by_example(taught),
-        "pooled": encoded.whole,
-        "unwhitened": by_example(read),
-    }
+    def adapt(self, data: Any) -> None:
+        super().adapt(data)
+        if self.labels_nodes or data.layout.pair != self.target.head.matches_pairs:
+            raise InputError("the head vectors takes whole single trees, and matches takes pairs.")
+
+    def outputs(self, inputs: Any, ids: Any, states: States) -> Outputs:
+        full: Any = {"dtype": full_precision()}
+        by_member, x = keras.layers.Reshape((self.members, -1), **full), states.whole
+        if self.hidden:
+            shape = (self.members, self.hidden)
+            project = keras.layers.EinsumDense("bmd,mde->bme", shape, name="hidden")
+            x = keras.layers.Flatten()(project(keras.layers.Reshape((self.members, -1))(x)))
+        x = keras.layers.BatchNormalization(momentum=0.9, **full)(x)
+        noise = [keras.layers.Dropout(self.dropout, **full)] if self.dropout else []
+        loss_input = through([*noise, by_member, keras.layers.UnitNormalization(**full)], x)
+        whitening = Whitening(name="whitening", **full)
+        encoding = keras.layers.UnitNormalization(name=ENCODING, **full)(whitening(x))
+
+        def by_example(trees: Any) -> Any:
+            """A pair's two vectors end to end."""
+            if not self.target.head.matches_pairs:
+                return trees
+            return keras.layers.Concatenate(**full)(list(SplitPair(**full)(trees)))
+
+        answer = by_example(encoding)
+        stages = {
+            "answer": answer,
+            "uncalibrated": answer,
+            "encoding": encoding,
+            "head_input": encoding,
+            "loss_input": by_example(loss_input),
+            "pooled": states.whole,
+            "unwhitened": by_example(x),
+        }
+        return Outputs(stages, {"whitening": whitening})

@@ -1,6 +1,5 @@
 """The base classes of all embedders."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -31,25 +30,37 @@ class Embedder(Part):
         """
         raise NotImplementedError(f"{type(self).__name__} must define vectors()")
 
+    def word_embedders(self) -> list["WordEmbedder"]:
+        """Returns the `WordEmbedder`s that this one is made of, each once."""
+        return []
+
 
 class WordEmbedder(Embedder):
     """Gives a vector for each word. A new one needs `make_layer`."""
 
     by_word = True
+    _layer: Any = None  # Private, so that it is not taken for an option.
 
     def make_layer(self) -> keras.layers.Layer:
         """A new layer from token ids to vectors, or from strings if it has `reads_strings` set."""
         raise NotImplementedError(f"{type(self).__name__} must define make_layer()")
 
-    @functools.cached_property
-    def _layer(self) -> keras.layers.Layer:  # Private, so that it is not taken for an option.
-        return self.make_layer()
-
     @property
     def layer(self) -> keras.layers.Layer:
+        """The layer from `make_layer`. In a model's embedder, it has the model's weights."""
+        if self._layer is None:
+            self._layer = self.make_layer()
         return self._layer
 
+    @layer.setter
+    def layer(self, layer: keras.layers.Layer) -> None:
+        self._layer = layer
+
+    def word_embedders(self) -> list["WordEmbedder"]:
+        return [self]
+
     def read(self, trees: Mapping[str, Any], ids: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Returns the form of the batch that `layer` takes: with strings, or with ids."""
         return trees if getattr(self.layer, "reads_strings", False) else ids
 
     def vectors(self, trees: Mapping[str, Any], ids: Mapping[str, Any]) -> Any:

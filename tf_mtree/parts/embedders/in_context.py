@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from tf_mtree.parts.embedders.base import Embedder
+from tf_mtree.parts.embedders.base import Embedder, WordEmbedder
 from tf_mtree.parts.masks import ending_mask, real_nodes
 
 
@@ -14,11 +14,14 @@ from tf_mtree.parts.masks import ending_mask, real_nodes
 class InContext(Embedder):
     """Each word's vector, beside the states of a bidirectional LSTM over the nodes in order."""
 
-    words: Embedder
+    words: WordEmbedder
     units: int
 
     def adapt(self, data: Any) -> None:
         self.words.adapt(data)
+
+    def word_embedders(self) -> list[WordEmbedder]:
+        return [self.words]
 
     def vectors(self, trees: Mapping[str, Any], ids: Mapping[str, Any]) -> Any:
         x = self.words.vectors(trees, ids)

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 
 from tf_mtree.part import restored, stored
-from tf_mtree.parts.embedders.base import Embedder
+from tf_mtree.parts.embedders.base import Embedder, WordEmbedder
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -23,6 +23,9 @@ class Joined(Embedder):
 
     def vectors(self, trees: Mapping[str, Any], ids: Mapping[str, Any]) -> Any:
         return keras.layers.Concatenate()([part.vectors(trees, ids) for part in self.parts])
+
+    def word_embedders(self) -> list[WordEmbedder]:
+        return [words for part in self.parts for words in part.word_embedders()]
 
     def get_config(self) -> dict[str, Any]:
         return {"parts": list(map(stored, self.parts))}

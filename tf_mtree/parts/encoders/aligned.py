@@ -1,6 +1,6 @@
 """Attention between the two trees of a pair."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -9,9 +9,10 @@ import tensorflow as tf
 from tf_mtree.layers import Recursive
 from tf_mtree.layers.forest import refuse
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
+from tf_mtree.part import misplaced
 from tf_mtree.parts.catalog import MAX_ALIGNED_NODES
 from tf_mtree.parts.embedders.base import Embedder
-from tf_mtree.parts.encoders.base import Encoded, Encoder
+from tf_mtree.parts.encoders.base import Encoder, States
 from tf_mtree.parts.encoders.tree import TreeEncoder
 
 _MARK = 3.0  # Half the length of a GloVe vector, so that one column is heard among hundreds.
@@ -22,30 +23,37 @@ class Aligned(Encoder):
     """A tree encoder whose head also reads how each tree of a pair differs from the other.
 
     Args:
-        tree: It must give its nodes and their inputs.
-        units: Of `Alignment`.
+        tree: Encodes each tree by itself. It must give its nodes and their inputs.
+        units: The size of the `Alignment` layer.
         overlap: Whether to mark each word that the other tree has too.
-        second_pass: Makes a cell that composes the compared nodes. Without one they are pooled.
+        second_pass: The units of a second cell that composes the compared nodes; 0 pools them.
     """
 
     tree: TreeEncoder
     units: int
     overlap: bool = False
-    second_pass: Any = None
+    second_pass: int = 0
 
     def adapt(self, data: Any) -> None:
-        self.tree.adapt(data)
+        if not data.layout.pair:
+            raise misplaced("attention", "labelled pairs and a tree cell", 0)
+        if self.second_pass and not self.tree.cell.is_named:
+            raise misplaced("second_pass", "a cell that is given by its name", 0)
+        self._second_cell = replace(self.tree.cell, units=self.second_pass)
+        for part in (self.tree, self._second_cell):
+            part.adapt(data)
 
-    def encode(self, embedder: Embedder, trees: Any, ids: Any) -> Encoded:
+    def encode(self, embedder: Embedder, trees: Any, ids: Any) -> States:
         first = self.tree.encode(embedder, trees, ids)
         marks = [Overlap()(ids["tokens"])] if self.overlap else []
         nodes = keras.layers.Concatenate()([first.inputs, first.nodes, *marks])
-        aligned = Alignment(self.units, pooled=self.second_pass is None)(nodes, ids["length"])
-        if self.second_pass is not None:
+        aligned = Alignment(self.units, pooled=not self.second_pass)(nodes, ids["length"])
+        if self.second_pass:
             options: Any = {"jit_compile": self.tree.jit_compile, "use_fused": self.tree.use_fused}
-            layer = Recursive(self.second_pass(), readout="root+max", name="second_pass", **options)
+            cell = self._second_cell.make()
+            layer = Recursive(cell, readout="root+max", name="second_pass", **options)
             aligned = layer(aligned, first.ids)
-        return Encoded(first.whole, beside=aligned)
+        return States(first.whole, alignment=aligned, layer=first.layer)
 
 
 @keras.saving.register_keras_serializable("tf_mtree")

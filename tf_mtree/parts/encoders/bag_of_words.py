@@ -5,13 +5,13 @@ from typing import Any
 import keras
 
 from tf_mtree.parts.embedders.base import Embedder
-from tf_mtree.parts.encoders.base import Encoded, Encoder
+from tf_mtree.parts.encoders.base import Encoder, States
 from tf_mtree.parts.masks import real_nodes
 
 
 class BagOfWords(Encoder):
     """The mean of the nodes' vectors."""
 
-    def encode(self, embedder: Embedder, trees: Any, ids: Any) -> Encoded:
+    def encode(self, embedder: Embedder, trees: Any, ids: Any) -> States:
         x = embedder.vectors(trees, ids)
-        return Encoded(keras.layers.GlobalAveragePooling1D()(x, mask=real_nodes(ids)))
+        return States(keras.layers.GlobalAveragePooling1D()(x, mask=real_nodes(ids)))

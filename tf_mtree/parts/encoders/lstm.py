@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from tf_mtree.parts.embedders.base import Embedder
-from tf_mtree.parts.encoders.base import Encoded, Encoder
+from tf_mtree.parts.encoders.base import Encoder, States
 from tf_mtree.parts.masks import ending_mask, real_nodes
 
 
@@ -19,8 +19,8 @@ class Lstm(Encoder):
     dropout: float = 0.0
     recurrent_dropout: float = 0.0
 
-    def encode(self, embedder: Embedder, trees: Any, ids: Any) -> Encoded:
+    def encode(self, embedder: Embedder, trees: Any, ids: Any) -> States:
         x, rates = embedder.vectors(trees, ids), {"recurrent_dropout": self.recurrent_dropout}
         lstm = keras.layers.LSTM(self.units, return_state=True, dropout=self.dropout, **rates)
         _, h, c = ending_mask(lstm)(x, mask=real_nodes(ids))
-        return Encoded(h if self.state == "h" else c)
+        return States(h if self.state == "h" else c)

@@ -1,36 +1,33 @@
 """A cell, run over the trees."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tf_mtree.cells import Cell
 from tf_mtree.layers import Bidirectional, Recursive
 from tf_mtree.parts.embedders.features import standardizer
-from tf_mtree.parts.encoders.base import Encoded, Encoder
+from tf_mtree.parts.encoders.base import Encoder, States
+from tf_mtree.parts.encoders.cell_config import CellConfig
 from tf_mtree.parts.encoders.relations import ParentRelations
 
 
 @dataclass
 class TreeEncoder(Encoder):
-    """The options that are not listed here are those of `Recursive`.
+    """Runs a cell over the trees. The options that are not listed here are those of `Recursive`.
 
     Args:
-        make_cell: Called in its turn, since the order of making layers decides what a seed gives.
+        cell: Makes the cell.
         state: The part of the state that stands for the tree: `"h"`, the first, or `"c"`, the last.
             `"node"` takes the root's output, for a head that is trained on every node's.
         top_down: Whether to add a pass from the root down.
-        parent_relations: Whether each edge is labelled with its parent's word.
-        forget_bias: Added to the starting bias of the forget gates.
         scale_edges: Whether `edge_features` are standardised.
         gives_nodes: Whether the result has `nodes`.
         gives_inputs: Whether it has `inputs`.
     """
 
-    make_cell: Callable[[], Cell]
+    cell: CellConfig
     state: str = "h"
     readout: str = "root"
     top_down: bool = False
@@ -38,29 +35,28 @@ class TreeEncoder(Encoder):
     recurrent_dropout: float = 0.0
     jit_compile: bool = True
     use_fused: bool | str = "auto"
-    parent_relations: bool = False
-    forget_bias: float = 0.0
     scale_edges: bool = True
     gives_nodes: bool = False
     gives_inputs: bool = False
     name: str = "tree"
 
     def adapt(self, data: Any) -> None:
-        self._data = data
+        self.cell.adapt(data)
         self._edge_moments = data.moments.get("edge_features") if self.scale_edges else None
 
-    def encode(self, embedder: Any, trees: Any, ids: Any) -> Encoded:
-        ids = ParentRelations()(ids) if self.parent_relations else ids
+    def encode(self, embedder: Any, trees: Any, ids: Any) -> States:
+        ids = ParentRelations()(ids) if self.cell.parent_relations else ids
         if self._edge_moments:
-            scale = standardizer(self._edge_moments, "edge_features_scale" + self.name[4:])
+            scale = standardizer(
+                self._edge_moments, self.name.replace("tree", "edge_features_scale")
+            )
             ids = {**ids, "edge_features": scale(ids["edge_features"])}
         # A layer that owns the embedding computes equal words and subtrees once.
         owns = embedder.by_word and not (self.top_down or self.gives_inputs)
         if owns and self.gives_nodes:  # Ragged strings would give ragged nodes.
             owns = embedder.read(trees, ids) is ids
         x = embedder.read(trees, ids)["tokens"] if owns else embedder.vectors(trees, ids)
-        embedding, cell = embedder.layer if owns else None, self.make_cell()
-        cell.adapt(self._data)
+        embedding, cell = embedder.layer if owns else None, self.cell.make()
         layer = Recursive(
             cell,
             embedding=embedding,
@@ -75,15 +71,15 @@ class TreeEncoder(Encoder):
         )
         passes = Bidirectional(layer) if self.top_down else layer
         nodes, *state = passes(x, ids)
-        for weight in passes.weights if self.forget_bias else ():
+        for weight in passes.weights if self.cell.forget_bias else ():
             if weight.name == "forget_bias":
-                weight.assign(weight + self.forget_bias)
+                weight.assign(weight + self.cell.forget_bias)
         if self.state == "node":
-            return Encoded(Root()(nodes, ids["parents"]), nodes, x, ids)
+            return States(Root()(nodes, ids["parents"]), nodes, x, ids, layer=passes)
         parts = len(cell.state_size)
         read = state[parts - 1 if self.state == "c" else 0 :: parts]
         whole = keras.layers.Concatenate()(read) if self.top_down else read[0]
-        return Encoded(whole, nodes, x, ids)
+        return States(whole, nodes, x, ids, layer=passes)
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
