@@ -21,7 +21,7 @@ from tf_mtree.formats.source import PathLike
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.heads import Classes, Head
 from tf_mtree.layers.tracing import tracing_with_xla
-from tf_mtree.model.network import ENCODING
+from tf_mtree.parts.top import ENCODING
 from tf_mtree.runs.folder import is_finished
 from tf_mtree.runs.run import Run
 from tf_mtree.trees.labels import label_name
