@@ -41,7 +41,7 @@ _PART = re.compile(
 
 
 def has_more_nodes(source: bytes | str, limit: int) -> bool:
-    """Estimates from the text, since Python's parser takes half a kilobyte for each node."""
+    """Guesses whether code has over `limit` nodes. Parsing would take half a kilobyte each."""
     pending = [source.decode("latin-1") if isinstance(source, bytes) else source]
     count = 0
     while pending and len(source) > limit // 2:
@@ -95,5 +95,5 @@ def describe(node: Any) -> tuple[tuple[str, str], list[Branch]]:
 
 
 def identity(node: Any) -> int | None:
-    """Python makes one `Add()` for all sums, and so for each operator. That is no sharing."""
+    """A key that finds shared nodes. An operator has none, as all sums use one `Add()`."""
     return id(node) if getattr(node, "_fields", None) else None
