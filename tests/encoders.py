@@ -4,7 +4,7 @@ from tests.samples import WORDS
 
 KINDS = ("wordpiece", "byte-level", "sentencepiece")
 POSITIONS, SIZE = 18, 12
-_LETTERS = "abcdefghijklmnopqrstuvwxyz[]"
+_LETTERS = "abcdefghijklmnopqrstuvwxyz[]<>/"
 _SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 
 

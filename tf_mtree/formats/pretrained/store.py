@@ -11,7 +11,7 @@ from tf_mtree.errors import InputError
 
 
 class Store:
-    """Bytes by key. Threads and processes may share it.
+    """A table of bytes by key in SQLite, which threads and processes may share.
 
     Args:
         path: The cache's file.
@@ -52,6 +52,6 @@ class Store:
         return row[0]
 
     def add(self, rows: Iterable[tuple[bytes, bytes]]) -> None:
-        """All of them or none. What another process has added meanwhile stays."""
+        """Adds keys and values in one transaction. A key that is there keeps its value."""
         with self._used(), self._files[0] as file:
             file.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)

@@ -30,8 +30,8 @@ class VectorTable:
     """Reads like an array with each sentence's words, then its mean. Row -1 is zeros.
 
     Attributes:
-        store: Has the numbers.
-        keys: Each sentence's key in that.
+        store: Holds the vectors.
+        keys: Each sentence's key in the store.
         starts: Each sentence's first row, and then the number of rows.
         size: The numbers in a row.
     """
@@ -60,16 +60,23 @@ def _transformer(name: str, revision: str) -> Transformer:
 
 @dataclass(frozen=True)
 class TextEncoder:
-    """A model as `pinned` names it. It is loaded only for a sentence that the cache lacks."""
+    """Gives words their vectors. The model is loaded only for a sentence that the cache lacks.
+
+    Attributes:
+        name: The model's name on the hub, or its folder.
+        revision: Its exact revision, as `pinned` gives it.
+        prefix: What the model expects before each text, such as e5's `"query: "`.
+    """
 
     name: str
     revision: str
+    prefix: str = ""
 
     def table(self, sentences: Iterable[Sequence[str]], keep: bool) -> VectorTable:
-        """The vectors of at least one sentence. With `keep`, new ones join the cache."""
+        """Returns the vectors of one or more sentences. With `keep`, new ones join the cache."""
         # A revision names the content, wherever that lies. A stored one is not trusted as a path.
-        file = hashlib.sha256(self.revision.encode()).hexdigest()[:16]
-        store = Store(cache_folder() / "vectors-1" / f"{file}.sqlite", keep)
+        file = hashlib.sha256(ascii([self.revision, self.prefix]).encode()).hexdigest()[:16]
+        store = Store(cache_folder() / "vectors-2" / f"{file}.sqlite", keep)
         keys, counts, missing = [], [], {}
         for words in sentences:
             keys.append(key := hashlib.sha256(ascii(list(words)).encode()).digest()[:16])
@@ -90,7 +97,7 @@ class TextEncoder:
         shown: Any = {"unit": "word", "leave": False, "disable": hidden, "delay": 1}
         with tqdm(desc="Encoding", total=int(totals[-1]), **shown) as progress:
             for start, end in itertools.pairwise(bounds):
-                found = model.vectors([missing[key] for key in keys[start:end]])
+                found = model.vectors([missing[key] for key in keys[start:end]], self.prefix)
                 if not all((abs(vectors) <= np.finfo(_STORED).max).all() for vectors in found):
                     raise InputError("the encoder gives NaN or huge numbers. Mend it.", self.name)
                 values = [vectors.astype(_STORED).tobytes() for vectors in found]
