@@ -13,7 +13,7 @@ import tf_mtree as mt
 from tf_mtree.cli.matches import match_report
 from tf_mtree.retrieval import index
 from tf_mtree.retrieval.library import Chunk, Library, is_library, write_library
-from tf_mtree.retrieval.neighbours import Wanted, duplicates, neighbours
+from tf_mtree.retrieval.neighbours import SearchOptions, duplicates, neighbours
 from tf_mtree.retrieval.nesting import Nesting
 
 
@@ -52,7 +52,7 @@ def pairs_of(found):
 @pytest.mark.parametrize("top", [1, 5, 50, 10**9])
 def test_exact_search_gives_numpys_neighbours_across_blocks(library, top):
     queries, vectors = clustered(1100 if top < 50 else 40, 1), clustered(200)
-    found = list(neighbours(library(queries), library(vectors), Wanted(top)))
+    found = list(neighbours(library(queries), library(vectors), SearchOptions(top)))
     assert [query["id"] for query in found] == list(range(len(queries)))
     for query, truth in zip(found, cosines(queries, vectors), strict=True):
         rows, scores = ([near[key] for near in query["neighbours"]] for key in ("id", "score"))
@@ -63,19 +63,19 @@ def test_exact_search_gives_numpys_neighbours_across_blocks(library, top):
 
 def test_every_query_is_answered_whatever_is_left_out(library, caplog):
     among = library([[1, 0], [9, 1], [0, 0], [1, 1]], nodes=[2, 30, 30, 30])
-    found = list(neighbours(library([[3, 0], [-1, 0]]), among, Wanted(5, 0.8, min_nodes=10)))
+    found = list(neighbours(library([[3, 0], [-1, 0]]), among, SearchOptions(5, 0.8, min_nodes=10)))
     near = {"id": 1, "source": "f:2", "nodes": 30, "score": 0.99388}
     assert [query["neighbours"] for query in found] == [[near], []]
     assert "Left out 1 of 4 trees" in caplog.text
     assert match_report(found[0]) == "f:1 (0, 1 node)\n  0.9939  f:2 (1, 30 nodes)"
     with pytest.raises(mt.InputError, match="has 30 nodes, so none is left"):
-        list(duplicates(among, Wanted(min_nodes=31)))
+        list(duplicates(among, SearchOptions(min_nodes=31)))
 
 
 def test_duplicates_are_each_pair_once_and_best_first(library, caplog):
     vectors = clustered(150)
     truth = np.triu(cosines(vectors, vectors), 1)
-    found = list(duplicates(library(vectors), Wanted(top=20)))
+    found = list(duplicates(library(vectors), SearchOptions(top=20)))
     assert len(found) > 10 and sorted(pairs_of(found)) == [*map(tuple, np.argwhere(truth >= 0.8))]
     scores = [pair["score"] for pair in found]
     assert scores == sorted(scores, reverse=True)
@@ -86,18 +86,18 @@ def test_duplicates_are_each_pair_once_and_best_first(library, caplog):
 
 def test_equal_trees_score_1_and_the_largest_come_first(library):
     vectors = clustered(3, size=256)[[0, 1, 2, 0, 1, 2]]
-    found = duplicates(library(vectors, nodes=[3, 50, 9] * 2), Wanted(min_score=1))
+    found = duplicates(library(vectors, nodes=[3, 50, 9] * 2), SearchOptions(min_score=1))
     assert pairs_of(found) == [(1, 4), (2, 5), (0, 3)]
 
 
 def test_many_copies_are_all_listed_without_all_their_pairs(library, caplog):
-    found = pairs_of(duplicates(library(np.ones((100, 4))), Wanted(top=2)))
+    found = pairs_of(duplicates(library(np.ones((100, 4))), SearchOptions(top=2)))
     assert len(found) <= 200 and set(itertools.chain(*found)) == set(range(100))
     assert "100 trees have more near-duplicates than 2" in caplog.text
 
 
 def test_one_tree_has_no_duplicate(library):
-    assert list(duplicates(library([[1, 2]]), Wanted(min_score=-1))) == []
+    assert list(duplicates(library([[1, 2]]), SearchOptions(min_score=-1))) == []
 
 
 PYTHON = """
@@ -132,7 +132,7 @@ def test_a_function_is_no_duplicate_of_one_within_it(library, tmp_path, name, co
         apart = [tree.replace(source=s) for tree, s in zip(trees[:2], sources, strict=True)]
         assert list(map(Nesting().depth, apart)) == [0, 0]
     nested = {(0, 1), (0, 2), (0, 3), (0, 4), (1, 2), (3, 4)}
-    found = duplicates(library(np.ones((6, 2)), depths=depths, step=2), Wanted())
+    found = duplicates(library(np.ones((6, 2)), depths=depths, step=2), SearchOptions())
     assert set(pairs_of(found)) == set(itertools.combinations(range(6), 2)) - nested
 
 
@@ -141,7 +141,7 @@ def test_exact_search_holds_no_more_for_a_larger_library(library):
     for count in (2000, 8000):
         among = library(clustered(count, size=256), step=500)
         tracemalloc.start()
-        list(neighbours(queries, among, Wanted()))
+        list(neighbours(queries, among, SearchOptions()))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 6000 * 64  # A vector has 1,024 bytes, and its scores 256.
@@ -151,7 +151,7 @@ def test_the_index_finds_nearly_all_with_exact_scores_and_says_so(library, caplo
     pytest.importorskip("faiss", reason="needs the search extra")
     queries, vectors = clustered(400, 1), clustered(index.FEWEST + 2000)
     nodes = [1] * 2000 + [2] * index.FEWEST
-    wanted, truth = Wanted(min_nodes=2, approximate=True), cosines(queries, vectors)
+    wanted, truth = SearchOptions(min_nodes=2, approximate=True), cosines(queries, vectors)
     hits = 0
     for query in neighbours(library(queries), library(vectors, nodes, step=4096), wanted):
         row = truth[query["id"]]
@@ -167,17 +167,19 @@ def test_the_index_finds_planted_duplicates_but_not_nested_ones(library):
     vectors = clustered(index.FEWEST)
     vectors[[1, 7000, 9000]] = vectors[[0, 5, 6]]
     kept = library(vectors, depths=[0, 1] + [0] * (index.FEWEST - 2), step=4096)
-    found = duplicates(kept, Wanted(min_score=0.9999, approximate=True))
+    found = duplicates(kept, SearchOptions(min_score=0.9999, approximate=True))
     assert pairs_of(found) == [(5, 7000), (6, 9000)]
 
 
 def test_a_small_library_needs_no_index_and_a_missing_faiss_is_named(library, caplog, monkeypatch):
     pytest.importorskip("faiss", reason="needs the search extra")
-    assert pairs_of(duplicates(library(np.ones((2, 2))), Wanted(approximate=True))) == [(0, 1)]
+    assert pairs_of(duplicates(library(np.ones((2, 2))), SearchOptions(approximate=True))) == [
+        (0, 1)
+    ]
     assert "The search is exact" in caplog.text
     monkeypatch.setitem(sys.modules, "faiss", None)
     with pytest.raises(mt.InputError, match=r"needs the package faiss-cpu.*\[search\]"):
-        Wanted(approximate=True)
+        SearchOptions(approximate=True)
 
 
 @pytest.mark.parametrize(
@@ -185,7 +187,7 @@ def test_a_small_library_needs_no_index_and_a_missing_faiss_is_named(library, ca
 )
 def test_options_that_mean_nothing_are_refused(bad):
     with pytest.raises(mt.InputError, match=f"--{next(iter(bad)).replace('_', '-')} is"):
-        Wanted(**bad)
+        SearchOptions(**bad)
 
 
 def test_places_come_back_as_they_were_and_print_as_text(tmp_path):
@@ -197,7 +199,9 @@ def test_places_come_back_as_they_were_and_print_as_text(tmp_path):
     write_library(path := tmp_path / "é", [Chunk(np.ones((3, 2)), places, [0] * 3)], "model")
     with Library(path) as kept:
         assert list(kept.places(np.arange(3)).values()) == places
-        assert [match_report(p).isprintable() for p in duplicates(kept, Wanted())] == [True] * 3
+        assert [match_report(p).isprintable() for p in duplicates(kept, SearchOptions())] == [
+            True
+        ] * 3
 
 
 def test_a_functions_file_is_printed_once():

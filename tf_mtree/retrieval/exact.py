@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tf_mtree.retrieval.library import Block, Library
-from tf_mtree.retrieval.nesting import Kin
+from tf_mtree.retrieval.nesting import Containment
 
 _QUERIES = 1024  # Their scores with one of a library's blocks take 16 MiB.
 
@@ -17,16 +17,21 @@ class Found(NamedTuple):
     rows: np.ndarray
 
     def best(self, top: int) -> "Found":
-        """The first `top` by score, and then by position."""
+        """Keeps each query's first `top` neighbours, by score and then by position."""
         order = np.lexsort((self.rows, -self.scores))[:, :top]
         return Found(*(np.take_along_axis(part, order, 1) for part in self))
 
 
 class Exact:
-    """Searches the vectors at `rows` of a library. With `kin`, the queries are its own trees."""
+    """Searches the vectors at `rows` of a library.
 
-    def __init__(self, library: Library, rows: np.ndarray, kin: Kin | None = None) -> None:
-        self.library, self.rows, self.kin = library, rows, kin
+    With `nested`, the queries are the library's own trees, and none finds itself or its parts.
+    """
+
+    def __init__(
+        self, library: Library, rows: np.ndarray, nested: Containment | None = None
+    ) -> None:
+        self.library, self.rows, self.nested = library, rows, nested
 
     def search(self, queries: Block, top: int) -> Found:
         """The `top` nearest to each query, best first."""
@@ -35,14 +40,14 @@ class Exact:
         for block in self.library.blocks(self.rows):
             for start in range(0, len(queries.rows), _QUERIES):
                 some = slice(start, start + _QUERIES)
-                scores, asking = queries.vectors[some] @ block.vectors.T, queries.rows[some]
-                if self.kin and self.kin.may_join(asking, block.rows):
-                    scores[self.kin(asking[:, None], block.rows)] = -np.inf
-                _improve(Found(found.scores[some], found.rows[some]), scores, block.rows)
+                scores, own = queries.vectors[some] @ block.vectors.T, queries.rows[some]
+                if self.nested and self.nested.may_overlap(own, block.rows):
+                    scores[self.nested(own[:, None], block.rows)] = -np.inf
+                _merge_into(Found(found.scores[some], found.rows[some]), scores, block.rows)
         return found.best(top)
 
 
-def _improve(found: Found, scores: np.ndarray, rows: np.ndarray) -> None:
+def _merge_into(found: Found, scores: np.ndarray, rows: np.ndarray) -> None:
     # Sorting costs more than the product. After the first blocks, few queries need it.
     gaining = np.flatnonzero(scores.max(axis=1) > found.scores.min(axis=1))
     top = found.rows.shape[1]

@@ -18,7 +18,7 @@ _TIE = 1e-6
 
 
 def require_faiss() -> Any:
-    """The module, or advice."""
+    """Imports faiss, or says how to install it."""
     try:
         import faiss
     except ImportError:
@@ -28,7 +28,7 @@ def require_faiss() -> Any:
 
 
 def drawn(rows: np.ndarray, count: int) -> np.ndarray:
-    """A sample in rising order, which is the same each time."""
+    """Draws at most `count` of the rows, in rising order and the same each time."""
     return np.sort(np.random.default_rng(0).choice(rows, min(count, len(rows)), replace=False))
 
 
@@ -68,8 +68,8 @@ class Index:
         """As `Exact.search`. The scores are exact, but a neighbour may be missed."""
         _, rows = self._index.search(queries.vectors, 2 * top + _SPARE)
         is_wanted = rows >= 0
-        if kin := self._exact.kin:
-            is_wanted &= ~kin(queries.rows[:, None], rows)
+        if nested := self._exact.nested:
+            is_wanted &= ~nested(queries.rows[:, None], rows)
         scores, order = np.full(rows.shape, -np.inf, "float32"), np.flatnonzero(is_wanted)
         order = order[np.argsort(rows.flat[order])]
         wanted = rows.flat[order]
@@ -78,6 +78,6 @@ class Index:
             # Slices, because many queries may all propose the same few vectors.
             for at in np.array_split(np.arange(first, end), 1 + (end - first) // 4096):
                 vectors = block.vectors[np.searchsorted(block.rows, wanted[at])]
-                asking = queries.vectors[order[at] // rows.shape[1]]
-                scores.flat[order[at]] = np.vecdot(asking, vectors)
+                query_vectors = queries.vectors[order[at] // rows.shape[1]]
+                scores.flat[order[at]] = np.vecdot(query_vectors, vectors)
         return Found(scores, rows).best(top)

@@ -45,7 +45,7 @@ def is_library(given: object) -> bool:
 
 
 def _unit(chunk: Chunk) -> np.ndarray:
-    """A vector of zeros has no direction. It stays, and scores 0 with all."""
+    """Scales the vectors to length 1. One of zeros stays, and scores 0 with all."""
     vectors = np.asarray(chunk.vectors, "float32")
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     for row in np.flatnonzero(~np.isfinite(lengths)).tolist():
@@ -61,9 +61,9 @@ def write_library(path: Path, chunks: Iterable[Chunk], model: str) -> int:
         for chunk in chunks:
             vectors = _unit(chunk)
             if writer is None:
-                about = {_KEY: json.dumps({"version": _VERSION, "model": model})}
+                header = {_KEY: json.dumps({"version": _VERSION, "model": model})}
                 embedding = pa.list_(pa.float32(), vectors.shape[1])
-                schema = pa.schema(_PLACES | {"embedding": embedding}, about)
+                schema = pa.schema(_PLACES | {"embedding": embedding}, header)
                 writer = stack.enter_context(pa.ipc.new_file(file, schema))
             # As JSON, an id keeps its type, and a file's name may hold bytes that are no UTF-8.
             columns = [[json.dumps(p.get(key)) for p in chunk.places] for key in ("source", "id")]
@@ -107,10 +107,10 @@ class Library(contextlib.AbstractContextManager["Library"]):
 
     def _open(self) -> None:
         self._whole = pa.ipc.open_file(self._file)
-        about = json.loads(self._whole.schema.metadata[_KEY])
-        if about["version"] != _VERSION:
+        header = json.loads(self._whole.schema.metadata[_KEY])
+        if header["version"] != _VERSION:
             raise InputError("a later version wrote this library. Upgrade tf-mtree.")
-        self.model: str = about["model"]
+        self.model: str = header["model"]
         self.size: int = self._whole.schema.field("embedding").type.list_size
         only_places = pa.ipc.IpcReadOptions(included_fields=list(range(len(_PLACES))))
         self._places = pa.ipc.open_file(self._file, options=only_places)
@@ -143,7 +143,7 @@ class Library(contextlib.AbstractContextManager["Library"]):
             yield Block(part, vectors if is_all else vectors[part - self._starts[number]])
 
     def block(self, rows: np.ndarray) -> Block:
-        """`blocks` as one."""
+        """The vectors at these rising positions, in one block."""
         return Block(rows, np.concatenate([block.vectors for block in self.blocks(rows)]))
 
     def places(self, rows: np.ndarray) -> dict[int, dict[str, Any]]:

@@ -15,7 +15,7 @@ from tf_mtree.retrieval import index
 from tf_mtree.retrieval.exact import Exact, Found
 from tf_mtree.retrieval.index import Index
 from tf_mtree.retrieval.library import Library
-from tf_mtree.retrieval.nesting import Kin
+from tf_mtree.retrieval.nesting import Containment
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _DIGITS = 5  # A product in float32 has no more, and equal trees must score 1.
 
 
 @dataclass(frozen=True)
-class Wanted:
+class SearchOptions:
     """The options of `Run.nearest`, checked before any tree is read."""
 
     top: int = 5
@@ -48,7 +48,7 @@ class Wanted:
 
 
 def progress(name: str, total: int | None = None) -> tqdm:
-    """A bar that counts trees, where someone is watching."""
+    """A progress bar that counts trees. It shows only on a terminal."""
     hidden = not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO))
     return tqdm(desc=name, total=total, unit=" trees", leave=False, disable=hidden, delay=1)
 
@@ -65,19 +65,19 @@ def _large_enough(library: Library, min_nodes: int) -> np.ndarray:
     return rows
 
 
-def _chosen(
-    exact: Exact, queries: Library, asking: np.ndarray, top: int, approximate: bool
+def _exact_or_index(
+    exact: Exact, queries: Library, query_rows: np.ndarray, top: int, approximate: bool
 ) -> Exact | Index:
     if not approximate:
-        if len(asking) * len(exact.rows) > _SLOW:
-            sizes = f"{len(asking):,} trees with {len(exact.rows):,}"
+        if len(query_rows) * len(exact.rows) > _SLOW:
+            sizes = f"{len(query_rows):,} trees with {len(exact.rows):,}"
             log.info(f"Comparing {sizes} takes long. --approximate is faster, and may miss a few.")
         return exact
     if len(exact.rows) < index.FEWEST:
         log.info(f"The search is exact: among under {index.FEWEST:,} trees, that is as fast.")
         return exact
     log.info(f"Building an index of {len(exact.rows):,} vectors.")
-    built, sample = Index(exact), queries.block(index.drawn(asking, SAMPLE))
+    built, sample = Index(exact), queries.block(index.drawn(query_rows, SAMPLE))
     reached = built.tune(sample, top)
     log.warning(
         f"The search is approximate. For a sample of {len(sample.rows):,} trees, "
@@ -86,48 +86,55 @@ def _chosen(
     return built
 
 
-def _answers(
-    exact: Exact, queries: Library, asking: np.ndarray, top: int, approximate: bool
+def _search_in_blocks(
+    exact: Exact, queries: Library, query_rows: np.ndarray, top: int, approximate: bool
 ) -> Iterator[tuple[np.ndarray, Found]]:
-    """Some of the queries at a time, with their neighbours."""
+    """Yields the rows of a block of queries at a time, with their neighbours."""
     top = min(top, len(exact.rows))
-    searcher = _chosen(exact, queries, asking, top, approximate)
+    searcher = _exact_or_index(exact, queries, query_rows, top, approximate)
     step = min(_QUERIES, max(1, _ANSWERS // top))
-    with progress("Searching", len(asking)) as bar:
-        for start in range(0, len(asking), step):
-            block = queries.block(asking[start : start + step])
+    with progress("Searching", len(query_rows)) as bar:
+        for start in range(0, len(query_rows), step):
+            block = queries.block(query_rows[start : start + step])
             scores, rows = searcher.search(block, top)
             bar.clear()  # The answers may be printed where it stood.
             yield block.rows, Found(scores.astype(float).round(_DIGITS), rows).best(top)
             bar.update(len(block.rows))
 
 
-def neighbours(queries: Library, library: Library, wanted: Wanted) -> Iterator[dict[str, Any]]:
+def neighbours(
+    queries: Library, library: Library, options: SearchOptions
+) -> Iterator[dict[str, Any]]:
     """Yields each query's place with its `neighbours`, in the queries' order."""
-    exact = Exact(library, _large_enough(library, wanted.min_nodes))
-    least, everyone = -1 if wanted.min_score is None else wanted.min_score, np.arange(len(queries))
-    for asking, found in _answers(exact, queries, everyone, wanted.top, wanted.approximate):
-        own, others = queries.places(asking), library.places(found.rows[found.scores >= least])
-        for query, scores, rows in zip(asking, *(part.tolist() for part in found), strict=True):
+    exact = Exact(library, _large_enough(library, options.min_nodes))
+    least, all_rows = (
+        -1 if options.min_score is None else options.min_score,
+        np.arange(len(queries)),
+    )
+    for query_rows, found in _search_in_blocks(
+        exact, queries, all_rows, options.top, options.approximate
+    ):
+        own, others = queries.places(query_rows), library.places(found.rows[found.scores >= least])
+        for query, scores, rows in zip(query_rows, *(part.tolist() for part in found), strict=True):
             near = [
                 others[r] | {"score": s} for s, r in zip(scores, rows, strict=True) if s >= least
             ]
             yield own[query] | {"neighbours": near}
 
 
-def duplicates(library: Library, wanted: Wanted) -> Iterator[dict[str, Any]]:
+def duplicates(library: Library, options: SearchOptions) -> Iterator[dict[str, Any]]:
     """Yields each pair `a` and `b` once: the best first and, among equals, the largest."""
-    rows, top = _large_enough(library, wanted.min_nodes), wanted.top
-    exact = Exact(library, rows, Kin(library.depths))
-    least = DUPLICATE if wanted.min_score is None else wanted.min_score
+    rows, top = _large_enough(library, options.min_nodes), options.top
+    exact = Exact(library, rows, Containment(library.depths))
+    least = DUPLICATE if options.min_score is None else options.min_score
     parts, crowded, next_best = [], 0, -np.inf
     # One neighbour more tells whether `top` hides any.
-    for asking, found in _answers(exact, library, rows, top + 1, wanted.approximate):
+    for query_rows, found in _search_in_blocks(exact, library, rows, top + 1, options.approximate):
         is_near = found.scores >= least
         crowded += int(is_near[:, top:].sum())
         next_best = found.scores[~is_near].max(initial=next_best)
         at = np.nonzero(is_near[:, :top])
-        parts.append((np.sort([asking[at[0]], found.rows[at]], axis=0), found.scores[at]))
+        parts.append((np.sort([query_rows[at[0]], found.rows[at]], axis=0), found.scores[at]))
     pairs, scores = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
     pairs, first = np.unique(pairs, axis=1, return_index=True)
     scores = scores[first]
@@ -143,3 +150,6 @@ def duplicates(library: Library, wanted: Wanted) -> Iterator[dict[str, Any]]:
         places = library.places(pairs[:, some])
         for (a, b), score in zip(pairs.T[some].tolist(), scores[some].tolist(), strict=True):
             yield {"score": score, "a": dict(places[a]), "b": dict(places[b])}
+
+
+Wanted = SearchOptions  # Until runs/run.py has the new name.

@@ -7,7 +7,7 @@ from tf_mtree.trees.tree import Tree
 
 
 def _holds(outer: Tree, inner: Tree) -> bool:
-    """Code's nodes are numbered depth first, so a subtree is a slice."""
+    """Whether `inner` is a subtree of `outer`. Code is numbered depth first, so that is a slice."""
     file, size = inner.source.rpartition(":")[0], len(inner)
     # In a table, a row that is a part of the row above is a near-duplicate like any other.
     if not (1 < size < len(outer) and file == outer.source.rpartition(":")[0] and is_source(file)):
@@ -35,8 +35,8 @@ class Nesting:
         return len(self._around) - 1
 
 
-class Kin:
-    """Tells, from the depths of a library's trees, the pairs that are no duplicates."""
+class Containment:
+    """Tells from their depths which of a library's trees lie within which. They are no clones."""
 
     def __init__(self, depths: np.ndarray) -> None:
         self._last = np.arange(len(depths))  # The last tree within each one, or else itself.
@@ -49,6 +49,6 @@ class Kin:
         """Whether the trees at these positions are one, or one holds the other."""
         return ((a <= b) & (b <= self._last[a])) | ((b <= a) & (a <= self._last[b]))
 
-    def may_join(self, a: np.ndarray, b: np.ndarray) -> bool:
-        """Whether any of two sets of rising positions may be kin."""
+    def may_overlap(self, a: np.ndarray, b: np.ndarray) -> bool:
+        """Whether a tree at the rising positions `a` may be, hold or lie in one at `b`."""
         return bool(b[0] <= self._last[a].max() and a[0] <= self._last[b].max())

@@ -1,4 +1,4 @@
-"""From trees to a search: embeds them into libraries, and refuses another model's."""
+"""Embeds trees into libraries and searches them. Another model's library is refused."""
 
 import contextlib
 import functools
@@ -16,20 +16,23 @@ from tf_mtree import atomic
 from tf_mtree.errors import InputError
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.retrieval.library import Chunk, Library, is_library, write_library
-from tf_mtree.retrieval.neighbours import Wanted, duplicates, neighbours, progress
+from tf_mtree.retrieval.neighbours import SearchOptions, duplicates, neighbours, progress
 from tf_mtree.retrieval.nesting import Nesting
 from tf_mtree.tasks.description import Description, origin_of
 from tf_mtree.trees.tree import Example, Tree, place_of
 
-Lots = Iterator[tuple[int, list[Example]]]  # Each with its first example's position.
+Batches = Iterator[tuple[int, list[Example]]]  # Each with its first example's position.
+# Stored libraries were hashed without these. Runs that differ in them differ in their weights too.
+_NOT_IN_FINGERPRINT = {"typed_values", "all_functions"}
 
 
-def fingerprint(weights: Iterable[np.ndarray], about: Description) -> str:
+def fingerprint(weights: Iterable[np.ndarray], description: Description) -> str:
     """A hash of all that decides a tree's vector: the weights, and how input becomes trees."""
     # Without the defaults, so that a release with one more option still knows its libraries.
     usual = Reading().to_json()
-    reading = {key: value for key, value in about.reading.to_json().items() if value != usual[key]}
-    shape = json.dumps([reading, about.structure, about.binarize], sort_keys=True)
+    stored = description.reading.to_json().items()
+    reading = {k: v for k, v in stored if v != usual[k] and k not in _NOT_IN_FINGERPRINT}
+    shape = json.dumps([reading, description.structure, description.binarize], sort_keys=True)
     digest = hashlib.sha256(shape.encode())
     for weight in weights:
         digest.update(np.ascontiguousarray(weight).tobytes())
@@ -41,11 +44,11 @@ class Searcher:
 
     def __init__(
         self,
-        read: Callable[[Any], Lots],
+        read: Callable[[Any], Batches],
         embed: Callable[[list[Example]], np.ndarray],
-        model: Callable[[], str],
+        fingerprint: Callable[[], str],
     ) -> None:
-        self._read, self._embed, self._model = read, embed, functools.cache(model)
+        self._read, self._embed, self._fingerprint = read, embed, functools.cache(fingerprint)
 
     def save(self, given: Any, path: Path) -> int:
         """Writes a library, and returns the number of its trees."""
@@ -53,22 +56,24 @@ class Searcher:
             raise InputError("this exists, and is no library. Give a new name.", str(path))
         with atomic.replacing(path) as partial:
             partial.touch()  # A folder that cannot be written is found before the work.
-            return self._write(self._begun(given), partial)
+            return self._write(self._started(given), partial)
 
-    def nearest(self, queries: Any, among: Any, wanted: Wanted) -> Iterator[dict[str, Any]]:
-        """`Run.nearest`."""
+    def nearest(self, queries: Any, among: Any, options: SearchOptions) -> Iterator[dict[str, Any]]:
+        """Yields each query's neighbours in `among`, or else the queries' near-duplicates."""
         with contextlib.ExitStack() as stack:
-            # Both are begun first, so that a fault in one does not wait for the other's vectors.
+            # Both are opened first, so that a fault in one does not wait for the other's vectors.
             inputs = [
-                self._kept(given, stack) if is_library(given) else self._begun(given)
+                self._opened(given, stack) if is_library(given) else self._started(given)
                 for given in ([queries] if among is None else [queries, among])
             ]
-            first, *other = (x if isinstance(x, Library) else self._made(x, stack) for x in inputs)
-            yield from neighbours(first, other[0], wanted) if other else duplicates(first, wanted)
+            first, *other = (
+                x if isinstance(x, Library) else self._embedded(x, stack) for x in inputs
+            )
+            yield from neighbours(first, other[0], options) if other else duplicates(first, options)
 
-    def _kept(self, path: Any, stack: contextlib.ExitStack) -> Library:
+    def _opened(self, path: Any, stack: contextlib.ExitStack) -> Library:
         library = stack.enter_context(Library(path))
-        if library.model != self._model():
+        if library.model != self._fingerprint():
             raise InputError(
                 "another model made these vectors, or this run has changed since. Search with that "
                 "model, or write them again with `mtree embed RUN FILE --save`.",
@@ -76,25 +81,25 @@ class Searcher:
             )
         return library
 
-    def _made(self, lots: Lots, stack: contextlib.ExitStack) -> Library:
+    def _embedded(self, batches: Batches, stack: contextlib.ExitStack) -> Library:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mtree-")), "vectors")
         with atomic.writing(path, "retry, or set TMPDIR to another folder"):
-            self._write(lots, path)
+            self._write(batches, path)
         return stack.enter_context(Library(path))
 
-    def _begun(self, given: Any) -> Lots:
-        if (first := next(lots := self._read(given), None)) is None:
+    def _started(self, given: Any) -> Batches:
+        if (first := next(batches := self._read(given), None)) is None:
             place = str(given) if isinstance(given, str | Path) else ""
             raise InputError("there are no trees to search with. Give some.", place)
-        return itertools.chain([first], lots)
+        return itertools.chain([first], batches)
 
-    def _write(self, lots: Lots, path: Path) -> int:
-        return write_library(path, self._chunks(lots), self._model())
+    def _write(self, batches: Batches, path: Path) -> int:
+        return write_library(path, self._chunks(batches), self._fingerprint())
 
-    def _chunks(self, lots: Lots) -> Iterator[Chunk]:
+    def _chunks(self, batches: Batches) -> Iterator[Chunk]:
         nesting = Nesting()
         with progress("Embedding") as bar:
-            for start, examples in lots:
+            for start, examples in batches:
                 places, depths = [], []
                 for position, tree in enumerate(examples, start):
                     if not isinstance(tree, Tree):
