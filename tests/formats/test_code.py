@@ -154,6 +154,63 @@ def test_each_language(write, caplog, name, language, text, words, functions):
     assert not caplog.text
 
 
+FUNCTIONS = {
+    "a.jsx": (
+        """const A = memo(forwardRef((p, r) => <b onClick={() => go(1)} />));
+        function B() { const c = useCallback(() => set(1), []); useEffect(() => { go(); }); }
+        app.get("/users", auth, async (q, r) => r.send(xs.map(x => { return x; })));
+        const make = a => b => { return function (c) { return c; }; };
+        const ys = xs.filter(x => x); (function () { set(n => n + 1); })();
+        class P { catch(f) { f(); } }""",
+        ["A", "onClick", "B", "c", "useEffect", "app.get /users", "make", "(anonymous)", "catch"],
+    ),
+    "a.ts": (
+        """const a = (x => x) as F, b = (async () => {}) satisfies G;
+        export const c = <F>(function () {}); class K { d = debounce((() => 1) as F, 9); }""",
+        ["a", "b", "c", "d"],
+    ),
+    "a.cs": (
+        """class A { int P { get { return x; } set { x = value; } } int Q => 1;
+        int Auto { get; set; } = 3; int this[int i] => i; event E V { add { } remove { } }
+        void M() { app.MapGet("/", () => 1); Action a = () => { }; var b = xs.Where(x => x);
+        if (a) return;\n#if X\nelse if (b) { go(); }\n#endif\n} }""",
+        ["P", "Q", "this[]", "V", "M", "app.MapGet /", "a"],
+    ),
+    "a.go": (
+        """package p\nvar h = func() {}\nfunc (c C) do() F { http.Handle("/", func() {})
+        defer func() {}(); _ = T{Run: func() {}}; return func() {} }""",
+        ["h", "do", "http.Handle /", "Run", "(anonymous)"],
+    ),
+    "A.java": (
+        "class A { R r = () -> { }; R f() { xs.forEach(x -> { }); go(() -> { }); return x -> x; }}",
+        ["r", "f", "go", "(anonymous)"],
+    ),
+    "a.rs": (
+        "fn f() { let g = |x| x; spawn(move || { g(1) }); let y = v.iter().map(|x| { x }); }",
+        ["f", "g", "spawn"],
+    ),
+    "a.c": (
+        """struct S *f(int n) { LOCK\nwhile (n) { n--; }\nCHECK(n)\nswitch (n) { }
+        each(a, b) { go(); }\neach(a) { go(); } }\nstruct PACKED T { int a; };""",
+        ["f"],
+    ),
+    "a.hpp": (
+        """namespace n VISIBLE(default) {
+        template <class T> class LIB_API OLD("x") A final : public B<T> {
+         public: A() : v(0) {} ~A() {} private: int f() { auto g = [](int x) { return x; }; } };
+        struct Q_EXPORT S { class C *h() { struct POINT p{1, 2}; } };
+        class DllExport\tD\n{ void k() {} }; }""",
+        ["A", "~A", "f", "g", "h", "k"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_functions_that_are_passed_or_returned_are_found_and_none_is_invented(write, name):
+    write({name: FUNCTIONS[name][0]})
+    assert [tree.id for tree in mt.read(name, functions=True)] == FUNCTIONS[name][1]
+
+
 def test_a_function_has_the_tree_of_a_cell_that_holds_it(write):
     method = "async def m(self):\n        return 1"
     write({"a.cpp": f"int n;\n{ADD}namespace x {{ {ONE} }}", "a.py": f"class A:\n    {method}"})
@@ -242,6 +299,7 @@ def test_a_repository(write, caplog, tmp_path):
             "r/run.sh": "ls",
         }
     )
+    subprocess.run(["git", "init", "-q", "r"], check=True)
     (tmp_path / "r/again.c").symlink_to("main.c")
     (tmp_path / "r/src/loop").symlink_to("..")
     assert [(tree.id, tree.label) for tree in mt.read("r", drop="vendor/*")] == [
@@ -336,7 +394,7 @@ def test_depth():
 
 def test_small_inputs_start_no_workers(monkeypatch):
     monkeypatch.setitem(sys.modules, "joblib", None)
-    monkeypatch.setattr(parsing, "_SHARE", 1)
+    monkeypatch.setattr(parsing, "_CHUNK", 1)
     assert len(mt.Parser(name=CPP).parse([ADD, ONE])) == 2
 
 
@@ -351,7 +409,7 @@ def test_workers_suit_a_script_without_a_main_guard(write):
         "    trees = list(mt.read('r', on_invalid=errors.append))\n"
         "    return trees, [t.levels for t in trees], [(e.place, e.cause) for e in errors]\n"
         "alone = read()\n"
-        "parsing._SHARE = parsing._WORTH_WORKERS = 100\n"
+        "parsing._CHUNK = parsing._WORTH_WORKERS = 100\n"
         "print(read() == alone, alone[2][0][0], 'tensorflow' in sys.modules)\n"
         "import joblib\n"
         "print(bool(psutil.Process().children()) == (joblib.cpu_count() > 1))\n"

@@ -19,7 +19,7 @@ def _tree(result: Parsed | InputError) -> Tree | InputError:
 
 
 class CodeParser:
-    """One grammar. It has no cache, since a stored parse is hardly quicker to read."""
+    """Parses code with one grammar. It has no cache, since parsing is as quick as reading one."""
 
     def __init__(self, grammar: str) -> None:
         self.grammar = grammar

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats import source
-from tf_mtree.formats.code.grammars import grammar_version, sitter
+from tf_mtree.formats.code.grammars import grammar_version, load_grammar
 from tf_mtree.formats.code.languages import AST, grammar_for, grammars_for, is_source
 from tf_mtree.formats.code.parsing import parse_stream
 from tf_mtree.formats.code.tally import SYNTAX_ERRORS, Tally
@@ -21,7 +21,7 @@ _GARBLED = "had characters that could not be decoded, for want of the right --en
 
 
 class File(NamedTuple):
-    """What a file's trees are told of it."""
+    """A source file, with the id and the label that its trees get."""
 
     name: str
     id: str | None = None
@@ -29,11 +29,11 @@ class File(NamedTuple):
     error: InputError | None = None  # Why it has no text.
 
 
-def settle(grammars: Iterable[str], options: Options) -> None:
-    """Checks that these will give the trees that the run knows, and notes them as findings."""
+def check_grammars(grammars: Iterable[str], options: Options) -> None:
+    """Checks that the grammars have the versions that the run needs, and records them."""
     versions = {name: None if name == AST else grammar_version(name) for name in grammars}
     for name in sorted(versions.keys() - {AST}):
-        sitter(name)
+        load_grammar(name)
         if (wanted := options.grammars.get(name)) not in (None, versions[name]):
             raise InputError(
                 f"the model was trained on parses of tree-sitter:{name} {wanted}, and "
@@ -117,7 +117,7 @@ def read_source(stream: Any, options: Options) -> Iterator[Entry]:
     """Yields the trees of one file."""
     name = options.name
     grammar = _grammar(name, options)
-    settle([grammar], options)
+    check_grammars([grammar], options)
     try:
         if not (code := code_of(stream, name, grammar, options)):
             raise source.not_text("utf-8", UnicodeError("it holds a zero byte"), f"{name}:1")

@@ -28,13 +28,13 @@ def _package(name: str) -> str:
 
 
 def grammar_version(name: str) -> str | None:
-    """That of its package; `None` if it is not installed."""
+    """The version of a grammar's package; `None` if that is not installed."""
     found = importlib.metadata.distributions(name=_package(name))
     return next((package.version for package in found), None)
 
 
 @functools.cache
-def sitter(name: str) -> Any:
+def load_grammar(name: str) -> Any:
     """The `tree_sitter.Language` of this name."""
     package = _package(name)
     try:

@@ -42,7 +42,7 @@ for _name, _suffixes in (*_USUAL.items(), *_OTHERS.items()):
 
 
 def is_usual(grammar: str) -> bool:
-    """Whether the extra `code` installs it."""
+    """Whether the extra `code` installs this grammar."""
     return grammar in _USUAL
 
 
@@ -52,7 +52,7 @@ def is_source(name: str) -> bool:
 
 
 def grammar_for(name: str, allowed: Collection[str]) -> str | None:
-    """That of `allowed` which reads a file. Any other language's extension is its name."""
+    """The grammar in `allowed` that reads a file. An unknown extension stands for its own name."""
     suffix = suffix_of(name)
     if suffix == ".tsx" and "typescript" in allowed:
         return "tsx"  # One package has both.
@@ -60,7 +60,7 @@ def grammar_for(name: str, allowed: Collection[str]) -> str | None:
 
 
 def grammars_for(names: Iterable[str]) -> list[str]:
-    """Those that read some files if none is named. C goes with C++, so that the trees compare."""
+    """The default grammars for these files. Beside C++, its grammar reads C, so trees compare."""
     suffixes = set(map(suffix_of, names)) & _BY_SUFFIX.keys()
     found = {_BY_SUFFIX[s][0] for s in (suffixes - {".h"} if ".c" in suffixes else suffixes)}
     found -= {"c"} if "cpp" in found else set()

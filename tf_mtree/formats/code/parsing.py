@@ -1,4 +1,4 @@
-"""Source text to trees, on every core."""
+"""Parses source text into trees, on every core."""
 
 import itertools
 import logging
@@ -10,9 +10,9 @@ import numpy as np
 from tqdm import tqdm
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.code.grammars import sitter
+from tf_mtree.formats.code.grammars import load_grammar
 from tf_mtree.formats.code.languages import AST
-from tf_mtree.formats.code.worker import Code, Parsed, packed
+from tf_mtree.formats.code.worker import Code, Parsed, parse_to_arrays
 from tf_mtree.trees.tree import trusted_tree
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 # These count characters.
-_SHARE = 2**16  # What a worker takes at a time.
+_CHUNK = 2**16  # What a worker takes at a time.
 _WORTH_WORKERS = 2**19  # Fewer are parsed in about the time that a process takes to start.
 _FIRST_BATCH, _BATCH = 2**15, 2**22  # Whoever wants only the first trees need not wait.
 
@@ -42,45 +42,45 @@ def _unpacked(
         yield result
 
 
-def _in_lots(
+def _in_chunks(
     items: Iterable[Item], size_of: Callable[[Item], int], first: int, later: int
 ) -> Iterator[list[Item]]:
-    lot, room = [], first
+    chunk, room = [], first
     for item in items:
-        lot.append(item)
+        chunk.append(item)
         if (room := room - size_of(item)) <= 0:
-            yield lot
-            lot, room = [], later
-    if lot:
-        yield lot
+            yield chunk
+            chunk, room = [], later
+    if chunk:
+        yield chunk
 
 
 def parse_code(codes: Sequence[Code]) -> Iterator[Parsed | InputError]:
-    """Yields what each text gives, in order. A missing grammar is an error of them all."""
+    """Yields each text's trees or its error, in order. A missing grammar is raised at once."""
     for grammar in sorted({code.grammar for code in codes} - {AST}):
-        sitter(grammar)
-    shares = list(_in_lots(codes, lambda code: len(code.text), _SHARE, _SHARE))
-    results = map(packed, shares)
-    if len(shares) > 1 and sum(len(code.text) for code in codes) >= _WORTH_WORKERS:
+        load_grammar(grammar)
+    chunks = list(_in_chunks(codes, lambda code: len(code.text), _CHUNK, _CHUNK))
+    results = map(parse_to_arrays, chunks)
+    if len(chunks) > 1 and sum(len(code.text) for code in codes) >= _WORTH_WORKERS:
         # Its processes start afresh: they neither run the user's script again nor fork TensorFlow.
         import joblib
 
         workers = joblib.Parallel(-1, return_as="generator", batch_size=1, pre_dispatch="all")
-        results = workers(map(joblib.delayed(packed), shares))
+        results = workers(map(joblib.delayed(parse_to_arrays), chunks))
     return itertools.chain.from_iterable(itertools.starmap(_unpacked, results))
 
 
 def parse_stream(
     items: Iterable[tuple[Item, list[Code]]], unit: str, total: int | None = None
 ) -> Iterator[tuple[Item, list[Parsed | InputError]]]:
-    """Yields each item with what its texts gave. It holds a batch at a time, and shows progress."""
+    """Yields each item with the parses of its texts, a batch at a time, and shows progress."""
 
     def size_of(item: tuple[Item, list[Code]]) -> int:
         return 100 + sum(len(code.text) for code in item[1])  # One without text takes room too.
 
     hidden = None if log.isEnabledFor(logging.INFO) else True
     with tqdm(None, "Parsing", total, False, unit=f" {unit}", delay=1, disable=hidden) as bar:
-        for batch in _in_lots(items, size_of, _FIRST_BATCH, _BATCH):
+        for batch in _in_chunks(items, size_of, _FIRST_BATCH, _BATCH):
             found, done = parse_code([code for _, codes in batch for code in codes]), []
             for item, codes in batch:
                 done.append((item, [*itertools.islice(found, len(codes))]))

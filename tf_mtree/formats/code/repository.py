@@ -1,11 +1,11 @@
-"""A folder of source files, among which a repository keeps much else."""
+"""Reads the source files of a folder, and leaves out whatever else a repository keeps."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tf_mtree.errors import InputError, LeftOut
 from tf_mtree.formats import source
-from tf_mtree.formats.code.files import File, code_of, parsed_files, settle
+from tf_mtree.formats.code.files import File, check_grammars, code_of, parsed_files
 from tf_mtree.formats.code.languages import AST, grammar_for, grammars_for, is_source
 from tf_mtree.formats.code.listing import Listing, list_folder
 from tf_mtree.formats.code.worker import Code
@@ -75,6 +75,8 @@ def _report(top: Path, left_out: dict[str, list[Path]], options: Options) -> Non
 
 def read_repository(top: Path, listing: Listing, options: Options) -> Iterator[Entry]:
     """Yields the trees in the order of their files' names. A subfolder's name is the label."""
+    for failure in listing.failures:
+        raise failure
     ids = {path: path.relative_to(top).as_posix() for path in listing.files}
     drop = options.asked("drop")
     kept = [path for path in listing.files if not is_dropped(ids[path], drop)]
@@ -96,7 +98,7 @@ def read_repository(top: Path, listing: Listing, options: Options) -> Iterator[E
     if len(classes) > 1 and all(map(is_split, classes)) and splits_of(top):
         cause = "the folder holds splits, not classes. Name one of its subfolders."
         raise InputError(cause, str(top))
-    settle(sorted({*chosen.values()}), options)
+    check_grammars(sorted({*chosen.values()}), options)
 
     def files() -> Iterable[tuple[File, list[Code]]]:
         for path, grammar in chosen.items():

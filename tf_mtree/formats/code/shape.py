@@ -24,12 +24,12 @@ class Nodes(NamedTuple):
 
 
 def is_kept(kind: str, is_named: bool) -> bool:
-    """Comments, brackets, commas, semicolons and quotes go. Operators and keywords stay."""
+    """Whether a node type stays: all but comments, brackets, commas, semicolons and quotes."""
     return not (_UNREAD if is_named else _PUNCTUATION).fullmatch(kind)
 
 
-def word(kind: str, text: str) -> str:
-    """A leaf's token."""
+def leaf_token(kind: str, text: str) -> str:
+    """The token of a leaf with this type and source text."""
     if kind.startswith("keyword_"):  # SQL's, which may be in either case.
         return text.lower()
     if kind == "preproc_arg" and (macro := _BEFORE_COMMENT.match(text)):
@@ -38,8 +38,9 @@ def word(kind: str, text: str) -> str:
 
 
 def nodes_of(top: Any, source: bytes, kinds: dict[int, str]) -> Nodes:
-    """A leaf's token is its text, and another node's its type. The relation is the field's name.
+    """Turns the parse below `top` into the columns of a tree.
 
+    A leaf's token is its text, and another node's its type. The relation is the field's name.
     `kinds` remembers the types of one grammar by their ids, with "" for those that are left out.
     """
     tokens, relations, tags, parents, levels = nodes = Nodes(
@@ -63,7 +64,7 @@ def nodes_of(top: Any, source: bytes, kinds: dict[int, str]) -> Nodes:
                 parent = len(tokens)
                 tokens.append(kind)
                 continue
-            tokens.append(word(kind, source[start:end].decode(errors="replace")))
+            tokens.append(leaf_token(kind, source[start:end].decode(errors="replace")))
             levels[parent] = levels[parent] or 1
         while not advance():
             if not parent:
@@ -74,8 +75,8 @@ def nodes_of(top: Any, source: bytes, kinds: dict[int, str]) -> Nodes:
                 levels[parent] = above
 
 
-def under(root: str, nodes: Nodes) -> Nodes:
-    """A function below a file's root, so that its tree is that of a cell which holds it alone."""
+def below_root(root: str, nodes: Nodes) -> Nodes:
+    """Puts a function below a file's root, so that it reads as a cell that holds it alone."""
     return Nodes(
         [root, *nodes.tokens],
         ["root", "child", *nodes.relations[1:]],

@@ -1,4 +1,4 @@
-"""Counts what is worth one message at the end, and not one each."""
+"""Sums up problems that recur, so that each kind gets one message at the end."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,7 +7,7 @@ SYNTAX_ERRORS = "had syntax errors and were read as far as possible"
 
 
 class Tally:
-    """Of some files or examples, which `unit` names in the plural."""
+    """Counts the problems of some files or examples. `unit` is their plural, for the message."""
 
     def __init__(self, unit: str) -> None:
         self._unit = unit
@@ -15,7 +15,7 @@ class Tally:
         self._firsts: dict[str, str] = {}
 
     def add(self, what: str, place: str) -> None:
-        """Notes one more of which `what` is true."""
+        """Counts one more file or example that has the problem `what`."""
         self._counts[what] += 1
         self._firsts.setdefault(what, place)
 

@@ -1,4 +1,4 @@
-"""What a worker does: source text to arrays, which are small and quick to send."""
+"""Parses source text into arrays, which a worker process can send back quickly."""
 
 import collections
 import itertools
@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.code.functions import functions_in
-from tf_mtree.formats.code.grammars import sitter
+from tf_mtree.formats.code.functions import functions_in, without_export_macros
+from tf_mtree.formats.code.grammars import load_grammar
 from tf_mtree.formats.code.languages import AST
-from tf_mtree.formats.code.shape import nodes_of, under
+from tf_mtree.formats.code.shape import below_root, nodes_of
 from tf_mtree.formats.documents.python import python_functions, python_tree
 from tf_mtree.formats.entries import too_many_nodes
 from tf_mtree.trees.tree import MAX_NODES
@@ -30,10 +30,11 @@ class Code(NamedTuple):
     grammar: str
     functions: bool = False
     name: str = ""  # The file's.
+    all_functions: bool = True  # As `functions_in` takes it.
 
 
 class Part(NamedTuple):
-    """A whole text, or one function."""
+    """The tree of a whole text, or of one function in it."""
 
     nodes: Any  # The five columns of `Nodes`; once packed, an array; and at last a `Tree`.
     name: str = ""
@@ -41,7 +42,7 @@ class Part(NamedTuple):
 
 
 class Parsed(NamedTuple):
-    """What one text gave."""
+    """The trees of one text, and whether it had syntax errors."""
 
     parts: list[Part]
     has_errors: bool
@@ -74,21 +75,23 @@ def _parts(code: Code, kinds: dict[int, str]) -> tuple[Iterator[Part], bool]:
     if code.grammar == "python" and len({*re.findall(r"\n[ \t\f]+", text)}) > _MOST_INDENTS:
         raise InputError(f"the code has over {_MOST_INDENTS} depths of indentation. Split it.")
     source += b"\n"  # C's `#include` needs the end of its line, which a cell has lost.
-    root = tree_sitter.Parser(sitter(code.grammar)).parse(source).root_node
+    if code.functions and code.all_functions and code.grammar == "cpp":
+        source = without_export_macros(source)
+    root = tree_sitter.Parser(load_grammar(code.grammar)).parse(source).root_node
     if not code.functions:
         return iter([Part(nodes_of(root, source, kinds))]), root.has_error
     top = root.type
     if root.is_error:  # All of the file was lost track of. An empty one has the usual root.
-        top = tree_sitter.Parser(sitter(code.grammar)).parse(b"").root_node.type
+        top = tree_sitter.Parser(load_grammar(code.grammar)).parse(b"").root_node.type
     parts = (
-        Part(under(top, nodes_of(node, source, kinds)), name, line)
-        for node, name, line in functions_in(root)
+        Part(below_root(top, nodes_of(node, source, kinds)), name, line)
+        for node, name, line in functions_in(root, source, code.all_functions)
     )
     return parts, root.has_error
 
 
-def packed(share: Sequence[Code]) -> tuple[list[str], list[Parsed | InputError]]:
-    """Each tree as a `[5, nodes]` array, in which a string is its place in the list."""
+def parse_to_arrays(codes: Sequence[Code]) -> tuple[list[str], list[Parsed | InputError]]:
+    """Returns a list of strings, and each text's trees as `[5, nodes]` arrays that index it."""
     strings: dict[str, int] = collections.defaultdict(itertools.count().__next__)
     kinds: dict[str, dict[int, str]] = collections.defaultdict(dict)
 
@@ -104,7 +107,7 @@ def packed(share: Sequence[Code]) -> tuple[list[str], list[Parsed | InputError]]
         return Parsed(parts, has_errors)
 
     results: list[Parsed | InputError] = []
-    for code in share:
+    for code in codes:
         try:
             results.append(pack(code))
         except InputError as error:
