@@ -228,12 +228,22 @@ def recover_moments(head: Any, graph: Any) -> None:
             head.mean, head.deviation = layer.offset, layer.scale
 
 
+_STAGES = {
+    "plain": "uncalibrated",
+    "read": "head_input",
+    "taught": "loss_input",
+    "taught_at_nodes": "node_loss_input",
+}
+
+
 def staged_graph(config: Mapping[str, Any]) -> Any:
     """The graph in a `TreeModel`'s config, with the outputs that `Network` describes."""
     import keras
 
     if "graph" in config:
-        return keras.Model.from_config(dict(config["graph"]))
+        outputs = config["graph"]["output_layers"]
+        stages = {_STAGES.get(name, name): x for name, x in outputs.items()}
+        return keras.Model.from_config({**config["graph"], "output_layers": stages})
     # The model itself was the graph, and its stages were found by their layers' names.
     old = keras.Model.from_config({k: v for k, v in config.items() if k != "description"})
     layers, answer = {layer.name: layer for layer in old.layers}, old.outputs[0]
@@ -261,4 +271,27 @@ def staged_graph(config: Mapping[str, Any]) -> Any:
             layer = next(layer for layer in old.layers if takes(layer, x))
             x, at_nodes = layer.output, layer(at_nodes)
         stages["taught_at_nodes"] = at_nodes
-    return keras.Model(old.input, stages, name="graph")
+    return keras.Model(old.input, {_STAGES.get(n, n): x for n, x in stages.items()}, name="graph")
+
+
+def network_parts(graph: Any, variables: Mapping[str, Any]) -> dict[str, Any]:
+    """The `parts` of a `Network`'s config. Layers were found by their types, and tables by name."""
+    roles = {
+        "TreeVectorization": "vectorization",
+        "JoinPair": "join",
+        "Recursive": "passes",
+        "Bidirectional": "passes",
+        "Blend": "blend",
+        "Whitening": "whitening",
+    }
+    parts: dict[str, Any] = {}
+    for layer in graph.layers:
+        if type(layer).__module__.startswith("tf_mtree.") and type(layer).__name__ in roles:
+            parts.setdefault(roles[type(layer).__name__], layer.name)
+    # Keras gives a layer's dict of outputs as a sorted list, so a batch ends with its `tokens`.
+    batches = [x.output for x in graph.layers if isinstance(x.output, list)]
+    ends = [graph.input.get("tokens"), *(x[-1] for x in batches if "float" not in x[-1].dtype)]
+    tokens = set(map(id, ends))
+    parts["word_layers"] = [x.name for x in graph.layers if x.weights and id(x.input) in tokens]
+    parts["tables"] = [n for n, v in variables.items() if v.name == "embeddings" and v.ndim == 2]
+    return parts
