@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
@@ -52,6 +53,28 @@ def test_settings_are_parameters():
         estimator.set_params(unit=3)
     with pytest.raises(NotFittedError):
         estimator.predict(TREES)
+
+
+def test_a_clone_keeps_metadata_requests_and_shares_a_cell():
+    cell = mt.cells.ChildSumCell(4)
+    with config_context(enable_metadata_routing=True):
+        first = mt.TreeClassifier(cell=cell).set_fit_request(sample_weight="weights")
+        second = clone(first)
+        assert second.get_metadata_routing().fit.requests == {"sample_weight": "weights"}
+        second.set_fit_request(sample_weight=False)
+        assert first.get_metadata_routing().fit.requests == {"sample_weight": "weights"}
+    assert second.get_params() == first.get_params() and second.cell is cell
+
+
+@pytest.mark.parametrize("pairs", [False, True])
+def test_set_output_gives_a_frame_with_named_columns(pairs):
+    pytest.importorskip("pandas")
+    x = [mt.Pair(tree, tree) if pairs else tree for tree in TREES[:40]]
+    pipeline = make_pipeline(mt.TreeClassifier(**TINY, epochs=1)).set_output(transform="pandas")
+    with pytest.raises(NotFittedError):
+        pipeline[0].get_feature_names_out()
+    frame = clone(pipeline).fit_transform(x, Y[:40])
+    assert len(frame) == 40 and frame.columns[-1] == f"treeclassifier{frame.shape[1] - 1}"
 
 
 def test_a_grid_search_picks_the_rate_that_learns():

@@ -1,12 +1,18 @@
 """The procedure of `train` as scikit-learn estimators."""
 
-import dataclasses
+import copy
 import random
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted
@@ -21,11 +27,20 @@ from tf_mtree.recipes.settings import Settings
 from tf_mtree.training.trainer import Trainer
 from tf_mtree.trees.tree import require_example
 
-_FURTHER = {field.name for field in dataclasses.fields(Settings)}
-_FURTHER |= {"binarize", "encoder", "encoder_revision", "init_from", "keep_words", "structure"}
+_OPTIONAL_PARAMETERS = set(Settings.names())
+_OPTIONAL_PARAMETERS |= {
+    "binarize",
+    "encoder",
+    "encoder_revision",
+    "init_from",
+    "keep_words",
+    "structure",
+}
 
 
-class _TreeEstimator(TransformerMixin, BaseEstimator):
+class _TreeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """What the classifier and the regressor share. Any setting is a parameter once it is given."""
+
     def __init__(
         self,
         *,
@@ -43,12 +58,25 @@ class _TreeEstimator(TransformerMixin, BaseEstimator):
         return {k: v for k, v in vars(self).items() if not (k.startswith("_") or k.endswith("_"))}
 
     def set_params(self, **params: Any) -> Self:
-        self.__dict__.update({name: params.pop(name) for name in params.keys() & _FURTHER})
+        self.__dict__.update(
+            {name: params.pop(name) for name in params.keys() & _OPTIONAL_PARAMETERS}
+        )
         return super().set_params(**params)
 
     def __sklearn_clone__(self) -> Self:
-        # Without deep copies, which a Keras layer does not allow. `fit` takes its own.
-        return type(self)(**self.get_params(deep=False))
+        # scikit-learn's own clone keeps metadata requests and `set_output`, but must not see the
+        # parameters: a Keras layer allows no deep copy. `fit` takes copies of its own.
+        params, bare = self.get_params(deep=False), copy.copy(self)
+        vars(bare).update(dict.fromkeys(params))
+        clone = BaseEstimator.__sklearn_clone__(bare)
+        vars(clone).update(params)
+        return clone
+
+    @property
+    def _n_features_out(self) -> int:
+        """How many columns `transform` gives, for `get_feature_names_out`."""
+        network = self.model_.network
+        return network.stages["encoding"].shape[-1] * (2 if network.join else 1)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
