@@ -84,10 +84,14 @@ class Head(Part):
         """The classes as text."""
         return list(map(label_name, self.labels or ()))
 
-    def column(self, label: Label, place: str) -> int:
-        """Where a class is in the output."""
+    def find(self, label: Label) -> int | None:
+        """Returns a class's column in the output, or `None` if the head lacks the class."""
         column = self._columns.get(label_name(label))
-        if column is None and (column := self._columns.get(label_key(label))) is None:
+        return self._columns.get(label_key(label)) if column is None else column
+
+    def column(self, label: Label, place: str) -> int:
+        """Returns a class's column in the output. For an unknown class, it raises an error."""
+        if (column := self.find(label)) is None:
             known = ", ".join(map(repr, self.names[:20]))
             raise InputError(f"the label {label!r} is unknown. Use one of {known}.", place)
         return column
@@ -110,6 +114,10 @@ class Head(Part):
     def encode(self, label: Any, place: str) -> Any:
         """A label as the number, or the row of numbers, that `loss` takes as `y`."""
         return score_of(label, place)
+
+    def encode_for_scoring(self, label: Any, place: str) -> Any:
+        """`encode` for `metrics` and `faults`, which count a class that the head lacks as wrong."""
+        return self.encode(label, place)
 
     def decode(self, truth: Any) -> Any:
         """The reverse of `encode`."""

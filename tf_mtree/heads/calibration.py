@@ -26,9 +26,8 @@ class Evidence(NamedTuple):
     scores: np.ndarray  # The bag's; one column of zeros where there is none.
     truth: np.ndarray  # Columns, or rows of 0 and 1 for sets.
     weights: np.ndarray
-    usual_weight: float = (
-        0.0  # Of the bag. The fewer labels there are, the nearer it stays to this.
-    )
+    # The bag's weight stays the nearer to this, the fewer labels there are.
+    usual_weight: float = 0.0
 
     def rows(self, chosen: np.ndarray) -> "Evidence":
         """Some of the labels."""
@@ -57,7 +56,9 @@ class Calibration:
     @classmethod
     def fitted(cls, dev: Evidence, thresholds: bool) -> "Calibration":
         """The mix that makes dev likeliest and, with `thresholds`, offsets for its macro F1."""
-        dev = dev.rows(dev.weights > 0)
+        # A class that the head lacks, as `encode_for_scoring` marks it, says nothing of the others.
+        dev = dev.rows((dev.weights > 0) & (dev.truth >= 0 if dev.exclusive else True))
+        dev = dev if dev.exclusive else dev._replace(truth=dev.truth.clip(0, 1))
         if not len(dev.truth):
             return cls()
         most = max(_MOST_CELLS // dev.probabilities.shape[1], 100)

@@ -1,12 +1,13 @@
 """What the heads that choose among classes have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tf_mtree.heads.base import Counted, Head, full_precision, shortest
+from tf_mtree.heads.boosting import boosted_outputs
 from tf_mtree.heads.calibration import squashed
 from tf_mtree.heads.linear import STRENGTHS, fit_classes
 from tf_mtree.trees.tree import Label
@@ -55,30 +56,39 @@ class Choices(Head):
 
         if len(self.names) > _MOST_CLASSES_BOOSTED:
             return None
-        return self._shares(HistGradientBoostingClassifier(**options), train, rows)
+        share = 1 if self.exclusive else 1 / len(self.names)  # Each of a set's classes has a model.
+
+        def predict(data: Counted) -> Any:
+            return boosted_outputs(HistGradientBoostingClassifier(**options), data, rows, share)
+
+        return self._probabilities(predict, train, len(rows))
 
     def probed(self, train: Counted, rows: np.ndarray, strength: float) -> np.ndarray | None:
         from sklearn.linear_model import LogisticRegression
 
         if len(self.names) > MOST_CLASSES_DETAILED:
             return None
-        return self._shares(LogisticRegression(C=strength, max_iter=1000), train, rows)
+        model = LogisticRegression(C=strength, max_iter=1000)
+        return self._probabilities(
+            lambda data: model.fit(*data).predict_proba(rows), train, len(rows)
+        )
 
-    def _shares(self, model: Any, train: Counted, rows: np.ndarray) -> np.ndarray:
-        """What a classifier of scikit-learn says of `rows`, also for classes that `train` lacks."""
+    def _probabilities(
+        self, predict: Callable[[Counted], Any], train: Counted, count: int
+    ) -> np.ndarray:
+        """Returns `[count, classes]` from one classifier or, for sets, from one for each class.
 
-        def shares(truth: np.ndarray, width: int) -> np.ndarray:
-            found, present = np.zeros((len(rows), width)), np.unique(truth)
-            found[:, present] = (
-                model.fit(train.counts, truth, train.weights).predict_proba(rows)
-                if len(present) > 1
-                else 1
-            )
+        `predict` fits a classifier, and gives a column for each class that its data has.
+        """
+
+        def columns(truth: np.ndarray, width: int) -> np.ndarray:
+            found, present = np.zeros((count, width)), np.unique(truth)
+            found[:, present] = predict(train._replace(truth=truth)) if len(present) > 1 else 1
             return found
 
         if self.exclusive:
-            return shares(train.truth, len(self.names))
-        return np.stack([shares(column.astype(int), 2)[:, 1] for column in train.truth.T], 1)
+            return columns(train.truth, len(self.names))
+        return np.stack([columns(truth.astype(int), 2)[:, 1] for truth in train.truth.T], 1)
 
     def served(self, outputs: Any) -> dict[str, Any]:
         import tensorflow as tf

@@ -30,9 +30,14 @@ class Classes(Choices):
             raise InputError("the label is a list, and the model gives one class. Give one.", place)
         return self.column(label, place)
 
+    def encode_for_scoring(self, label: Any, place: str) -> int:
+        """An unknown class is -1."""
+        is_unknown = not isinstance(label, tuple) and self.find(label) is None
+        return -1 if is_unknown else self.encode(label, place)
+
     def decode(self, truth: Any) -> Any:
         assert self.labels
-        return self.labels[truth]
+        return self.labels[truth] if truth >= 0 else None
 
     def columns_of(self, y: Any, outputs_rank: int) -> Any:
         """A tensor of labels as columns, also if it is one-hot or has a last axis of 1."""
@@ -58,26 +63,32 @@ class Classes(Choices):
         return by_columns(metric)
 
     def metrics(self, truth: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
-        """`confusion[true][predicted]` counts examples; `majority` is the largest share."""
-        predicted, names = outputs.argmax(1), self.names
-        likelihoods = outputs[np.arange(len(truth)), truth].astype("float64")
+        """`confusion[true][predicted]` counts examples; `majority` is the largest share.
+
+        `unknown` counts the labels of a class that the head lacks, if there are any. They are
+        mistakes, but have no probability for `loss` and no row in `confusion`.
+        """
+        predicted, names, known = outputs.argmax(1), self.names, np.flatnonzero(truth >= 0)
+        likelihoods = outputs[known, truth[known]].astype("float64") if len(known) else np.zeros(1)
         metrics = {
             "accuracy": float(np.mean(predicted == truth)),
-            **class_details(names, truth, predicted, np.union1d(truth, predicted)),
-            "majority": float(np.bincount(truth).max() / len(truth)),
+            **class_details(names, truth, predicted, np.union1d(truth[known], predicted)),
+            "majority": float(np.bincount(truth[known], minlength=1).max() / len(truth)),
             "loss": float(-np.log(np.maximum(likelihoods, 1e-30)).mean()),
             "count": len(truth),
         }
         if len(names) <= MOST_CLASSES_DETAILED:
             metrics["auc"] = area_under_curve(truth[:, None] == np.arange(len(names)), outputs)
             matrix = np.zeros((len(names), len(names)), int)
-            np.add.at(matrix, (truth, predicted), 1)
+            np.add.at(matrix, (truth[known], predicted[known]), 1)
             rows = (dict(zip(names, row, strict=True)) for row in matrix.tolist())
             metrics["confusion"] = dict(zip(names, rows, strict=True))
-        return metrics
+        unknown = len(truth) - len(known)
+        return metrics | ({"unknown": unknown} if unknown else {})
 
     def faults(self, truth: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        return np.where(outputs.argmax(1) == truth, np.nan, -outputs[np.arange(len(truth)), truth])
+        likelihoods = np.where(truth >= 0, outputs[np.arange(len(truth)), truth], 0)
+        return np.where(outputs.argmax(1) == truth, np.nan, -likelihoods)
 
     def answer(self, output: np.ndarray) -> Any:
         return self.decode(output.argmax())

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tf_mtree.heads.base import Counted, Head, full_precision, shortest
+from tf_mtree.heads.boosting import boosted_outputs
 from tf_mtree.heads.linear import STRENGTHS, fit_scores
 from tf_mtree.trees.labels import score_of
 
@@ -104,8 +105,7 @@ class Scores(Head):
     def boosted(self, train: Counted, rows: np.ndarray, **options: Any) -> np.ndarray:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
-        model = HistGradientBoostingRegressor(**options).fit(*train)
-        return model.predict(rows)[:, None]
+        return boosted_outputs(HistGradientBoostingRegressor(**options), train, rows)[:, None]
 
     def probed(self, train: Counted, rows: np.ndarray, strength: float) -> np.ndarray:
         from sklearn.linear_model import Ridge

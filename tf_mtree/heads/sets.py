@@ -8,6 +8,11 @@ import numpy as np
 from tf_mtree.heads.choices import MOST_CLASSES_DETAILED, Choices, area_under_curve, class_details
 
 
+def _unknown(truth: np.ndarray) -> np.ndarray:
+    """How many unknown classes each row from `Sets.encode_for_scoring` has."""
+    return np.floor(np.abs(truth[:, 0] - 0.5))
+
+
 @dataclass
 class Sets(Choices):
     """A sigmoid for each class. It is the default where labels are lists.
@@ -27,9 +32,16 @@ class Sets(Choices):
         row[[self.column(x, place) for x in (label if isinstance(label, tuple) else [label])]] = 1
         return row
 
+    def encode_for_scoring(self, label: Any, place: str) -> np.ndarray:
+        """Each unknown class moves the row's 0s down by 1 and its 1s up, so it keeps its width."""
+        given = set(label) if isinstance(label, tuple) else {label}
+        known = tuple(x for x in given if self.find(x) is not None)
+        row = self.encode(known, place)
+        return row + (2 * row - 1) * (len(given) - len(known))
+
     def decode(self, truth: Any) -> Any:
         assert self.labels
-        return [self.labels[column] for column in np.flatnonzero(truth)]
+        return [self.labels[column] for column in np.flatnonzero(truth > 0.5)]
 
     def loss(self, y: Any, output: Any) -> Any:
         import keras
@@ -42,24 +54,30 @@ class Sets(Choices):
         return [keras.metrics.F1Score("macro", threshold=0.5, name="macro_f1")]
 
     def metrics(self, truth: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
-        """`accuracy` is the share of examples whose whole set is right."""
-        is_true, chosen = truth > 0.5, outputs > 0.5
+        """`accuracy` is the share of examples whose whole set is right.
+
+        `unknown` counts the labels of a class that the head lacks, if there are any. They are
+        misses in `accuracy` and `micro_f1`.
+        """
+        is_true, chosen, unknown = truth > 0.5, outputs > 0.5, int(_unknown(truth).sum())
+        total = is_true.sum() + unknown + chosen.sum()
         occurring = np.flatnonzero((is_true | chosen).any(0))
         likelihoods = np.where(is_true, outputs, 1 - outputs.astype("float64"))
         metrics = {
             **class_details(self.names, is_true, chosen, occurring if len(occurring) else [0]),
-            "micro_f1": float(2 * np.sum(is_true & chosen) / max(is_true.sum() + chosen.sum(), 1)),
-            "accuracy": float((is_true == chosen).all(1).mean()),
+            "micro_f1": float(2 * np.sum(is_true & chosen) / max(total, 1)),
+            "accuracy": float(np.isnan(self.faults(truth, outputs)).mean()),
             "loss": float(-np.log(np.maximum(likelihoods, 1e-7)).sum(1).mean()),
             "count": len(truth),
         }
         if len(self.names) <= MOST_CLASSES_DETAILED:
             metrics["auc"] = area_under_curve(is_true, outputs)
-        return metrics
+        return metrics | ({"unknown": unknown} if unknown else {})
 
     def faults(self, truth: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        right = ((truth > 0.5) == (outputs > 0.5)).all(1)
-        return np.where(right, np.nan, np.abs(outputs - truth).sum(1))
+        is_true, unknown = truth > 0.5, _unknown(truth)
+        right = (is_true == (outputs > 0.5)).all(1) & (unknown == 0)
+        return np.where(right, np.nan, np.abs(outputs - is_true).sum(1) + unknown)
 
     def answer(self, output: np.ndarray) -> Any:
         return self.decode(output > 0.5)

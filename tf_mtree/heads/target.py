@@ -1,7 +1,7 @@
 """A head, together with what it answers about."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ from tf_mtree.errors import InputError
 from tf_mtree.heads import HEADS, Classes, Head, Scores, Sets
 from tf_mtree.part import fresh, restored, stored
 from tf_mtree.trees.labels import class_key, label_key
-from tf_mtree.trees.tree import Example, Label, Tree
+from tf_mtree.trees.tree import Example, Label, Tree, place_of
 
 Labels = Sequence[Label] | type[float]
 
@@ -31,10 +31,13 @@ class Target:
     Attributes:
         head: The kind of answer.
         per_node: Whether each node gets one, and not each tree or pair.
+        scoring: Whether labels are encoded only to be scored, so that an unknown class is a mistake
+            and not an error.
     """
 
     head: Head = field(default_factory=Scores)
     per_node: bool = False
+    scoring: bool = False
 
     @classmethod
     def of(cls, labels: Labels | None, per_node: bool, sets: bool = False) -> "Target | None":
@@ -79,8 +82,28 @@ class Target:
         return label if is_exact else loose.get(class_key(label, self.per_node), label)
 
     def number(self, label: Any, place: str) -> Any:
-        """One label as the loss takes it."""
-        return self.head.encode(self._as_known(label), place)
+        """Returns one label as the loss takes it or, when `scoring`, as the metrics do."""
+        encode = self.head.encode_for_scoring if self.scoring else self.head.encode
+        return encode(self._as_known(label), place)
+
+    def is_unknown(self, label: Any) -> bool:
+        """Whether a label is a class that the head lacks, or a set that has one."""
+        if isinstance(label, tuple):
+            return any(map(self.is_unknown, label))
+        return bool(self.labels) and self.head.find(self._as_known(label)) is None
+
+    def require_known_class(self, examples: Iterable[Example]) -> None:
+        """Raises an error if all the examples' classes are unknown, as from a wrong column."""
+        first = None
+        for position, example in enumerate(examples if self.labels else ()):
+            given = getattr(example, "node_labels", None) if self.per_node else example.label
+            labels = given if isinstance(given, tuple | list) else [given]
+            for label in (x for x in labels if x is not None):
+                if not self.is_unknown(label):
+                    return
+                first = first or (label, place_of(example, position))
+        if first:
+            self.column(*first)
 
     def column(self, label: Label, place: str) -> int:
         """Where a class is in the output."""
