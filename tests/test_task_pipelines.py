@@ -15,7 +15,7 @@ import tensorflow as tf
 import tf_mtree as mt
 from tests import corpora
 from tests.samples import TINY
-from tf_mtree.corpora import sick
+from tf_mtree.tasks.registry import TASKS
 
 PIPELINES = Path(__file__).parents[1] / "pipelines"
 pytestmark = pytest.mark.slow
@@ -84,7 +84,7 @@ def test_a_study_keeps_a_run_only_while_its_config_matches(tmp_path, monkeypatch
     assert "Training" in printed("a")
     assert printed("a") == ""
     assert "a change of data, vectors\n" in printed("b")
-    recipes = sick.ENTAILMENT.recipes
+    recipes = TASKS["sick-entailment"].recipes
     revised = dataclasses.replace(recipes["paper"](None), l2=0.5)
     monkeypatch.setitem(recipes, "paper", lambda _: revised)
     assert "a change of l2\n" in printed("b")

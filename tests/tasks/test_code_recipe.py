@@ -6,14 +6,14 @@ import random
 import pytest
 
 import tf_mtree as mt
-from tf_mtree.recipes import code_recipe
+from tf_mtree.recipes import code_names
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import adapt, load_corpus, resolve
 
 
 @pytest.mark.parametrize(("told_by", "is_hidden"), [("name", False), ("operator", True)])
 def test_names_are_hidden_only_where_they_do_not_tell_the_class(told_by, is_hidden, monkeypatch):
-    monkeypatch.setattr(code_recipe, "_MANY", 100)
+    monkeypatch.setattr(code_names, "_MANY", 100)
     rng, trees = random.Random(0), []
     for number in range(400):
         parts = {"name": rng.choice("xy"), "operator": rng.choice("+-")}

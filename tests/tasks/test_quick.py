@@ -35,6 +35,25 @@ def test_only_many_bare_binary_trees_get_the_ordered_cell(text, count, options, 
     assert chosen(text, count, **options).cell == cell
 
 
+def test_the_run_says_which_recipe_it_took():
+    def said(train, task="classify"):
+        job, _ = resolve(Job.of(task, train=train))
+        adapt(job, corpus := load_corpus(job))
+        (note,) = (note for note in corpus.notes if note.startswith("The recipe is"))
+        return note.removeprefix("The recipe is the default for ")
+
+    texts = [mt.Tree([f"w{i}"], [-1], label=i % 2) for i in range(400)]
+    plans = [mt.Tree(parents=[-1], fields={"rows": [i / 3]}, label=2.0**i) for i in range(20)]
+    assert said(texts) == "words."
+    assert said(texts[:50]) == "rules."
+    assert said([mt.Pair(tree, tree, tree.label) for tree in texts]) == "pairs."
+    assert (
+        said([tree.replace(label=None, node_labels=[tree.label]) for tree in texts]) == "tagging."
+    )
+    assert said(plans, "regress") == "costs."
+    assert said([plan.replace(label=i % 2) for i, plan in enumerate(plans)]) == "fields."
+
+
 def test_a_users_own_settings_win():
     settings = chosen("(MAX 1 2)", 5000, units=7, learning_rate=0.5)
     assert (settings.units, settings.learning_rate, settings.dropout) == (7, 0.5, 0)

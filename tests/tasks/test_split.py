@@ -3,7 +3,6 @@
 import dataclasses
 import random
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +10,9 @@ import pytest
 import tf_mtree as mt
 from tf_mtree.heads import Classes
 from tf_mtree.heads.target import Target
-from tf_mtree.splits.holdout import Census
+from tf_mtree.splits.holdout import Holdout
+from tf_mtree.splits.key import InputKey
+from tf_mtree.splits.split import Split
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.registry import load_corpus, resolve
 from tf_mtree.trees.keys import input_key
@@ -84,11 +85,43 @@ def test_the_order_of_the_rows_does_not_matter():
 def test_copies_are_held_out_only_where_nothing_else_can_be():
     with pytest.raises(mt.InputError, match=r"only one of its class.*--dev"):
         corpus_of(words("ab"))
-    assert len(corpus_of(words("aab") * 20).dev) == 20
-    job, _ = resolve(Job.of("classify", train=words("ab") * 20))
-    corpus = load_corpus(job)
-    assert sorted(tree.label for tree in corpus.dev) == list("aaabbb")
-    assert load_corpus(dataclasses.replace(job, split=corpus.split)).dev == corpus.dev
+    assert len(corpus_of(words("aab") * 4).dev) == 4
+    for copies, dev in ((4, "a"), (20, "aaabbb")):
+        job, _ = resolve(Job.of("classify", train=words("ab") * copies))
+        corpus = load_corpus(job)
+        assert len(corpus.dev) == len(dev) and len({tree.label for tree in corpus.dev}) == len(
+            {*dev}
+        )
+        assert load_corpus(dataclasses.replace(job, split=corpus.split)).dev == corpus.dev
+
+
+@pytest.mark.parametrize(("distinct", "copies"), [(5, 60), (100, 30), (12, 8)])
+def test_every_frequent_input_is_trained_on(split, distinct, copies):
+    trees = words("ab"[i % 2] for i in range(distinct))
+    corpus = split(trees * copies)
+    assert inputs(corpus.train) == inputs(trees)
+    assert len(corpus.dev) == pytest.approx(0.15 * distinct * (copies - 1), abs=1)
+
+
+def test_frequent_inputs_stay_out_of_dev_where_the_others_are_enough():
+    frequent = words("abab", start=1000)
+    corpus = corpus_of(words("ab" * 200) + frequent * 40)
+    assert len(corpus.dev) == 60 and not inputs(corpus.dev) & inputs(corpus.train)
+    assert not inputs(corpus.dev) & inputs(frequent)
+
+
+def test_a_stored_split_of_copies_outlives_its_rows_moving(tmp_path):
+    rng = random.Random(0)
+    trees = [tree.replace(label=rng.choice("ab")) for tree in words("a" * 5) * 60]
+    first = corpus_of(trees)
+    first.split.save(tmp_path / "split.npz")
+
+    def dev(rows):
+        job, _ = resolve(Job.of("classify", train=rows))
+        return load_corpus(dataclasses.replace(job, split=Split.load(tmp_path / "split.npz"))).dev
+
+    assert dev(trees) == first.dev
+    assert Counter(t.tokens for t in dev(trees[:0:-1])) == Counter(t.tokens for t in first.dev)
 
 
 def test_a_class_of_nodes_is_never_taken_whole():
@@ -100,13 +133,12 @@ def test_a_class_of_nodes_is_never_taken_whole():
     assert dev and {tree.node_labels for tree in dev} == {("x", None)}
 
 
-def test_groups_and_sets_of_classes_are_kept_too(monkeypatch):
-    monkeypatch.setattr("tf_mtree.splits.holdout.input_key", lambda example: example.key)
-    census = Census()
-    for i in range(400):
-        key = (i if i != 4 else 3) * 7919 % 1009  # One input joins the first two groups.
-        census.add(SimpleNamespace(key=key, group=i // 4, label=("a", "b")[: 1 + (i < 80)]), False)
-    held = census.draw(Target(Classes(["a", "b"])), 0.25)
+def test_groups_and_sets_of_classes_are_kept_too():
+    trees = [  # One input joins the first two groups.
+        mt.Tree([f"w{i if i != 4 else 3}"], [-1], group=i // 4, label=["a", "b"][: 1 + (i < 80)])
+        for i in range(400)
+    ]
+    held = Holdout(trees, InputKey(), Target(Classes(["a", "b"]))).draw(0.25)
     assert all(len(set(group)) == 1 for group in (held[:8], *held.reshape(-1, 4)))
     assert abs(held[:80].sum() - 20) <= 4 and held.sum() == 100
 

@@ -57,6 +57,11 @@ def split_report(name: str, metrics: dict[str, Any], details: bool = True) -> st
         lines.append(_scores(without, metrics["unseen"]))
     elif metrics.get("repeated"):
         lines.append(f"All of {name} repeats training inputs, so that score is no test.")
+    if unknown := metrics.get("unknown"):
+        lines.append(
+            f"{unknown:,} of the {name} labels are of a class that training lacks, and count as "
+            "wrong."
+        )
     confusion = metrics.get("confusion", {})
     if details and 0 < len(confusion) <= _MOST_CLASSES_SHOWN:
         rows = [[label, *counts.values()] for label, counts in confusion.items()]

@@ -1,21 +1,16 @@
 """SICK (Marelli et al. 2014): entailment and relatedness of sentence pairs."""
 
-from dataclasses import replace
 from pathlib import Path
 
+from tf_mtree.corpora.folder import SPLITS, Splits, corpus_folder, require_count
 from tf_mtree.corpora.parsing import parse_corpus
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Unparsed
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
-from tf_mtree.formats.tables.table import read_table
-from tf_mtree.heads import Classes, Scale
-from tf_mtree.heads.target import Target
-from tf_mtree.recipes.settings import Settings
-from tf_mtree.tasks.job import SPLITS, Job
-from tf_mtree.tasks.task import Corpus, Task, corpus_folder, require_count
-from tf_mtree.trees.tree import Example, Label, Pair, Tree
+from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.trees.tree import Label, Pair, Tree
 
 LABELS: list[Label] = ["CONTRADICTION", "ENTAILMENT", "NEUTRAL"]
 
@@ -26,8 +21,9 @@ _AMR_HOME = "sick/main/ in github.com/flipz357/bamboo-amr-benchmark"
 
 
 def _rows(table: Path, scores: bool, column: str | None = None) -> list[Unparsed]:
-    options, rows = Options(str(table), ("sentence_A", "sentence_B"), column, scores), []
-    for row in read_table(read_lines(table), options):
+    sides, rows = ("sentence_A", "sentence_B"), []
+    reading = Reading(format="table", columns=sides, label_column=column, prefer_scores=scores)
+    for row in reading.entries(table):
         if isinstance(row, InputError):
             raise row
         assert isinstance(row, Unparsed)
@@ -67,72 +63,19 @@ def _sides(folder: Path, structure: str, rows: list[Unparsed], table: Path) -> l
     return sides
 
 
-def _load(job: Job, target: Target) -> Corpus:
-    folder = corpus_folder(job, "sick", f"{_WHOLE_TABLE}, or {', '.join(_TABLES.values())}")
-    unparsed = job.structure != "amr" and not any(folder.glob("*/[ab].*parents*"))
-    parser, splits = job.parser(), list[list[Example]]()
+def load(data: str | None, structure: str, parser: Parser, scores: bool = False) -> Splits:
+    """Reads SICK's pairs with their entailment labels or, with `scores`, their relatedness."""
+    folder = corpus_folder(data, "sick", f"{_WHOLE_TABLE}, or {', '.join(_TABLES.values())}")
+    unparsed = structure != "amr" and not any(folder.glob("*/[ab].*parents*"))
+    splits: Splits = []
     for split in SPLITS:
-        table, rows = _split_rows(folder, split, scores=target.labels is None)
+        table, rows = _split_rows(folder, split, scores)
         if unparsed:
             texts = ((str(text), row.source) for row in rows for text in row.sides)
             trees = parse_corpus(parser, texts, folder / split / "a.parents")
             sides = [[trees[str(row.sides[side])] for row in rows] for side in (0, 1)]
         else:
-            sides = _sides(folder / split, job.structure or "", rows, table)
+            sides = _sides(folder / split, structure, rows, table)
         pairs = zip(*sides, rows, strict=True)
         splits.append([Pair(a, b, row.label, row.id, row.source) for a, b, row in pairs])
-    return Corpus(splits[0], splits[1], splits[2], target, parser.used)
-
-
-_ENTAILMENT = Settings(state="c", l2=1e-4)
-_RELATEDNESS = Settings(
-    comparison="similarity",
-    recurrent_dropout=0.3,
-    learning_rate=4e-3,
-    l2=1e-5,
-    averaging=0.99,
-    batch_size=50,
-    epochs=10,
-    decay_epochs=10,
-)
-
-# The winners of pipelines/search.py.
-_BEST_ENTAILMENT = Settings(
-    attention=300,
-    overlap=True,
-    second_pass=75,
-    hidden=150,
-    tune_vectors=True,
-    dropout=0.1,
-    averaging=0.995,
-    l2=1e-5,
-    batch_size=50,
-    learning_rate=3e-3,
-    epochs=4,
-    decay_epochs=4,
-)
-_BEST_RELATEDNESS = replace(_BEST_ENTAILMENT, epochs=5, decay_epochs=5)
-
-
-_QUICK = Settings(l2=1e-4, batch_size=100, learning_rate=4e-3, epochs=4, decay_epochs=4)
-
-
-ENTAILMENT = Task(
-    lambda job: _load(job, Target(Classes(LABELS))),
-    {
-        "paper": lambda _: _ENTAILMENT,
-        "quick": lambda _: replace(_QUICK, state="c"),
-        "best": lambda _: _BEST_ENTAILMENT,
-    },
-    target=Target(Classes(LABELS)),
-)
-RELATEDNESS = Task(
-    lambda job: _load(job, Target(Scale(1, 5))),
-    {
-        "paper": lambda _: _RELATEDNESS,
-        "quick": lambda _: replace(_QUICK, comparison="similarity"),
-        "best": lambda _: _BEST_RELATEDNESS,
-    },
-    objective="pearson",
-    target=Target(Scale(1, 5)),
-)
+    return splits

@@ -4,10 +4,10 @@ import functools
 import json
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tf_mtree.corpora.folder import SPLITS, Splits, corpus_folder, require_count
 from tf_mtree.corpora.parsing import parse_corpus
 from tf_mtree.errors import InputError
 from tf_mtree.formats.language import conllu
@@ -15,11 +15,6 @@ from tf_mtree.formats.language.brackets import bracket_tree
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
-from tf_mtree.heads import Classes
-from tf_mtree.heads.target import Target
-from tf_mtree.recipes.settings import Settings
-from tf_mtree.tasks.job import SPLITS, Job
-from tf_mtree.tasks.task import Corpus, Task, corpus_folder, require_count
 from tf_mtree.trees.tree import Example, Label, Pair, Tree
 
 log = logging.getLogger(__name__)
@@ -50,17 +45,15 @@ def _part(path: Path) -> str:
 
 
 def _trees(
-    job: Job, parser: Parser, path: Path, rows: list[Row]
+    structure: str, parser: Parser, path: Path, rows: list[Row]
 ) -> Callable[[int, int], Tree | None]:
     """Gives the tree of a row's sentence 1 or 2."""
     part = _part(path)
     parses = path.parent / "spacy-parses" / f"{part}.conllu.gz"
-    if job.structure == "constituency" or (
-        job.structure == "sequence" and not parses.parent.is_dir()
-    ):
+    if structure == "constituency" or (structure == "sequence" and not parses.parent.is_dir()):
         parse = functools.cache(bracket_tree)
         return lambda i, side: (text := rows[i][1][f"sentence{side}_binary_parse"]) and parse(text)
-    if job.structure == "amr":
+    if structure == "amr":
         graphs: list[Any] = []
         for file in (path.parent / "amr" / f"{part}.{side}.amr" for side in "ab"):
             if not file.exists():
@@ -85,9 +78,9 @@ def _trees(
     return lambda i, side: trees[texts[2 * i + side - 1]]
 
 
-def _pairs(job: Job, parser: Parser, path: Path) -> list[Example]:
+def _pairs(structure: str, parser: Parser, path: Path) -> list[Example]:
     rows = _rows(path)
-    tree = _trees(job, parser, path, rows)
+    tree = _trees(structure, parser, path, rows)
     pairs: list[Example] = []
     no_gold = no_parse = 0
     for i, (place, row) in enumerate(rows):
@@ -107,8 +100,9 @@ def _pairs(job: Job, parser: Parser, path: Path) -> list[Example]:
     return pairs
 
 
-def _load(job: Job) -> Corpus:
-    folder, parser = corpus_folder(job, "snli", "snli_1.0_{train,dev,test}.jsonl"), job.parser()
+def load(data: str | None, structure: str, parser: Parser) -> Splits:
+    """Reads SNLI's pairs that have a gold label."""
+    folder = corpus_folder(data, "snli", "snli_1.0_{train,dev,test}.jsonl")
     splits = []
     for split in SPLITS:
         # A file that lies there both packed and unpacked counts once.
@@ -116,26 +110,5 @@ def _load(job: Job) -> Corpus:
         if not paths:
             cause = "the file is missing. Put it here, or leave --data out to download SNLI."
             raise InputError(cause, str(folder / f"snli_1.0_{split}.jsonl"))
-        splits.append([pair for path in paths.values() for pair in _pairs(job, parser, path)])
-    return Corpus(splits[0], splits[1], splits[2], Target(Classes(LABELS)), parser.used)
-
-
-_PAPER = Settings(units=100, hidden=200, state="c", batch_size=128, l2=1e-4)
-_QUICK = replace(_PAPER, learning_rate=3e-3, epochs=3, decay_epochs=3)
-_BEST = replace(
-    _PAPER,
-    attention=150,
-    input_dropout=0.1,
-    dropout=0.2,
-    averaging=0.995,
-    l2=1e-5,
-    learning_rate=2e-3,
-    epochs=6,
-    decay_epochs=6,
-)
-
-SNLI = Task(
-    _load,
-    {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK, "best": lambda _: _BEST},
-    target=Target(Classes(LABELS)),
-)
+        splits.append([pair for path in paths.values() for pair in _pairs(structure, parser, path)])
+    return splits

@@ -1,19 +1,14 @@
 """The Stanford Sentiment Treebank (Socher et al. 2013)."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
+from tf_mtree.corpora.folder import SPLITS, Splits, corpus_folder, require_count
 from tf_mtree.corpora.parsing import parse_corpus
 from tf_mtree.errors import InputError
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.reading import read
 from tf_mtree.formats.source import read_lines
-from tf_mtree.heads import Classes
-from tf_mtree.heads.target import Target
-from tf_mtree.recipes.settings import Settings
-from tf_mtree.tasks.job import SPLITS, Job
-from tf_mtree.tasks.task import Corpus, Task, corpus_folder, require_count
 from tf_mtree.trees.tree import Example, Label, Tree, trees_of
 
 LABELS: list[Label] = [0, 1, 2, 3, 4]
@@ -28,7 +23,8 @@ def _relabelled(tree: Example, change: Callable[[Label | None], Label | None]) -
     return tree.replace(label=change(tree.label), node_labels=nodes)
 
 
-def _binary(example: Example) -> Example | None:
+def binary(example: Example) -> Example | None:
+    """An example with the classes of binary SST; `None` for a neutral one."""
     if example.label == 2 or not isinstance(example, Tree):
         return None if example.label == 2 else example
     return _relabelled(example, lambda label: _POLARITY.get(label, label))
@@ -84,67 +80,7 @@ def _split(folder: Path, split: str, structure: str, parser: Parser) -> list[Exa
     return [parse.replace(label=tree.label) for tree, parse in zip(trees, parsed, strict=True)]
 
 
-def _load(job: Job, labels: list[Label]) -> Corpus:
-    folder, parser = corpus_folder(job, "sst", "trees/{train,dev,test}.txt"), job.parser()
-    train, dev, test = (_split(folder, split, job.structure or "", parser) for split in SPLITS)
-    return Corpus(train, dev, test, Target(Classes(labels)), parser.used)
-
-
-_QUICK = Settings(
-    hidden=0,
-    dropout=0.5,
-    input_dropout=0.3,
-    learning_rate=2e-3,
-    l2=1e-4,
-    tune_vectors=True,
-    embedding_optimizer="sgd",
-    embedding_scale=50.0,
-    batch_size=100,
-    epochs=3,
-    decay_epochs=3,
-)
-_PAPER = replace(
-    _QUICK,
-    recurrent_dropout=0.2,
-    learning_rate=4e-3,
-    l2=1e-5,
-    averaging=0.99,
-    tune_vectors=False,
-    embedding_scale=25.0,
-    batch_size=50,
-    epochs=8,
-    decay_epochs=8,
-)
-# The winners of pipelines/search.py.
-_BEST_FINE = Settings(
-    cell="nary-lstm",
-    initial_scale="unit",
-    supervise_nodes=True,
-    root_weight=4.0,
-    hidden=150,
-    dropout=0.3,
-    input_dropout=0.3,
-    word_dropout=0.2,
-    recurrent_dropout=0.15,
-    learning_rate=7e-3,
-    tune_vectors=True,
-    embedding_scale=0.15,
-    averaging=0.99,
-    batch_size=50,
-    epochs=8,
-    decay_epochs=8,
-)
-_BEST_BINARY = replace(_BEST_FINE, dropout=0.1, input_dropout=0.45, word_dropout=0.0)
-_RECIPES = {"paper": lambda _: _PAPER, "quick": lambda _: _QUICK}
-
-FINE = Task(
-    lambda job: _load(job, LABELS),
-    _RECIPES | {"best": lambda _: _BEST_FINE},
-    target=Target(Classes(LABELS)),
-)
-BINARY = Task(
-    lambda job: _load(job, ["negative", "positive"]),
-    _RECIPES | {"best": lambda _: _BEST_BINARY},
-    relabel=_binary,
-    target=Target(Classes(["negative", "positive"])),
-)
+def load(data: str | None, structure: str, parser: Parser) -> Splits:
+    """Reads SST's trees with their five classes."""
+    folder = corpus_folder(data, "sst", "trees/{train,dev,test}.txt")
+    return [_split(folder, split, structure, parser) for split in SPLITS]

@@ -1,5 +1,6 @@
 """What simple models score on dev, so that users see whether the tree pays."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,10 +10,14 @@ from tf_mtree.data.encoded import Encoded
 from tf_mtree.data.field_kinds import FieldKind
 from tf_mtree.data.packing import Packed
 from tf_mtree.evaluation.summaries import nodes_of, summaries
+from tf_mtree.evaluation.tfidf_search import tfidf_search
 from tf_mtree.heads.base import Counted, Head
 from tf_mtree.heads.calibration import Evidence, out_of_fold
 from tf_mtree.heads.linear import MOST_EXAMPLES
+from tf_mtree.tasks.description import Description
 from tf_mtree.trees.tree import Example
+
+log = logging.getLogger(__name__)
 
 _MOST_BOOSTED = 10_000  # Of the training labels.
 _ROUNDS = 200
@@ -35,7 +40,7 @@ def _bags(packed: Packed, columns: dict[str, int]) -> Any:
 
 
 class Labelled(NamedTuple):
-    """A split in the structure that the model reads, and packed."""
+    """The examples of a split, and the same packed with their labels."""
 
     examples: Sequence[Example]
     packed: Packed
@@ -59,10 +64,40 @@ def _probed(head: Head, train: Counted, dev: Counted) -> dict[str, np.ndarray]:
     return {} if best is None else {"encoder": best}
 
 
+def baseline_scores(
+    description: Description,
+    train: Labelled,
+    dev: Labelled,
+    fields: Sequence[FieldKind],
+    class_weights: Any = None,
+) -> dict[str, Any]:
+    """The dev score of each simple model, by the metric that the run chooses by.
+
+    Args:
+        description: Of the run's model.
+        train: The training examples as they were read, and packed with the labels to predict.
+        dev: Likewise.
+        fields: Those that the model reads.
+        class_weights: The run's, by column.
+    """
+    log.info("Scoring simple models on dev, to compare with.")
+    head, metric = description.target.head, description.objective.name
+    if head.gives_vectors:
+        found = tfidf_search(dev.examples, truth := dev.packed.truth()[0], head)
+        if isinstance(dev.packed, Encoded):
+            found["encoder"] = head.metrics(truth, dev.packed.means())
+        return {name: metrics[metric] for name, metrics in found.items()}
+    train, dev = (
+        split._replace(examples=[description.shaped(e, "") for e in split.examples if fields])
+        for split in (train, dev)
+    )
+    return baselines(train, dev, fields, metric, class_weights)
+
+
 def baselines(
     train: Labelled, dev: Labelled, fields: Sequence[FieldKind], metric: str, class_weights: Any
 ) -> dict[str, Any]:
-    """The dev score of each of the head's simple models, by the metric that the run chooses by.
+    """The dev score of each of the head's simple classifiers or regressors, on shaped examples.
 
     They get the run's class weights, and its calibration and thresholds, also out of fold. Those on
     TF-IDF read the tokens, and the words of text fields. Boosting reads `summaries` of the fields.

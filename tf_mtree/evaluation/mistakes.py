@@ -11,7 +11,7 @@ from tf_mtree.trees.tree import Example, place_of
 def mistakes(
     packed: Any, outputs: np.ndarray, examples: Sequence[Example], count: int
 ) -> list[Any]:
-    """The `count` that the head finds worst."""
+    """The `count` answers that the head finds worst, each with its place and its label."""
     (truth, given), head = packed.truth(), packed.target.head
     faults = head.faults(truth, outputs)
     rows = np.flatnonzero(given & np.isfinite(faults))
@@ -24,6 +24,9 @@ def mistakes(
         if packed.target.per_node:
             node = int(row - ends[position] + sizes[position])
             mistake |= {"node": node, "token": example.tokens[node]}
-        mistake |= {"label": head.decode(truth[row]), "predicted": head.answer(outputs[row])}
+        label = example.node_labels[node] if packed.target.per_node else example.label
+        label = label if packed.target.is_unknown(label) else head.decode(truth[row])
+        mistake["label"] = list(label) if isinstance(label, tuple) else label
+        mistake["predicted"] = head.answer(outputs[row])
         found.append(mistake | ({"probability": float(outputs[row].max())} if head.labels else {}))
     return found

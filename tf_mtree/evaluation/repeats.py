@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tf_mtree.splits.holdout import labels_of
-from tf_mtree.splits.split import Split, input_keys
+from tf_mtree.splits.split import Split
 from tf_mtree.tasks.description import Description
 from tf_mtree.trees.tree import Example
 
@@ -16,22 +16,23 @@ if TYPE_CHECKING:
 
 
 def scored(
-    about: Description,
+    description: Description,
     packed: "Packed",
     outputs: np.ndarray,
     examples: Sequence[Example],
     split: Split | None,
 ) -> dict[str, Any]:
-    """`about.metrics`, and more if some of the inputs are training inputs of `split`.
+    """The metrics of a model's outputs, and more if it was trained on some of the inputs.
 
     Then `repeated` counts those examples, and `unseen` scores the others; it is `None` if there
     are no others.
     """
-    metrics = about.metrics(packed, outputs, examples)
-    if split is None or (is_new := ~np.isin(input_keys(examples), split.trained)).all():
+    metrics = description.metrics(packed, outputs, examples)
+    if split is None or (is_new := ~split.was_trained_on(examples)).all():
         return metrics
-    new, per_node, unseen = list(itertools.compress(examples, is_new)), about.target.per_node, None
+    new, unseen = list(itertools.compress(examples, is_new)), None
+    per_node = description.target.per_node
     if any(not per_node or labels_of(example, per_node) for example in new):
         rows = np.repeat(is_new, packed.longest) if per_node else is_new
-        unseen = about.metrics(about.pack(new), outputs[rows], new)
+        unseen = description.metrics(description.pack(new), outputs[rows], new)
     return metrics | {"repeated": len(examples) - len(new), "unseen": unseen}

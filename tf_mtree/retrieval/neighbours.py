@@ -150,6 +150,3 @@ def duplicates(library: Library, options: SearchOptions) -> Iterator[dict[str, A
         places = library.places(pairs[:, some])
         for (a, b), score in zip(pairs.T[some].tolist(), scores[some].tolist(), strict=True):
             yield {"score": score, "a": dict(places[a]), "b": dict(places[b])}
-
-
-Wanted = SearchOptions  # Until runs/run.py has the new name.

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 import logging
-import math
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,11 +18,12 @@ from tf_mtree.formats.language.formulas import CONNECTIVES
 from tf_mtree.formats.source import PathLike
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.part import UnknownPart
-from tf_mtree.retrieval.neighbours import Wanted
+from tf_mtree.retrieval.neighbours import SearchOptions
 from tf_mtree.retrieval.searcher import Searcher, fingerprint
 from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
-from tf_mtree.splits.split import Split, input_keys
+from tf_mtree.runs.held_out import examples_of_side, gives_stored_scores
+from tf_mtree.splits.split import Split
 from tf_mtree.tasks.copies import paired_with_copies
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.files import Skipper, decided, read_file, taken
@@ -126,31 +126,21 @@ class Run:
                 "changed since. Give a file to score, which the run was not trained on.",
                 str(self.folder),
             )
-        examples = list(getattr(corpus, split))
         if not self.split:
-            return examples
-        keys, stored = input_keys(examples), getattr(self.split, split)
-        kept = np.isin(keys, stored)
-        if missing := np.count_nonzero(~np.isin(stored, keys)):
-            log.warning(f"The data has changed: {missing:,} of the run's {split} rows are gone.")
-        if split != "train":
-            kept |= ~np.isin(keys, self.split.trained)
-        return list(itertools.compress(examples, kept))
+            return list(getattr(corpus, split))
+        return examples_of_side(corpus, self.split, split)
 
     def _has_same_sides(self, corpus: Corpus) -> bool:
         """Whether dev, as it was drawn just now, holds none but the rows that the run held out."""
         if self.split:
             is_by_hash = self.job.holdout == "stratified"
             return is_by_hash or np.array_equal(self.split.dev, corpus.split.dev)
-        if not (path := self.folder / files.METRICS).exists():
-            return False
-        # The run's own scores are then the proof: no other rows would give the same.
-        stored, packed = files.read_json(path), self.description.pack(corpus.dev)
-        found = self.description.metrics(packed, self.model.outputs_of(packed), corpus.dev)
-        return stored["train_count"] == len(corpus.train) and all(
-            math.isclose(found[name], stored["dev"][name], rel_tol=1e-4, abs_tol=1e-7)
-            for name in stored["dev"].keys() & {"count", "accuracy", "loss", "mse"}
-        )
+
+        def score(dev: list[Example]) -> dict[str, Any]:
+            packed = self.description.pack(dev)
+            return self.description.metrics(packed, self.model.outputs_of(packed), dev)
+
+        return gives_stored_scores(self.folder, corpus, score)
 
     def recovered_split(self) -> Split | None:
         """`split`, or else that of the run's files, if they are still as they were."""
@@ -205,7 +195,7 @@ class Run:
             min_nodes: Leave smaller trees out of those that are searched in.
             approximate: Use an index, which is faster for many queries and may miss a few.
         """
-        wanted = Wanted(top, min_score, min_nodes, approximate)
+        wanted = SearchOptions(top, min_score, min_nodes, approximate)
         return self._searcher().nearest(queries, among, wanted)
 
     def save_vectors(self, examples: Iterable[Any] | PathLike, path: PathLike) -> int:
@@ -252,7 +242,8 @@ class Run:
                 log.info(f"Left out {len(given) - len(kept):,} examples of a dropped class.")
         packed = self._checked(self.description.pack(kept))
         # The calibration was fitted on dev, whichever way that is named.
-        is_dev |= self.split is not None and np.array_equal(input_keys(kept), self.split.dev)
+        if self.split and len(kept) == len(self.split.dev):
+            is_dev |= np.array_equal(self.split.key.of(kept), self.split.dev)
         outputs = self.model.held_out_outputs(packed) if is_dev else self.model.outputs_of(packed)
         metrics = scored(self.description, packed, outputs, kept, self.split)
         return metrics | {"errors": mistakes(packed, outputs, kept, errors)} if errors else metrics

@@ -1,18 +1,21 @@
 """Chooses dev from the training examples: in the classes' proportions, and with no leak."""
 
+import random
 from array import array
 from collections.abc import Iterable
 
 import numpy as np
 
-from tf_mtree.heads import Scores
 from tf_mtree.heads.target import Target
+from tf_mtree.splits.key import InputKey
 from tf_mtree.splits.split import Split
-from tf_mtree.trees.keys import hash_of, input_key
+from tf_mtree.trees.keys import hash_of
 from tf_mtree.trees.labels import score_of
 from tf_mtree.trees.tree import Example, Label, Tree
 
 _MOST_SCORE_BINS = 20
+# An input is frequent with so many copies, or with a few that are this share of all examples.
+_MANY_COPIES, _FEW_COPIES, _FREQUENT_SHARE = 20, 5, 0.05
 
 
 def labels_of(example: Example, per_node: bool) -> list[Label]:
@@ -25,99 +28,148 @@ def labels_of(example: Example, per_node: bool) -> list[Label]:
     return [label for label in labels if label is not None]
 
 
-class Census:
-    """A few numbers for each training example, so that a stream can be split as a list is."""
+def random_rows(count: int, share: float) -> list[int]:
+    """A share of so many positions, at least one. No seed changes it, so that runs compare."""
+    return sorted(random.Random(0).sample(range(count), max(1, round(share * count))))
 
-    def __init__(self) -> None:
-        self._keys, self._groups = array("Q"), array("Q")
-        # Each label of an example once: the example's row, and the label's place in `_labels`.
-        self._rows, self._label_ids = array("i"), array("i")
-        self._labels: dict[Label, int] = {}
 
-    def add(self, example: Example, per_node: bool) -> None:
-        """Counts the next example."""
-        for label in dict.fromkeys(labels_of(example, per_node)):
-            self._rows.append(len(self._keys))
-            self._label_ids.append(self._labels.setdefault(label, len(self._labels)))
-        group = getattr(example, "group", None)
-        self._keys.append(key := input_key(example))
-        self._groups.append(key if group is None else hash_of(group))
+def components(links: np.ndarray) -> np.ndarray:
+    """Numbers the rows of a table of hashes, so that rows which share a hash have one number.
 
-    @property
-    def keys(self) -> np.ndarray:
-        """Each example's `input_key`."""
-        return np.asarray(self._keys, np.uint64)
+    The numbers follow each component's least hash, and so not the order of the rows.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
 
-    @property
-    def labelled(self) -> np.ndarray:
-        """Whether each example has something to score."""
-        return np.bincount(np.asarray(self._rows), minlength=len(self._keys)) > 0
+    names, ends = np.unique(links, return_inverse=True)
+    ends = ends.reshape(links.shape)
+    edges = (ends[:, 0].repeat(links.shape[1]), ends.ravel())
+    graph = coo_array((np.ones(ends.size, bool), edges), (len(names),) * 2)
+    return np.unique(connected_components(graph, False)[1][ends[:, 0]], return_inverse=True)[1]
 
-    def _units(self) -> np.ndarray:
-        """For each example, a number that it shares with all that must stay on its side."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
 
-        names, ends = np.unique([self.keys, np.asarray(self._groups)], return_inverse=True)
-        inputs, groups = ends.reshape(2, -1)
-        links = coo_array((np.ones(len(inputs), bool), (inputs, groups)), (len(names),) * 2)
-        return np.unique(connected_components(links, False)[1][inputs], return_inverse=True)[1]
+class Holdout:
+    """Draws dev from a few numbers for each example, so that a stream is split as a list is.
 
-    def draw(
-        self, target: Target, share: float, origin: Split | None = None, copies: bool = False
-    ) -> np.ndarray:
+    Args:
+        examples: The training examples.
+        key: Tells which of them are equal.
+        target: What their labels mean.
+
+    Attributes:
+        hashes: Each example's, by `key`.
+        labelled: Whether each has something to score.
+    """
+
+    def __init__(self, examples: Iterable[Example], key: InputKey, target: Target) -> None:
+        hashes, groups, rows, label_ids = array("Q"), array("Q"), array("i"), array("i")
+        labels: dict[Label, int] = {}
+        for row, example in enumerate(examples):
+            hashes.append(key(example))
+            groups.append(hash_of((row,) if example.group is None else example.group))
+            for label in dict.fromkeys(labels_of(example, target.per_node)):
+                rows.append(row)
+                label_ids.append(labels.setdefault(label, len(labels)))
+        self.hashes, self._groups = np.asarray(hashes, np.uint64), np.asarray(groups, np.uint64)
+        self.labelled = np.bincount(np.asarray(rows), minlength=len(hashes)) > 0
+        # These two have an entry for each label of each example.
+        self._rows, self._label_ids = np.asarray(rows), np.asarray(label_ids)
+        self._examples, self._labels, self._target = examples, list(labels), target
+
+    def draw(self, share: float, origin: Split | None = None) -> np.ndarray:
         """Whether each example is held out. None is, if that would take all of a class.
 
-        Hashes decide, so the choice is the same for every seed and every order of the rows, and
-        changes little when a file grows.
+        Equal inputs and groups stay on one side, and frequent inputs stay in training. Where that
+        leaves too little to draw from, the copies of a frequent input go to both sides.
 
         Args:
-            target: What the labels mean.
             share: How much to hold out.
             origin: The split of a run whose weights the model starts from. What it trained on
                 stays out of dev, and what it held out goes first.
-            copies: Let equal inputs lie on both sides.
+        """
+        none, frequent = np.zeros(len(self.hashes), bool), self._frequent()
+        seen = origin.was_trained_on(self._examples) if origin else none
+        was_dev = np.isin(origin.key.of(self._examples), origin.dev) if origin else none
+        units = components(np.stack([self.hashes, self._groups], 1))
+        ranks, kept = self.hashes, frequent
+        if np.isin(units, units[frequent]).mean() > 0.5:
+            ranks, is_first = self._told_apart(frequent)
+            units, kept = components(np.stack([ranks, self._groups], 1)), frequent & is_first
+        held = self._stratified(units, ranks, share, seen | kept, was_dev)
+        if held.any() or origin:
+            return held
+        # No class has a second input to test on. The scores will say that dev repeats training.
+        ranks, is_first = self._told_apart(~none)
+        return self._stratified(np.arange(len(ranks)), ranks, share, none, none)
+
+    def _frequent(self) -> np.ndarray:
+        """Whether each example's input is frequent. Its copies within one group count once."""
+        placed = np.unique(np.stack([self.hashes, self._groups], 1), axis=0)
+        inputs, counts = np.unique(placed[:, 0], return_counts=True)
+        least = np.clip(_FREQUENT_SHARE * len(placed), _FEW_COPIES, _MANY_COPIES)
+        return np.isin(self.hashes, inputs[counts >= least])
+
+    def _told_apart(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The hashes, with one of its own for each chosen copy; and whether each is the first."""
+        order = np.argsort(self.hashes, kind="stable")
+        in_order, copy = self.hashes[order], np.empty(len(order), int)
+        copy[order] = np.arange(len(order)) - np.searchsorted(in_order, in_order)
+        hashes = self.hashes.copy()
+        pairs = zip(hashes[chosen].tolist(), copy[chosen].tolist(), strict=True)
+        hashes[chosen] = np.fromiter(map(hash_of, pairs), np.uint64)
+        return hashes, copy == 0
+
+    def _strata(self, units: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each unit's stratum, and each label's class, which is 0 for all scores."""
+        target, owners, count = self._target, units[self._rows], units.max() + 1
+        if target.labels:
+            classes = np.array([target.column(x, "") for x in self._labels])[self._label_ids]
+            return _rarest(owners, classes, count), classes
+        # A head of the user's own may have labels that are neither classes nor scores.
+        scores = np.array([score_of(x, "") if target.head.gives_score else 0 for x in self._labels])
+        return _score_bins(owners, scores[self._label_ids], count, share), np.zeros_like(owners)
+
+    def _stratified(
+        self,
+        units: np.ndarray,
+        ranks: np.ndarray,
+        share: float,
+        barred: np.ndarray,
+        first: np.ndarray,
+    ) -> np.ndarray:
+        """Holds out whole units from each stratum in turn. The arrays have a row for each example.
+
+        Args:
+            units: Examples with one number stay on one side.
+            ranks: Hashes that order the units, so that neither a seed nor the rows' order does,
+                and the choice changes little when a file grows.
+            share: How much to hold out.
+            barred: The examples that must stay in training.
+            first: The examples to hold out before any others.
         """
         from scipy.sparse import coo_array
 
-        keys, units = self.keys, np.arange(len(self._keys)) if copies else self._units()
-        sizes, owners = np.bincount(units), units[np.asarray(self._rows)]
-        number = target.column if target.labels else score_of
-        is_ordered = target.labels or isinstance(
-            target.head, Scores
-        )  # A user's head may be neither.
-        numbers = [number(label, "") if is_ordered else 0 for label in self._labels]
-        values = np.array(numbers)[np.asarray(self._label_ids)]
-        classes = values.astype(int) if target.labels else np.zeros(len(values), int)
-        counts = coo_array((np.ones(len(classes), int), (owners, classes))).tocsr()
+        sizes, (strata, classes) = np.bincount(units), self._strata(units, share)
+        counts = coo_array((np.ones(len(classes), int), (units[self._rows], classes))).tocsr()
         left = np.bincount(classes)
-        if target.labels:
-            strata = _rarest(owners, classes, len(sizes))
-        else:
-            strata = _score_bins(owners, values, len(sizes), share)
-
-        def marked(known: np.ndarray) -> np.ndarray:
-            return np.bincount(units, np.isin(keys, known)) > 0
-
-        seen, was_dev = (marked(getattr(origin, n, keys[:0])) for n in ("trained", "dev"))
-        ranks = np.zeros(len(sizes), np.uint64)
-        np.add.at(ranks, units, keys)  # It wraps round, so a large unit ranks like a small one.
-        order = np.lexsort((ranks, ~was_dev, strata))
+        barred, first = (np.bincount(units, marks) > 0 for marks in (barred, first))
+        unit_ranks = np.zeros(len(sizes), np.uint64)
+        np.add.at(unit_ranks, units, ranks)  # It wraps round, so a large unit ranks like a small.
+        order = np.lexsort((unit_ranks, ~first, strata))
         order = order[strata[order] >= 0]
-
         held = np.zeros(len(sizes), bool)
 
         def take(unit: int) -> bool:
             own = slice(*counts.indptr[unit : unit + 2])
-            if seen[unit] or (counts.data[own] >= left[counts.indices[own]]).any():
+            if barred[unit] or (counts.data[own] >= left[counts.indices[own]]).any():
                 return False
             left[counts.indices[own]] -= counts.data[own]
             held[unit] = True
             return True
 
         owed = 0.0  # What rounding leaves over passes to the next stratum.
-        # Of the rows that are new since `origin`, most must be left to train on.
-        offered = sizes * np.where(was_dev, 1, share) * ~seen
+        # Of the examples that may be held out for the first time, most must be left to train on.
+        offered = sizes * np.where(first, 1, share) * ~barred
         for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
             quota = min(share * sizes[members].sum(), offered[members].sum())
             owed += quota

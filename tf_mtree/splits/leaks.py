@@ -10,7 +10,6 @@ import numpy as np
 from tf_mtree.data.field_kinds import ID, NUMBER, FieldKind, listed
 from tf_mtree.data.field_text import number_in, spaced, value_text
 from tf_mtree.errors import InputError
-from tf_mtree.heads import Scores
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.fields import Value, is_dropped
 from tf_mtree.trees.labels import score_of
@@ -96,9 +95,12 @@ def refuse_leaks(corpus: Corpus, fields: Sequence[FieldKind], keep: tuple[str, .
     fields = [field for field in fields if field.kind != ID and not is_dropped(field.name, keep)]
     if not fields:
         return
-    rows, examples = [], corpus.sample
+    rows, examples, seen = [], corpus.sample, set()
     for position in np.random.default_rng(0).permutation(len(examples)):
         example = examples[position]
+        if (key := corpus.key(example)) in seen:  # A copy would seem to confirm its own label.
+            continue
+        seen.add(key)
         group = (position,) if example.group is None else example.group
         for label, values in _rows(example, corpus.target.per_node):
             if label is not None:
@@ -109,7 +111,7 @@ def refuse_leaks(corpus: Corpus, fields: Sequence[FieldKind], keep: tuple[str, .
             break
     if len({group for *_, group in rows}) < 2 * _LEAST_EVIDENCE:  # Such as one for each database.
         rows = [(values, label, row) for row, (values, label, _) in enumerate(rows)]
-    scores = isinstance(corpus.target.head, Scores)
+    scores = corpus.target.head.gives_score
     leaks = [
         field.name
         for field in fields

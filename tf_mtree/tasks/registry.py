@@ -1,39 +1,31 @@
 """The tasks by name, and the defaults that depend on one another."""
 
 import dataclasses
-import random
 from typing import Any
 
-from tf_mtree.corpora import logic, sick, snli, sst
 from tf_mtree.errors import InputError
-from tf_mtree.formats.stored_reading import FIELD_FLAGS, Reading
-from tf_mtree.heads import Vectors
-from tf_mtree.heads.choices import Choices
+from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.heads.target import Target, head_for
+from tf_mtree.parts.catalog import BASELINES, ORDERED_CELLS
+from tf_mtree.recipes import quick
+from tf_mtree.recipes.code_names import default_abstract_code
 from tf_mtree.recipes.objective import Objective
-from tf_mtree.recipes.settings import (
-    BASELINES,
-    ORDERED_CELLS,
-    Settings,
-    refuse_options_of_replaced_parts,
-)
+from tf_mtree.recipes.profile import Profile
+from tf_mtree.recipes.settings import Settings, refuse_options_of_replaced_parts
 from tf_mtree.splits.holdout import labels_of
 from tf_mtree.tasks import dev_split, encoding, own_data, similarity
+from tf_mtree.tasks.built_in import BUILT_IN
+from tf_mtree.tasks.equality import input_key_for
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus, Task
-from tf_mtree.trees.tree import Example, Pair, require_example
+from tf_mtree.trees.tree import Example, require_example
 
 TASKS: dict[str, Task] = {
     "classify": own_data.CLASSIFY,
     "regress": own_data.REGRESS,
     "similarity": similarity.SIMILARITY,
-    "logic": logic.LOGIC,
-    "sick-entailment": sick.ENTAILMENT,
-    "sick-relatedness": sick.RELATEDNESS,
-    "sst-fine": sst.FINE,
-    "sst-binary": sst.BINARY,
-    "snli": snli.SNLI,
+    **BUILT_IN,
 }
 
 
@@ -82,15 +74,32 @@ def resolve(job: Job) -> tuple[Job, Settings]:
     return encoding.with_revision(job, settings), settings
 
 
+def _asked(job: Job) -> Settings:
+    """The recipe of a resolved job with the user's own settings, before any look at the data."""
+    return TASKS[job.task].recipes[job.recipe or ""](job).changed(job.settings)
+
+
+def _adapts(job: Job) -> bool:
+    """Whether the job's recipe depends on what its data is like."""
+    return TASKS[job.task].own_data and job.recipe == "quick"
+
+
+def _profile(job: Job, corpus: Corpus) -> Profile:
+    held_out, is_chain = [*corpus.dev, *corpus.test], job.structure == "sequence"
+    has_encoder = bool(corpus.reading.encoder)
+    return Profile(corpus.train, corpus.sample, held_out, corpus.target, is_chain, has_encoder)
+
+
 def adapt(job: Job, corpus: Corpus) -> Settings:
     """The settings of a resolved job, once its recipe has had a look at the data."""
-    settings = TASKS[job.task].recipes[job.recipe or ""](job)
-    if (adapted := TASKS[job.task].adapted) and job.recipe == "quick":
-        chosen = settings.changed(job.settings)
-        settings = settings.changed(adapted(chosen, corpus, job.structure))
-        if isinstance(corpus.sample[0], Pair) and not isinstance(corpus.target.head, Vectors):
-            settings = settings.changed(job.origin_alignment)
-    return settings.changed(job.settings)
+    if not _adapts(job):
+        return _asked(job)
+    changes, notes = quick.adapted(data := _profile(job, corpus), _asked(job))
+    corpus.notes += [note for note in notes if note not in corpus.notes]
+    changes["abstract_code"] = corpus.abstract_code
+    if data.is_pairs and not corpus.target.head.gives_vectors:
+        changes |= job.origin_alignment
+    return TASKS[job.task].recipes["quick"](job).changed(changes).changed(job.settings)
 
 
 def objective_of(task: str, settings: Settings, target: Target) -> Objective:
@@ -103,7 +112,8 @@ def ignored_options(job: Job) -> list[str]:
     read = {*TASKS[job.task].options, *(("keep_words", "encoding") if job.vectors else ())}
     read -= {f"{s}_labels" for s in SPLITS if s in job.examples or not getattr(job, s)}
     if job.examples and not any(getattr(job, s) for s in SPLITS if s not in job.examples):
-        read -= {"format", "columns", "label_column", "label_separator", *FIELD_FLAGS}
+        for_trees = {"encoding", "functions", "contract_chains", "per_node", "skip_invalid"}
+        read -= {*own_data.FILE_OPTIONS} - for_trees
     every = {"keep_words", *(name for task in TASKS.values() for name in task.options)}
     return sorted(every - read)
 
@@ -114,7 +124,7 @@ def _phrases_of_dropped(job: Job, train: list[Example]) -> list[Example]:
     dropped = [tree for tree in train if task.relabel(tree) is None]
     if not (dropped and job.keep_phrases) or job.structure == "sequence":
         return []
-    if not task.recipes[job.recipe or ""](job).changed(job.settings).supervise_nodes:
+    if not _asked(job).supervise_nodes:
         return []
     trees = (task.relabel(tree.replace(label=None)) for tree in dropped)
     return [tree for tree in trees if tree is not None and labels_of(tree, per_node=True)]
@@ -132,7 +142,7 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
         corpus = task.load(job)
     if not task.own_data and (asked := job.settings.get("head", "auto")) != "auto":
         head = head_for(asked)
-        if isinstance(head, Choices):
+        if head.gives_classes:
             head.labels = head.labels or corpus.target.labels
         corpus.target = Target(head)
     if task.reads_formulas:
@@ -149,16 +159,27 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
             for split in (corpus.train, corpus.dev, corpus.test)
         )
         corpus.train += phrases
-    if needs_dev:
-        dev_split.complete(corpus, job, task.own_data or bool(job.examples), task.hold_out)
-    if not corpus.train or (needs_dev and not corpus.dev):
+    may_draw = task.own_data or bool(job.examples)
+    if not corpus.train or (needs_dev and not (corpus.dev or may_draw)):
         raise InputError("the corpus has no training or no dev examples.", job.data or "")
+    _find_key(job, corpus)
+    if needs_dev:
+        dev_split.divide(corpus, job)
+    else:
+        dev_split.keep_rows(corpus, [*range(len(corpus.train))], job.train_share)
     if isinstance(corpus.train, Stream):
-        corpus.train.keep_share(job.train_share)
         sampled = len(corpus.sample)
         corpus.notes.append(f"Streaming the records. Baselines and calibration use {sampled:,}.")
-    elif job.train_share < 1:
-        # A prefix of one fixed order, so that each share holds all the smaller ones.
-        random.Random(0).shuffle(corpus.train)
-        corpus.train = corpus.train[: max(1, round(job.train_share * len(corpus.train)))]
     return corpus
+
+
+def _find_key(job: Job, corpus: Corpus) -> None:
+    """Settles what the model will see of an example, which dev has to be drawn by."""
+    settings = _asked(job)
+    if _adapts(job) and "abstract_code" not in job.settings:
+        corpus.abstract_code = default_abstract_code(_profile(job, corpus), settings, job.copies)
+    if corpus.abstract_code:
+        corpus.notes.append("The code's own names are hidden. See the setting abstract_code.")
+        settings = settings.changed({"abstract_code": corpus.abstract_code})
+    is_text = not TASKS[job.task].reads_formulas
+    corpus.key = job.split.key if job.split else input_key_for(job, settings, corpus, is_text)

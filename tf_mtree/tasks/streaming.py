@@ -2,12 +2,12 @@
 
 import heapq
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from tf_mtree.formats.stored_reading import Reading
-from tf_mtree.splits.holdout import Census, labels_of
+from tf_mtree.splits.holdout import labels_of
 from tf_mtree.tasks.files import Skipper, read_file, record_count
 from tf_mtree.trees.tree import Example, trees_of
 
@@ -28,7 +28,6 @@ class Stream:
         per_node: Says whether the labels are on nodes, which the first example tells.
 
     Attributes:
-        census: Of the examples, before any are taken out.
         dag: The first example with extra edges, if there is one.
     """
 
@@ -39,7 +38,7 @@ class Stream:
         valid: Iterable[tuple[int, Example]],
         per_node: Callable[[], bool],
     ) -> None:
-        self._folder, self._reading, self.census = folder, reading, Census()
+        self._folder, self._reading = folder, reading
         self._ranks = np.random.default_rng(0).permutation(record_count(folder))
         self._kept = np.zeros(len(self._ranks), bool)
         self.dag: Example | None = None
@@ -49,7 +48,6 @@ class Stream:
                 self._kept[position] = True
                 if self.dag is None and any(tree.extra_edges for tree in trees_of(example)):
                     self.dag = example
-                self.census.add(example, per_node())
                 if labels_of(example, per_node()):
                     yield position, example
 
@@ -70,24 +68,18 @@ class Stream:
         """At most `MOST_SAMPLED` of the labelled examples."""
         return [example for position, example in self._front if self._kept[position]][:MOST_SAMPLED]
 
-    @property
-    def keys(self) -> np.ndarray:
-        """The `input_key` of each example."""
-        return self.census.keys[self._kept[self._valid]]
-
     def first(self, count: int) -> np.ndarray:
-        """Whether each example of the census is among so many at the front."""
+        """Whether each example is among so many at the front of the random order."""
         return np.isin(self._valid, [position for position, _ in self._front[:count]])
 
-    def hold_out(self, held: np.ndarray) -> list[Example]:
-        """Takes out the examples of the census that `held` marks."""
-        examples = list(itertools.compress(self, held))
-        self._kept[self._valid[held]] = False
-        self._front = [item for item in self._front if self._kept[item[0]]][:MOST_SAMPLED]
-        return examples
+    def keep(self, rows: Sequence[int], share: float) -> np.ndarray:
+        """Keeps a share of these examples, and returns their rows.
 
-    def keep_share(self, share: float) -> None:
-        """Each share holds all the smaller ones, and at least one labelled example."""
-        first = next(position for position, _ in self._front if self._kept[position])
+        Each share holds all the smaller ones, and at least one labelled example.
+        """
+        self._kept[:] = False
+        self._kept[self._valid[rows]] = True
+        self._front = [item for item in self._front if self._kept[item[0]]][:MOST_SAMPLED]
         last = np.sort(self._ranks[self._kept])[max(1, round(share * len(self))) - 1]
-        self._kept &= self._ranks <= max(last, self._ranks[first])
+        self._kept &= self._ranks <= max(last, self._ranks[self._front[0][0]])
+        return np.flatnonzero(self._kept[self._valid])
