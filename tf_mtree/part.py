@@ -14,8 +14,8 @@ class UnknownPart(InputError):
 class Part:
     """The base class of embedders, encoders and heads.
 
-    A part's public attributes are its options, and the arguments of its constructor.
-    A dataclass is the shortest way to write one. To be loaded again, it has to be registered with
+    A part's public attributes are its options, and the arguments of its constructor. A dataclass
+    is the shortest way to write one. To be loaded again, it has to be registered with
     `keras.saving.register_keras_serializable`, as a layer has.
     """
 
@@ -38,7 +38,7 @@ def misplaced(option: str, need: str, off: Any) -> InputError:
 
 
 def stored(value: Any) -> Any:
-    """A part or a cell as its registered name and config. Any other value stays as it is."""
+    """Returns a part or a cell as its registered name and config, and any other value as it is."""
     if not hasattr(value, "get_config"):
         return value
     kind = type(value)
@@ -83,7 +83,7 @@ def restored(value: Any, own: Iterable[type] = ()) -> Any:
 
 
 def fresh(value: Any) -> Any:
-    """A part or a cell with the same options, and nothing that it has learned since."""
+    """Returns an unbuilt copy of a part or a cell, from its config. Any other value stays."""
     return (
         type(value).from_config(stored(value)["config"]) if hasattr(value, "get_config") else value
     )

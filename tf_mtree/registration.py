@@ -34,6 +34,8 @@ CLASSES = {
 
 
 def _stand_in(module: str, name: str) -> type:
+    """Returns a class whose `from_config` imports the real class, and makes one of that."""
+
     def from_config(config: dict[str, Any]) -> Any:
         return getattr(importlib.import_module(f"tf_mtree.{module}"), name).from_config(config)
 

@@ -6,13 +6,13 @@ from scipy import sparse
 from sklearn.metrics import f1_score
 
 from tf_mtree.heads.base import Counted
-from tf_mtree.heads.calibration import Calibration, Evidence, out_of_fold, squashed
+from tf_mtree.heads.calibration import Calibration, Evidence, out_of_fold, to_probabilities
 from tf_mtree.heads.linear import fit_classes
 
 
 def evidence(logits, truth, scores=None):
     scores = np.zeros((len(truth), 1)) if scores is None else scores
-    return Evidence(squashed(logits, truth.ndim == 1), scores, truth, np.ones(len(truth)))
+    return Evidence(to_probabilities(logits, truth.ndim == 1), scores, truth, np.ones(len(truth)))
 
 
 def drawn(rng, logits):
@@ -43,7 +43,7 @@ def test_thresholds_find_a_rare_class_and_never_hide_it():
     assert f1_score(dev.truth, plain) < 0.05 and f1_score(dev.truth, moved) > 0.15
     weighted = dev._replace(weights=np.where(dev.truth, 20.0, 1.0))
     offsets = Calibration.fitted(
-        weighted._replace(probabilities=squashed(logits + np.array([0, 3]), True)), True
+        weighted._replace(probabilities=to_probabilities(logits + np.array([0, 3]), True)), True
     ).offsets
     assert offsets[1] >= offsets[0]
 

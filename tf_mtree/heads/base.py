@@ -13,7 +13,7 @@ from tf_mtree.trees.tree import Example, Label
 
 
 class Counted(NamedTuple):
-    """A split as simple models read it, with a row for each label."""
+    """A split as the baselines read it: a row of features, a label and a weight for each answer."""
 
     counts: Any  # A sparse matrix of damped counts of words or, for other models, a table.
     truth: np.ndarray
@@ -21,12 +21,12 @@ class Counted(NamedTuple):
 
 
 def shortest(value: np.floating) -> float:
-    """The shortest decimal that gives the same number in its own precision."""
+    """Returns the shortest decimal that is the same number in `value`'s own precision."""
     return float(str(value))
 
 
 def full_precision() -> str:
-    """The dtype for a head's last layers. Half precision is too coarse for a loss."""
+    """Returns the dtype for a head's last layers. Half precision is too coarse for a loss."""
     import keras
 
     return keras.config.dtype_policy().variable_dtype
@@ -36,7 +36,8 @@ class Head(Part):
     """One kind of answer: its labels, layers, loss, metrics and predictions.
 
     A head does not know whether it answers about a tree, a pair or each node. A new one needs
-    `layers` and `loss`; the other methods have defaults for a label that is a number.
+    `layers` and `loss`; the other methods have defaults for a label that is a number. One that gives
+    classes or vectors needs more methods, and so extends `Classes`, `Sets` or `Vectors`.
 
     Attributes:
         key: The name of the answer in a prediction.
@@ -53,7 +54,7 @@ class Head(Part):
         compares_groups: Whether training keeps each `group` together, for `group_loss`.
         group_run: The most examples of one group that training puts side by side.
         scores_whole_split: Whether `metrics` compares examples, and so is no mean over batches.
-        dtype: That of the encoded labels.
+        dtype: The type of the encoded labels.
     """
 
     key: ClassVar[str] = "outputs"
@@ -81,7 +82,7 @@ class Head(Part):
 
     @property
     def names(self) -> list[str]:
-        """The classes as text."""
+        """The classes as strings, in the order of the columns."""
         return list(map(label_name, self.labels or ()))
 
     def find(self, label: Label) -> int | None:
@@ -104,15 +105,15 @@ class Head(Part):
         """Looks at the training labels, those of the trees or of their nodes."""
 
     def label_of(self, example: Example, place: str) -> Any:
-        """What `encode` is given for a tree or a pair."""
+        """Returns the label of a tree or a pair, for `encode`. `place` is for error messages."""
         return example.label
 
     def group_of(self, example: Example) -> Any:
-        """What an example shares with those that should be in its batch; `None` for nothing."""
+        """Returns a key that the examples which belong in one batch share, or `None`."""
         return example.group if self.compares_groups else None
 
     def encode(self, label: Any, place: str) -> Any:
-        """A label as the number, or the row of numbers, that `loss` takes as `y`."""
+        """Returns a label as the number, or the row of numbers, that `loss` takes as `y`."""
         return score_of(label, place)
 
     def encode_for_scoring(self, label: Any, place: str) -> Any:
@@ -120,72 +121,78 @@ class Head(Part):
         return self.encode(label, place)
 
     def decode(self, truth: Any) -> Any:
-        """The reverse of `encode`."""
+        """Returns the label that `encode` turned into `truth`."""
         return truth.tolist()
 
     def layers(self) -> list[Any]:
-        """New Keras layers that lead, one after another, from a vector to the output."""
+        """Returns new Keras layers that lead, one after another, from a vector to the output."""
         raise NotImplementedError(f"{type(self).__name__} must define layers()")
 
     def answering_layers(self) -> list[Any]:
-        """Layers after those, which `loss` does not see, for an output that it cannot judge."""
+        """Returns layers that turn the output of `layers`, which `loss` takes, into the answer."""
         return []
 
     def loss(self, y: Any, output: Any) -> Any:
-        """A tensor with one loss for each label. `output` has a last axis that `y` may lack."""
+        """Returns one loss for each label. `output` has a last axis that `y` may lack."""
         raise NotImplementedError(f"{type(self).__name__} must define loss()")
 
     def group_loss(self, y: Any, output: Any, together: Any) -> Any:
-        """A further loss for each example. `together[i, j]` is 1 for two that share a group."""
+        """Returns a further loss for each example. `together[i, j]` is 1 within a group."""
         raise NotImplementedError(f"{type(self).__name__} must define group_loss()")
 
     def keras_metrics(self) -> list[Any]:
-        """What `fit` shows beside the loss."""
+        """Returns the Keras metrics that `fit` shows beside the loss."""
         return []
 
     def for_metric(self, metric: Any) -> Any:
-        """A metric that `compile` was given, in a form that takes this head's tensors."""
+        """Returns a metric that `compile` was given, in a form that takes this head's tensors."""
         return metric
 
     def metrics(self, truth: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
-        """The scores of a split, for `metrics.json`. They include `loss` and `count`."""
+        """Returns the scores of a split, for `metrics.json`. They include `loss` and `count`."""
         losses = self.loss(truth.astype(outputs.dtype), outputs)
         return {"loss": float(np.mean(losses)), "count": len(truth)}
 
     def group_metrics(
         self, truth: np.ndarray, outputs: np.ndarray, groups: Sequence[Any]
     ) -> dict[str, Any]:
-        """Further scores, given each example's `group`."""
+        """Returns further scores of a split, given each example's `group`."""
         return {}
 
     def faults(self, truth: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """How bad each answer is, and NaN for one that is right."""
+        """Returns how bad each answer is, to rank the mistakes by, and NaN for a right one."""
         return np.asarray(self.loss(truth.astype(outputs.dtype), outputs))
 
     def baselines(self, train: Counted, dev: Counted) -> dict[str, np.ndarray]:
-        """The outputs on dev of simple models, by name."""
+        """Fits simple models to counts of words, and returns their outputs on dev by name."""
         return {}
 
     def boosted(self, train: Counted, rows: np.ndarray, **options: Any) -> np.ndarray | None:
-        """The outputs for `rows` of scikit-learn's gradient boosting with these options, if any."""
+        """Fits scikit-learn's gradient boosting with `options`, and returns its outputs for `rows`.
+
+        A head without this baseline returns `None`.
+        """
         return None
 
     def probed(self, train: Counted, rows: np.ndarray, strength: float) -> np.ndarray | None:
-        """The same for a linear model on unit vectors. `strength` is the inverse of its penalty."""
+        """Fits a linear probe to a pretrained encoder's vectors, and returns outputs for `rows`.
+
+        `strength` is the inverse of its penalty. A head without this baseline returns `None`.
+        """
         return None
 
     def answer(self, output: np.ndarray) -> Any:
-        """What a prediction has under `key`, given one row of the output."""
+        """Returns what a prediction has under `key`, given one row of the output."""
         return list(map(shortest, output))
 
     def details(self, output: np.ndarray) -> dict[str, Any]:
-        """The prediction's other keys."""
+        """Returns a prediction's other keys, given one row of the output."""
         return {}
 
     def strength(self, outputs: np.ndarray, answered: np.ndarray) -> np.ndarray:
-        """How much of the answer in `answered` each row of `outputs` has, for `explain`."""
+        """Returns how far each row of `outputs` agrees with the row `answered`, for `explain`."""
         return -np.abs(outputs - answered).mean(-1)
 
     def served(self, outputs: Any) -> dict[str, Any]:
-        """The tensors that an export returns. The first axis of each is the batch."""
+        """Returns the tensors that an export answers with. The first axis of each is the batch."""
         return {self.key: outputs}

@@ -12,15 +12,15 @@ _MOST_CELLS = 500_000  # Rows times classes. Three numbers need no more.
 _LEAST_FOR_OWN_THRESHOLD = 20  # Examples of a class in dev. Fewer share a threshold.
 
 
-def squashed(logits: np.ndarray, exclusive: bool) -> np.ndarray:
-    """Probabilities, by a softmax or by a sigmoid for each class."""
+def to_probabilities(logits: np.ndarray, exclusive: bool) -> np.ndarray:
+    """Turns logits into probabilities, by a softmax or by a sigmoid for each class."""
     from scipy import special
 
     return special.softmax(logits, axis=-1) if exclusive else special.expit(logits)
 
 
 class Evidence(NamedTuple):
-    """What is known of each dev label."""
+    """The outputs and the labels on dev that a `Calibration` is fitted to, a row for each label."""
 
     probabilities: np.ndarray  # The tree's own.
     scores: np.ndarray  # The bag's; one column of zeros where there is none.
@@ -30,7 +30,7 @@ class Evidence(NamedTuple):
     usual_weight: float = 0.0
 
     def rows(self, chosen: np.ndarray) -> "Evidence":
-        """Some of the labels."""
+        """Returns the rows that `chosen` indexes."""
         arrays: Any = {name: getattr(self, name)[chosen] for name in self._fields[:-1]}
         return self._replace(**arrays)
 
@@ -40,7 +40,7 @@ class Evidence(NamedTuple):
         return self.truth.ndim == 1
 
     def logits(self) -> np.ndarray:
-        """Of `probabilities`."""
+        """Returns the logits of `probabilities`."""
         shares = self.probabilities.astype("float64")
         return np.log(shares + FLOOR) - (0 if self.exclusive else np.log(1 - shares + FLOOR))
 
@@ -55,35 +55,37 @@ class Calibration:
 
     @classmethod
     def fitted(cls, dev: Evidence, thresholds: bool) -> "Calibration":
-        """The mix that makes dev likeliest and, with `thresholds`, offsets for its macro F1."""
+        """Fits the mix to dev by maximum likelihood and, with `thresholds`, offsets by macro F1."""
         # A class that the head lacks, as `encode_for_scoring` marks it, says nothing of the others.
         dev = dev.rows((dev.weights > 0) & (dev.truth >= 0 if dev.exclusive else True))
         dev = dev if dev.exclusive else dev._replace(truth=dev.truth.clip(0, 1))
         if not len(dev.truth):
             return cls()
         most = max(_MOST_CELLS // dev.probabilities.shape[1], 100)
-        mixed = _likeliest(dev.rows(np.random.default_rng(0).permutation(len(dev.truth))[:most]))
+        mixed = _fit_mix(dev.rows(np.random.default_rng(0).permutation(len(dev.truth))[:most]))
         if not thresholds:
             return mixed
         offsets = _class_offsets if dev.exclusive else _set_offsets
         return replace(mixed, offsets=mixed.offsets + offsets(mixed.logits(dev), dev.truth))
 
     def logits(self, dev: Evidence) -> np.ndarray:
-        """Before the softmax or the sigmoid."""
+        """Returns dev's calibrated logits."""
         return np.exp(self.sharpness) * dev.logits() + self.weight * dev.scores + self.offsets
 
 
 def out_of_fold(dev: Evidence, thresholds: bool) -> np.ndarray:
-    """Each row's probabilities under a calibration that was fitted without it."""
+    """Returns each row's probabilities under a calibration that was fitted without it."""
     folds = np.random.default_rng(0).permutation(len(dev.truth)) % _FOLDS
     outputs = np.empty_like(dev.probabilities)
     for fold in np.unique(folds):
         fitted = Calibration.fitted(dev.rows(folds != fold), thresholds)
-        outputs[folds == fold] = squashed(fitted.logits(dev.rows(folds == fold)), dev.exclusive)
+        outputs[folds == fold] = to_probabilities(
+            fitted.logits(dev.rows(folds == fold)), dev.exclusive
+        )
     return outputs
 
 
-def _favour(dev: Evidence) -> np.ndarray:
+def _log_class_weights(dev: Evidence) -> np.ndarray:
     """The logarithm of how much each class is weighted. It is 0 where they all weigh alike."""
     width = dev.probabilities.shape[1]
     if not dev.exclusive:
@@ -94,11 +96,14 @@ def _favour(dev: Evidence) -> np.ndarray:
     return np.log(np.divide(sums, counts, out=np.ones(width), where=counts > 0))
 
 
-def _likeliest(dev: Evidence) -> Calibration:
-    """Under class weights it also finds how far to lean, since the bag hardly heeds them."""
+def _fit_mix(dev: Evidence) -> Calibration:
+    """Fits the temperature and the bag's weight by maximum likelihood.
+
+    Under class weights it also fits how far to favour the heavy classes, as the bag hardly does.
+    """
     from scipy import optimize
 
-    logs, weights, favour = dev.logits(), dev.weights / dev.weights.mean(), _favour(dev)
+    logs, weights, favour = dev.logits(), dev.weights / dev.weights.mean(), _log_class_weights(dev)
     usual = np.array([0, dev.usual_weight, 0])
     wanted = dev.truth[:, None] == np.arange(logs.shape[1]) if dev.exclusive else dev.truth
     # The logits are linear in these, so a step is two products and one exponential.
@@ -129,9 +134,10 @@ def _f1(right: np.ndarray, chosen: np.ndarray, true: np.ndarray) -> np.ndarray:
 
 
 def _class_offsets(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Favours each class by its rarity, and never the common ones, which would undo class weights.
+    """Returns offsets for the logits that raise macro F1, in proportion to each class's rarity.
 
-    One number says how much, since a dev set has too few of a rare class to choose more.
+    Favouring a common class would undo class weights. Only one factor is chosen, since a dev set
+    has too few of a rare class to choose more.
     """
     width = logits.shape[1]
     true = np.bincount(truth, minlength=width)
@@ -146,6 +152,7 @@ def _class_offsets(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def _set_offsets(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Returns the offset for each class's logit that gives its best F1. Rare classes share one."""
     amounts, is_true = np.array(sorted(np.linspace(-5, 5, 41), key=abs)), truth > 0.5
     true, choices = is_true.sum(0), (logits + amount > 0 for amount in amounts)
     f1 = np.array([_f1((chosen & is_true).sum(0), chosen.sum(0), true) for chosen in choices])

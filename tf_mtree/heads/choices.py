@@ -8,7 +8,7 @@ import numpy as np
 
 from tf_mtree.heads.base import Counted, Head, full_precision, shortest
 from tf_mtree.heads.boosting import boosted_outputs
-from tf_mtree.heads.calibration import squashed
+from tf_mtree.heads.calibration import to_probabilities
 from tf_mtree.heads.linear import STRENGTHS, fit_classes
 from tf_mtree.trees.tree import Label
 
@@ -43,7 +43,7 @@ class Choices(Head):
         width = len(self.names)
         shares = np.bincount(train.truth, minlength=width) if self.exclusive else train.truth.sum(0)
         outputs = (
-            squashed(model.scores(dev.counts), self.exclusive)
+            to_probabilities(model.scores(dev.counts), self.exclusive)
             for model in fit_classes(train, width, STRENGTHS)
         )
         return {
@@ -117,7 +117,7 @@ def class_details(names: Iterable[str], truth: Any, predicted: Any, columns: Any
 
 
 def area_under_curve(is_true: np.ndarray, probabilities: np.ndarray) -> float | None:
-    """The mean over the classes that some examples have and some lack, each against the rest."""
+    """Returns the mean one-against-the-rest ROC AUC, over the classes for which it is defined."""
     from sklearn.metrics import roc_auc_score
 
     varied = np.flatnonzero(is_true.any(0) & ~is_true.all(0))

@@ -15,24 +15,24 @@ log = logging.getLogger(__name__)
 
 STRENGTHS = (0.1, 0.5, 2.5)  # The inverse of the penalty.
 MOST_EXAMPLES = 30_000  # Of the training data. More cost much time where words do not help.
-# A support vector machine for each class costs an epoch of the tree for about every hundred.
+# About a hundred support vector machines, one for each class, cost an epoch of the tree.
 _MOST_MACHINES = 200
 
 
 def classes_kept(width: int) -> int:
-    """How many classes the bag keeps for each word; 0 for all. A centroid has few words."""
+    """Returns for how many of `width` classes the bag keeps a word's weights; 0 for all."""
     return 16 if width > _MOST_MACHINES else 0
 
 
 class Linear(NamedTuple):
-    """Scores are `normalize(counts * idf) @ kernel + bias`."""
+    """A fitted linear model, whose scores are `normalize(counts * idf) @ kernel + bias`."""
 
     idf: np.ndarray
     kernel: Any  # Sparse, since most words are in no example or in few classes.
     bias: np.ndarray
 
     def scores(self, counts: Any) -> np.ndarray:
-        """A row for each row of counts."""
+        """Returns a row of scores for each row of counts."""
         return (_weighted(counts, self.idf) @ self.kernel).toarray() + self.bias
 
 
@@ -42,8 +42,8 @@ def _weighted(counts: Any, idf: np.ndarray) -> Any:
     return normalize(counts.multiply(idf).tocsr())
 
 
-def _prepared(counts: Any) -> tuple[np.ndarray, Any, Any]:
-    """The weights, the weighted counts in the columns that are used, and the way back to all."""
+def _tfidf(counts: Any) -> tuple[np.ndarray, Any, Any]:
+    """Returns the IDF, the TF-IDF of the used columns, and a matrix that maps those back to all."""
     from scipy import sparse
 
     documents = np.bincount(counts.indices, minlength=counts.shape[1])
@@ -53,11 +53,11 @@ def _prepared(counts: Any) -> tuple[np.ndarray, Any, Any]:
 
 
 def fit_scores(train: Counted, strengths: Sequence[float]) -> Iterator[Linear]:
-    """Ridge regression at each strength."""
+    """Yields a ridge regression for each strength."""
     from scipy import sparse
     from sklearn.linear_model import Ridge
 
-    idf, x, spread = _prepared(train.counts)
+    idf, x, spread = _tfidf(train.counts)
     for strength in strengths:
         model = Ridge(0.25 / strength).fit(x, train.truth.astype("float64"), train.weights)
         kernel = spread @ sparse.csr_matrix(model.coef_[:, None])
@@ -65,13 +65,13 @@ def fit_scores(train: Counted, strengths: Sequence[float]) -> Iterator[Linear]:
 
 
 def fit_classes(train: Counted, width: int, strengths: Sequence[float]) -> Iterator[Linear]:
-    """Support vector machines at each strength or, for very many classes, one model of centroids.
+    """Yields support vector machines for each strength or, for very many classes, centroids.
 
     `train.truth` has a column's index for each example, or a row of 0 and 1.
     """
     from scipy import sparse
 
-    idf, x, spread = _prepared(train.counts)
+    idf, x, spread = _tfidf(train.counts)
     is_set = train.truth.ndim == 2
     members = (
         sparse.csc_matrix(train.truth) if is_set else sparse.eye(width, format="csr")[train.truth]
@@ -86,6 +86,7 @@ def fit_classes(train: Counted, width: int, strengths: Sequence[float]) -> Itera
 
 
 def _machines(x: Any, members: Any, weights: Any, strength: float) -> tuple[np.ndarray, np.ndarray]:
+    """Fits a support vector machine to each column of `members`. Returns the kernel and bias."""
     from sklearn.svm import LinearSVC
 
     width = members.shape[1]
@@ -105,7 +106,7 @@ def _machines(x: Any, members: Any, weights: Any, strength: float) -> tuple[np.n
 
 
 def _centroids(x: Any, members: Any, is_set: bool) -> tuple[Any, np.ndarray]:
-    """The cosine with each class's mean, which takes one pass however many classes there are."""
+    """Returns a kernel and bias that score by the cosine with each class's mean."""
     from sklearn.preprocessing import normalize
 
     sums = members.T @ x

@@ -24,6 +24,7 @@ def spans_magnitudes(scores: np.ndarray) -> bool:
 
 
 def _distance(errors: Any) -> Any:
+    """Returns the absolute errors, smoothed near 0 (the Charbonnier loss)."""
     return (errors**2 + _SMOOTHING**2) ** 0.5 - _SMOOTHING
 
 
@@ -92,7 +93,7 @@ class LogScores(Scores):
         return _distance(self._errors(y, output))
 
     def group_loss(self, y: Any, output: Any, together: Any) -> Any:
-        """An error that a whole group shares costs nothing here, since it changes no pick."""
+        """Returns the error of each example's log ratios to the others of its group."""
         import tensorflow as tf
 
         errors = self._errors(y, output)
@@ -115,7 +116,7 @@ class LogScores(Scores):
     def group_metrics(
         self, truth: np.ndarray, outputs: np.ndarray, groups: Sequence[Any]
     ) -> dict[str, Any]:
-        """The total score of each group's lowest prediction, over that of the truly lowest."""
+        """Picks each group's lowest prediction, and divides the picks' total by the least total."""
         members: dict[Any, list[int]] = {}
         for row, group in enumerate(groups):
             members.setdefault(group, []).append(row)

@@ -8,7 +8,7 @@ import numpy as np
 from tf_mtree.errors import InputError
 from tf_mtree.heads.base import shortest
 from tf_mtree.heads.retrieval import retrieval_scores
-from tf_mtree.heads.vectors import Vectors, cosines_of, equal_rows, halves, numbered
+from tf_mtree.heads.vectors import Vectors, cosines_of, equal_rows, row_ids, split_hash
 from tf_mtree.trees.keys import input_key
 from tf_mtree.trees.tree import Example, Tree
 
@@ -25,7 +25,7 @@ class Matches(Vectors):
     matches_pairs = True
 
     def label_of(self, example: Example, place: str) -> Any:
-        """Which trees the pair has, so that one that recurs is not taken for its own rival."""
+        """Returns the keys of the pair's trees, so that no tree is a negative for itself."""
         if isinstance(example, Tree):
             raise InputError("this is one tree, but pairs are needed here.", place)
         if example.label is not None:
@@ -40,7 +40,7 @@ class Matches(Vectors):
         return None
 
     def encode(self, label: Any, place: str) -> list[int]:
-        return [*halves(label[0]), *halves(label[1])]
+        return [*split_hash(label[0]), *split_hash(label[1])]
 
     def loss(self, y: Any, output: Any) -> Any:
         import tensorflow as tf
@@ -56,10 +56,10 @@ class Matches(Vectors):
         )
 
     def metrics(self, truth: np.ndarray, outputs: Any) -> dict[str, Any]:
-        """Each first side is searched for among the distinct second sides."""
+        """Scores a search for each first side's partner among the distinct second sides."""
         from scipy import sparse
 
-        a, b = numbered(truth.reshape(-1, 2)).reshape(-1, 2).T
+        a, b = row_ids(truth.reshape(-1, 2)).reshape(-1, 2).T
         names, rows, columns = np.unique(b, return_index=True, return_inverse=True)
         partners = sparse.csr_matrix((np.ones(len(a), bool), (a, columns)))
 

@@ -15,7 +15,7 @@ Labels = Sequence[Label] | type[float]
 
 
 def head_for(asked: Any) -> Head:
-    """A new head, from a name, an object or a stored one."""
+    """Returns a new head, from a name, an object or a stored one."""
     if isinstance(asked, str) and asked in HEADS:
         return HEADS[asked]()
     if not isinstance(head := fresh(restored(asked, HEADS.values())), Head):
@@ -41,7 +41,7 @@ class Target:
 
     @classmethod
     def of(cls, labels: Labels | None, per_node: bool, sets: bool = False) -> "Target | None":
-        """From the arguments of `dataset`."""
+        """Returns the target that these arguments of `mt.dataset` describe."""
         if labels is None:
             return None
         if isinstance(labels, type):
@@ -60,7 +60,7 @@ class Target:
         return cls(head_for(config["head"]), config["per_node"])
 
     def to_json(self) -> dict[str, Any]:
-        """For a run's config."""
+        """Returns the target as a run's config stores it."""
         return {"head": stored(self.head), "per_node": self.per_node}
 
     @property
@@ -74,7 +74,7 @@ class Target:
         return set(map(label_key, labels)), {class_key(x, self.per_node): x for x in labels}
 
     def _as_known(self, label: Any) -> Any:
-        """A class that differs from a known one in case or spaces alone is that one."""
+        """Respells a class that differs from a known one in case or spaces alone."""
         if isinstance(label, tuple):
             return tuple(map(self._as_known, label))
         exact, loose = self._spellings
@@ -106,7 +106,7 @@ class Target:
             self.column(*first)
 
     def column(self, label: Label, place: str) -> int:
-        """Where a class is in the output."""
+        """Returns a class's column in the output."""
         return self.head.column(self._as_known(label), place)
 
     def encode(self, example: Example, place: str) -> tuple[list[Any], list[float]]:

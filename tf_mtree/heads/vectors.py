@@ -15,13 +15,13 @@ from tf_mtree.trees.tree import Example, Pair
 _BITS = 24  # Keras gives a loss its labels as float32, which holds no more.
 
 
-def halves(key: int) -> list[int]:
-    """A hash as two numbers."""
+def split_hash(key: int) -> list[int]:
+    """Returns a hash as two numbers that float32 holds exactly."""
     return [key % 2**_BITS, (key >> _BITS) % 2**_BITS]
 
 
-def numbered(rows: np.ndarray) -> np.ndarray:
-    """From 0, with equal numbers for equal rows."""
+def row_ids(rows: np.ndarray) -> np.ndarray:
+    """Numbers the distinct rows from 0, and returns each row's number."""
     return np.unique(rows.reshape(len(rows), -1), axis=0, return_inverse=True)[1].ravel()
 
 
@@ -33,7 +33,7 @@ def equal_rows(a: Any, b: Any) -> Any:
 
 
 def cosines_of(a: Any, b: Any) -> Any:
-    """From two tensors of `[examples, members, size]` to `[members, examples, examples]`."""
+    """Returns `[members, examples, examples]`, from unit vectors of `[examples, members, size]`."""
     import tensorflow as tf
 
     return tf.einsum("imd,jmd->mij", a, b)
@@ -74,7 +74,7 @@ class Vectors(Head):
     def encode(self, label: Any, place: str) -> list[int]:
         if isinstance(label, tuple):
             raise InputError("the label is a list. Give one, the same for all alike trees.", place)
-        return halves(hash_of(class_key(label, False)))
+        return split_hash(hash_of(class_key(label, False)))
 
     def contrast(self, cosines: Any, right: Any, wrong: Any) -> Any:
         """For each row, the mean cross-entropy of a `right` column against all `wrong` ones.
@@ -99,8 +99,8 @@ class Vectors(Head):
         return self.contrast(cosines_of(output, output), others, ~same)
 
     def metrics(self, truth: np.ndarray, outputs: Any) -> dict[str, Any]:
-        """Each tree is searched for among all the others."""
-        classes, rows = numbered(truth), np.arange(len(truth))
+        """Scores a search for each tree's classmates among all the other trees."""
+        classes, rows = row_ids(truth), np.arange(len(truth))
         return retrieval_scores(
             outputs,
             outputs,
@@ -108,8 +108,8 @@ class Vectors(Head):
         )
 
     def differences(self, truth: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """Rows that show how the vectors of alike trees differ."""
-        order = np.argsort(classes := numbered(truth), kind="stable")
+        """Returns differences between the vectors of alike trees, to fit the whitening to."""
+        order = np.argsort(classes := row_ids(truth), kind="stable")
         return np.diff(outputs[order], axis=0)[np.diff(classes[order]) == 0]
 
     def faults(self, truth: np.ndarray, outputs: np.ndarray) -> np.ndarray:

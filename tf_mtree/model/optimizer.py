@@ -142,7 +142,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         self.swapped = False
 
     def state(self) -> dict[str, keras.Variable]:
-        """Its variables by name, in Keras' order."""
+        """Returns the optimizer's variables by name, in Keras' order."""
         names: dict[int, str] = {}
         for name, weight in self._model.weights.items():
             slots = self._slots.get(str(id(weight)), ())
@@ -151,7 +151,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         return {names.get(id(variable), variable.name): variable for variable in self.variables}
 
     def save_own_variables(self, store: Any) -> None:
-        """A decay is left out. It belongs to one call of `fit`, which plans it from the epoch."""
+        """Stores the slots by name. The rate's decay is left out, as each `fit` plans its own."""
         for name, variable in self.state().items():
             if variable is not self._decay:
                 store[name] = variable.numpy()
@@ -226,6 +226,7 @@ def _summed(gradient: Any, by_row: bool, scale: float | None) -> Any:
 
 
 def _step(rule: str, weight: Any, slots: list[Any], gradient: Any, rate: Any, powers: Any) -> None:
+    """Updates a dense weight and its slots. `powers` are Adam's betas to the step's number."""
     handles, given = [slot.handle for slot in slots], {"var": weight.handle}
     if rule == "sgd":
         tf.raw_ops.ResourceApplyGradientDescent(**given, alpha=rate, delta=gradient)
@@ -243,6 +244,7 @@ def _step(rule: str, weight: Any, slots: list[Any], gradient: Any, rate: Any, po
 
 
 def _step_rows(rule: str, table: Any, slots: Any, slices: Any, rate: Any, powers: Any) -> None:
+    """Updates only the rows of a table and of its slots that `slices` names, each once."""
     rows, change = slices.indices, slices.values
     slots, old = list(slots), [tf.gather(slot, rows) for slot in slots]
     new = []

@@ -37,6 +37,7 @@ def word_table(network: Network) -> keras.Variable | None:
 
 
 def _weights(layers: Iterable[keras.Layer]) -> list[keras.Variable]:
+    """Returns the layers' weights in an order that two models of the same parts agree on."""
     # A layer's own order depends on which of its weights are frozen.
     found = [w for layer in layers for w in layer.weights]
     found.sort(key=lambda w: "" if w.name.startswith("variable") else w.name)
@@ -45,6 +46,8 @@ def _weights(layers: Iterable[keras.Layer]) -> list[keras.Variable]:
 
 
 def _fits(old: list[keras.Variable], new: list[keras.Variable]) -> bool:
+    """Whether the weights have the same shapes, but for new words and relations."""
+
     def fixed(weight: keras.Variable) -> list[int]:
         return [size for axis, size in enumerate(weight.shape) if axis != _GROWS.get(weight.name)]
 
@@ -52,9 +55,9 @@ def _fits(old: list[keras.Variable], new: list[keras.Variable]) -> bool:
 
 
 def transfer(source: Network, network: Network, with_head: bool) -> None:
-    """Copies the encoder, then what aligns a pair, then the head, for as long as they fit.
+    """Copies weights to `network`: up to the tree's vector, then a pair's alignment, then the head.
 
-    New words and relations keep their start.
+    It stops at the first that does not fit. New words and relations keep their random start.
     """
 
     def spans(each: Network) -> list[list[keras.Variable]]:

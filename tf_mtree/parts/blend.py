@@ -64,7 +64,7 @@ class Blend(keras.layers.Layer):
 
     @property
     def usual_weight(self) -> float:
-        """The bag's, unless dev says otherwise. On fields it is about as good as the tree."""
+        """The prior for the bag's weight in the mix. On fields it is about as good as the tree."""
         return _FIELDS_WEIGHT if self.buckets and not self.words else 0.0
 
     def build(self, probabilities_shape: Any, trees_shape: Any) -> None:
@@ -101,7 +101,7 @@ class Blend(keras.layers.Layer):
         return tf.nn.softmax(logits) if self.exclusive else tf.sigmoid(logits)
 
     def count(self, trees: Mapping[str, Any]) -> tuple[tf.Tensor, ...]:
-        """The bags of a batch: each entry's example, bucket and damped count, and the examples."""
+        """Returns a batch's bags, sparse: rows, buckets, damped counts, and the number of rows."""
         keys, weights = [], []
         with on_host():
             for salt, side in enumerate(
@@ -121,7 +121,7 @@ class Blend(keras.layers.Layer):
             return distinct // self.buckets, distinct % self.buckets, values, nodes.count
 
     def scores(self, trees: Mapping[str, Any]) -> tf.Tensor:
-        """The bag's, `[examples, classes]`."""
+        """Returns the bag's scores, `[examples, classes]`."""
         example, bucket, values, count = self.count(trees)
         values = tf.cast(values, self.compute_dtype) * tf.gather(self.idf.value, bucket)
         squares = tf.math.unsorted_segment_sum(tf.square(values), example, count)
@@ -159,7 +159,7 @@ class Blend(keras.layers.Layer):
         self.kernel.assign(kernel)
 
     def calibrate(self, calibration: Calibration) -> None:
-        """Takes its numbers."""
+        """Sets the layer's weights to those of a fitted calibration."""
         self.mix.assign([calibration.sharpness, calibration.weight])
         self.offsets.assign(calibration.offsets + np.zeros(self.offsets.shape))
 
@@ -176,6 +176,7 @@ class Blend(keras.layers.Layer):
 
 
 def _of_words(trees: Mapping[str, Any], nodes: Rows, code: bool) -> Iterator[_Entries]:
+    """Yields a bag's entries for the words, their pieces or runs, and their links to parents."""
     words, word = tf.unique(nodes.flatten(trees["tokens"], "tokens"))
     words = tf.strings.unicode_transcode(words, "UTF-8", "UTF-8")
     own = take(tf.strings.to_hash_bucket_fast(words, 2**31), word)
@@ -198,6 +199,7 @@ def _of_words(trees: Mapping[str, Any], nodes: Rows, code: bool) -> Iterator[_En
 def _of_fields(
     trees: Mapping[str, Any], nodes: Rows, kinds: Mapping[str, str]
 ) -> Iterator[_Entries]:
+    """Yields a bag's entries for all the nodes' fields, and again for the root's."""
     cells = Cells.of(trees)
 
     def among(kind: str) -> tf.Tensor:

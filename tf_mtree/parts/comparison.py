@@ -12,7 +12,7 @@ _WORLD_UNITS = 16
 
 
 def through(layers: Iterable[keras.layers.Layer], x: Any) -> Any:
-    """`x` after each of the layers in turn."""
+    """Passes `x` through each of the layers in turn."""
     for layer in layers:
         x = layer(x)
     return x
@@ -24,23 +24,23 @@ def hidden_layers(units: int, activation: str = "relu") -> list[keras.layers.Lay
 
 
 def matching(a: Any, b: Any, hidden: int) -> Any:
-    """For a relation that has a direction, such as entailment."""
+    """Compares two vectors for a relation that has a direction, such as entailment."""
     return through(hidden_layers(hidden), Matching()(a, b))
 
 
 def similarity(a: Any, b: Any, hidden: int) -> Any:
-    """The same for either order, after Tai et al. (2015)."""
+    """Compares two vectors alike in either order, after Tai et al. (2015)."""
     return through(hidden_layers(hidden, "sigmoid"), Matching(symmetric=True)(a, b))
 
 
 def tensor(a: Any, b: Any, hidden: int) -> Any:
-    """The layers of the logic study."""
+    """Compares two vectors by a neural tensor layer, after Bowman et al. (2015)."""
     x = TensorComparison(hidden)(a, b)
     return through([keras.layers.Dense(hidden, "tanh") for _ in range(2)], x)
 
 
 def by_worlds(a: Any, b: Any, hidden: int, worlds: int, activation: str) -> Any:
-    """Compares the two in each world, and takes the maximum over worlds."""
+    """Compares two vectors in each world, and takes the maximum over worlds."""
     sides = [keras.layers.Reshape((worlds, x.shape[-1] // worlds))(x) for x in (a, b)]
     x = keras.layers.Dense(_WORLD_UNITS, "relu")(keras.layers.Concatenate()(sides))
     return through(hidden_layers(hidden, activation), keras.layers.GlobalMaxPooling1D()(x))

@@ -8,9 +8,7 @@ import tensorflow as tf
 
 from tf_mtree.engine.graph import on_host
 from tf_mtree.layers.forest import refuse
-from tf_mtree.trees.abstract_code import OPERATOR_EDGES
-
-BODIES = "function bodies"  # TRANSITION
+from tf_mtree.trees.abstract_code import BODIES, OPERATOR_EDGES
 
 _CAUSE = (
     "This model reads abstract code. Make its batches with `model.dataset` or `Client`, or first "

@@ -17,7 +17,10 @@ from tf_mtree.trees.tree import Example
 
 @dataclass(frozen=True)
 class Survey:
-    """What the parts of a model adapt to. It iterates over the training examples."""
+    """The training data's vocabularies and statistics, which a model's parts adapt to.
+
+    It iterates over the training examples.
+    """
 
     words: list[str]  # In the order of their ids. Empty for trees without words.
     relations: list[str]
@@ -34,7 +37,7 @@ class Survey:
 
     @property
     def read_fields(self) -> list[FieldKind]:
-        """Those that are not left out."""
+        """The fields that the model reads, which are all but the ids."""
         return [field for field in self.fields if field.kind != ID]
 
     @property
@@ -56,14 +59,14 @@ def survey(
     known: Survey | None = None,
     whole: Packed | Spool | None = None,
 ) -> Survey:
-    """Counts the training data.
+    """Finds the vocabularies, the word vectors and the scales of the features.
 
     Args:
         train: The training examples, or a sample of them.
         others: Their words are known too if they have a vector, without being trained on.
-        look_up: Gives what `read_vectors` does for these words.
+        look_up: Reads the pretrained vectors of a list of words.
         seed: For the words that have no vector.
-        known: An earlier model's, whose ids and feature scales stay as they are.
+        known: That of the model to start from, whose ids and feature scales stay as they are.
         whole: Gives the words and relations, where `train` is a sample of it.
     """
     known, whole = known or Survey([], []), whole or train

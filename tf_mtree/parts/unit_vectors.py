@@ -40,7 +40,7 @@ class Whitening(keras.layers.Layer):
         return input_shape
 
     def fit_to(self, vectors: np.ndarray, differences: np.ndarray) -> None:
-        """Takes some of the layer's inputs, and the differences between those of alike trees."""
+        """Fits the layer to a sample of its inputs, and to differences between alike ones."""
         differences = differences.astype("float64")
         if not (np.isfinite(vectors).all() and differences.any()):
             return

@@ -14,7 +14,7 @@ def _tagged(tokens: Any, tags: Any) -> Any:
 
 
 def as_read(batch: Mapping[str, Any], read_tags: bool, layout: Layout | None) -> dict[str, Any]:
-    """A batch of trees or pairs, with the tags and the fields that a model of `layout` wants."""
+    """Returns a batch without the keys that `layout` lacks. `read_tags` fills in empty tokens."""
     dropped = {WORDLESS_TAGS, GROUPS} | (set() if layout and layout.tags else {"tags"})
     dropped |= {"fields"} if layout and not layout.fields else set()
 

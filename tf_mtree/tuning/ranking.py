@@ -10,7 +10,7 @@ _MOST_PLOTTED = 30
 
 
 def ranked(trials: list[dict[str, Any]], objective: Objective) -> list[dict[str, Any]]:
-    """Best on dev first, and failed trials last."""
+    """Sorts the trials with the best on dev first, and failed ones last."""
     scored = [trial for trial in trials if "dev" in trial]
     scored.sort(key=lambda trial: objective.merit(trial["dev"]), reverse=True)
     return scored + [trial for trial in trials if "dev" not in trial]
@@ -23,7 +23,7 @@ def describe(settings: dict[str, Any]) -> str:
 
 
 def plot_ranking(trials: list[dict[str, Any]], objective: str, path: Path) -> None:
-    """A dot for each of the best trials."""
+    """Saves a plot of the best trials' dev scores."""
     from matplotlib.figure import Figure
 
     shown = [t for t in trials if t.get("dev", {}).get(objective) is not None][:_MOST_PLOTTED]

@@ -12,6 +12,7 @@ _USUAL_RATES = {"adam": 2e-3, "adagrad": 0.05, "adadelta": 1.0, "sgd": 0.1}
 
 
 def _cells(job: Job, base: Settings, corpus: Corpus) -> list[str]:
+    """Returns the cells that can read this corpus under the `base` settings."""
     if base.worlds:
         return [base.cell]
     if base.parent_relations or trees_of(corpus.sample[0])[0].edge_features is not None:
@@ -21,7 +22,7 @@ def _cells(job: Job, base: Settings, corpus: Corpus) -> list[str]:
 
 
 def _architectures(base: Settings, corpus: Corpus) -> dict[str, list[Any]]:
-    """What a search around a `best` recipe may change as well."""
+    """Returns the further settings, with their values, that a search around `best` tries."""
     is_pair = len(trees_of(corpus.sample[0])) == 2
     return {
         "word_lstm": [0, base.units // 2],

@@ -23,17 +23,17 @@ from tf_mtree.training.train import train
 _NOTE = ".json"
 _OUT_OF_MEMORY = re.compile("MemoryError|ResourceExhausted|out.of.memory", re.IGNORECASE)
 # These failures are the machine's and not the settings', so `--resume` tries again.
-_PASSING = re.compile(f"{_OUT_OF_MEMORY.pattern}|cannot be written|process ended", re.IGNORECASE)
+_TRANSIENT = re.compile(f"{_OUT_OF_MEMORY.pattern}|cannot be written|process ended", re.IGNORECASE)
 
 
 def trial_folder(search: Path, settings: dict[str, Any]) -> Path:
-    """Named by its settings, so that a search that starts again finds its earlier work."""
+    """Returns a trial's folder, named by its settings so that a resumed search finds it."""
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
     return search / digest.hexdigest()[: files.TRIAL_DIGITS]
 
 
 def finished_trials(search: Path) -> list[dict[str, Any]]:
-    """Each has `trial`, `settings`, and `dev` or `error`."""
+    """Returns each finished trial's note, with `trial`, `settings`, and `dev` or `error`."""
     return [files.read_json(path) for path in sorted(search.glob(files.TRIAL + _NOTE))]
 
 
@@ -43,7 +43,7 @@ def run_trial(
     """Trains a trial unless it has finished before, and returns its note."""
     folder = trial_folder(search, settings)
     note = folder.with_suffix(_NOTE)
-    if note.exists() and not _PASSING.search((past := files.read_json(note)).get("error", "")):
+    if note.exists() and not _TRANSIENT.search((past := files.read_json(note)).get("error", "")):
         return past
     if parent and not (folder / files.CHECKPOINT).exists():
         files.copy_progress(parent, folder)
@@ -69,7 +69,8 @@ def run_trial(
 
 
 def _end_with_the_search() -> None:
-    """Writes until no one reads. A thread that waits on standard input hangs Windows' imports."""
+    """Ends this process once the search has died, which shows as a broken standard output."""
+    # A thread that waited on standard input would hang Windows' imports.
     with contextlib.suppress(OSError):
         while os.write(1, b" "):
             time.sleep(0.2)

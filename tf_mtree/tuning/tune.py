@@ -139,7 +139,7 @@ def _fits(job: Job, method: str, place: Path) -> bool:
 
 
 def _place_of_search(folder: Path) -> Path:
-    """A search that is to replace the folder's run lies in its draft."""
+    """Returns `folder`, or its draft if that has a search which is to replace the folder's run."""
     return folder / files.DRAFT if files.is_search(folder / files.DRAFT) else folder
 
 
@@ -172,10 +172,10 @@ def _search(
     method: str,
     limit: int | None,
 ) -> None:
-    """Keras-Tuner's own files can be cut off by a kill, so they are not kept.
+    """Runs the trials that Keras-Tuner asks for, in `search/` below the folder that `place` gives.
 
-    A resumed search starts again from the same seed, and its finished trials answer at once.
-    `place` gives the folder that holds `search/`.
+    Keras-Tuner's own files can be cut off by a kill, so they are not kept. A resumed search starts
+    again from the same seed, and its finished trials answer at once.
     """
     import keras_tuner
 
@@ -211,13 +211,13 @@ def _search(
     worst = {objective.name: -math.inf if objective.direction == "max" else math.inf}
 
     class Tuner(keras_tuner.Tuner):
-        has_failed, sign_of_life = False, None
+        has_failed, worker_lock = False, None
 
         def pre_create_trial(self) -> None:
-            if workers.role() == "worker" and not self.sign_of_life:
+            if workers.role() == "worker" and not self.worker_lock:
                 self.oracle.get_space()  # This waits for the chief.
-                self.sign_of_life = workers.sign_of_life(place() / files.SEARCH, self.tuner_id)
-                stack.enter_context(self.sign_of_life)
+                self.worker_lock = workers.worker_lock(place() / files.SEARCH, self.tuner_id)
+                stack.enter_context(self.worker_lock)
             time.sleep(0.05)  # A worker that is told to wait asks again at once.
 
         def run_trial(self, trial: Any, **_: Any) -> dict[str, float]:
@@ -249,7 +249,7 @@ def _search(
         tuner = Tuner(oracle, directory=stack.enter_context(tempfile.TemporaryDirectory()))
         try:
             if workers.role() == "chief":
-                workers.lead(tuner, place() / files.SEARCH)
+                workers.run_chief(tuner, place() / files.SEARCH)
             else:
                 tuner.search(verbose=0)
         except keras_tuner.errors.FatalError as error:

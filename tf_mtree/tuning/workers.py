@@ -22,13 +22,13 @@ def role() -> str | None:
     return "chief" if "chief" in os.environ.get("KERASTUNER_TUNER_ID", "") else "worker"
 
 
-def sign_of_life(search: Path, worker: str) -> filelock.BaseFileLock:
-    """The lock that a worker holds."""
+def worker_lock(search: Path, worker: str) -> filelock.BaseFileLock:
+    """Returns the lock that a worker holds for as long as it lives."""
     return filelock.FileLock(search / f"{files.WORKER}{quote(worker, safe='')}")
 
 
 def _stand_in(tuner: Any, worker: str) -> None:
-    """Runs one trial, since in Hyperband the next may wait for that of another dead worker."""
+    """Runs one trial for a dead worker. In Hyperband, a second might wait for another dead one."""
     trial = tuner.oracle.create_trial(worker)  # This is the worker's unfinished one, if it has one.
     if trial.status == "RUNNING":
         tuner.oracle.update_trial(trial.trial_id, tuner.run_trial(trial))
@@ -36,7 +36,7 @@ def _stand_in(tuner: Any, worker: str) -> None:
         tuner.on_trial_end(trial)
 
 
-def lead(tuner: Any, search: Path) -> None:
+def run_chief(tuner: Any, search: Path) -> None:
     """Serves the workers until the search is over."""
     failures, oracle = [], tuner.oracle
 
@@ -53,7 +53,7 @@ def lead(tuner: Any, search: Path) -> None:
         server.join(0.5)
         for worker in sorted(oracle.tuner_ids):
             try:
-                held = sign_of_life(search, worker).acquire(timeout=0)
+                held = worker_lock(search, worker).acquire(timeout=0)
             except filelock.Timeout:
                 continue
             with held:

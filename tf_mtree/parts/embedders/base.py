@@ -42,7 +42,7 @@ class WordEmbedder(Embedder):
     _layer: Any = None  # Private, so that it is not taken for an option.
 
     def make_layer(self) -> keras.layers.Layer:
-        """A new layer from token ids to vectors, or from strings if it has `reads_strings` set."""
+        """Returns a new layer from token ids to vectors; from strings if it has `reads_strings`."""
         raise NotImplementedError(f"{type(self).__name__} must define make_layer()")
 
     @property

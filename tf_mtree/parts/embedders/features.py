@@ -10,7 +10,7 @@ from tf_mtree.parts.embedders.base import Embedder
 
 
 def standardizer(moments: tuple[Any, Any], name: str) -> keras.layers.Layer:
-    """Gives each column of the training data the mean 0 and the variance 1."""
+    """Returns a layer that standardises columns with this mean and variance."""
     mean, variance = (moment.tolist() for moment in moments)
     return keras.layers.Normalization(mean=mean, variance=variance, name=name)
 

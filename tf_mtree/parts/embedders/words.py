@@ -15,9 +15,9 @@ class Words(WordEmbedder):
     """A table that starts from the run's `vectors` if it has any, and else at random.
 
     Args:
-        size: Of vectors that start at random.
-        deviation: Of their entries. By default a vector has about the length 1, so that the words,
-            and not the biases, decide the first states.
+        size: The size of vectors that start at random.
+        deviation: The standard deviation of their entries. By default a vector has about the length
+            1, so that the words, and not the biases, decide the first states.
         tune_vectors: Whether given vectors are trained.
     """
 

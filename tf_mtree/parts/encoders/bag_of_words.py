@@ -10,7 +10,7 @@ from tf_mtree.parts.masks import real_nodes
 
 
 class BagOfWords(Encoder):
-    """The mean of the nodes' vectors."""
+    """Encodes a tree as the mean of its nodes' vectors."""
 
     def encode(self, embedder: Embedder, trees: Any, ids: Any) -> States:
         x = embedder.vectors(trees, ids)

@@ -12,7 +12,7 @@ from tf_mtree.parts.masks import ending_mask, real_nodes
 
 @dataclass
 class Lstm(Encoder):
-    """The last `state`, `"h"` or `"c"`, of Keras' own LSTM."""
+    """Encodes the nodes in order, as the last `state`, `"h"` or `"c"`, of Keras' own LSTM."""
 
     units: int
     state: str = "h"
