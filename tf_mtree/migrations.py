@@ -41,6 +41,8 @@ _SETTINGS = {
     "abstract_code": False,
     "members": 1,
 }
+# The options of reading whose default is not what was done without them.
+_READING = {"number_fields": False, "all_functions": False, "typed_values": False}
 _OPTIONS: dict[str, Any] = {
     "parser_name": None,
     "init_from": None,
@@ -58,12 +60,13 @@ _OPTIONS: dict[str, Any] = {
     "functions": None,
     "contract_chains": None,
     "copies": False,
-    "number_fields": False,
     "keep_phrases": False,
     "encoder": None,
     "encoder_revision": None,
-}
-_READING = {"number_fields": False}
+    "encoder_prefix": "",
+    "kinds": {},
+    "edit_bodies": False,
+} | _READING
 # An export's `batching.config` with this text is not the user's own, and may be replaced.
 OUTDATED_BATCHING = """\
 max_batch_size { value: 64 }

@@ -36,7 +36,7 @@ def test_show_gives_fields_briefly_and_as_text(mtree, tmp_path):
 
 
 def test_a_job_keeps_each_group_on_one_side(tmp_path):
-    rows = [{"q": n // 4, "ms": n, "plan": {"Plan": {"n": n}}} for n in range(80)]
+    rows = [{"q": n // 4, "ms": n, "plan": {"Plan": {"n": n * n}}} for n in range(80)]
     flags = {"columns": "plan.Plan", "children": "Plans", "label_column": "ms", "group": "q"}
     corpus = corpus_of("regress", True, train=written(rows, tmp_path / "a.jsonl"), **flags)
     assert corpus.dev

@@ -13,27 +13,32 @@ EXPECTED = json.loads((CASES / "expected.json").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_case(name):
-    if lines := EXPECTED[name].get("error_lines"):
-        place = rf"{re.escape(name)}:({'|'.join(map(str, lines))}): "
-        with pytest.raises(mt.InputError, match=place):
-            list(mt.read(CASES / name))
+def test_case(name, mtree):
+    expected, command = EXPECTED[name], ["convert", CASES / name, *EXPECTED[name].get("flags", [])]
+    if lines := expected.get("error_lines"):
+        message = mtree(*command, fails=True)
+        assert re.search(rf"{re.escape(name)}:({'|'.join(map(str, lines))}): ", message)
+        assert expected.get("error_has", "") in message.replace(name, "")
         return
-    if vectors := EXPECTED[name].get("vectors"):
+    if vectors := expected.get("vectors"):
         read = mt.read_vectors(CASES / name, vectors).vectors
         assert {word: pytest.approx(row.tolist()) for word, row in read.items()} == vectors
         return
-    if labels := EXPECTED[name].get("pair_labels"):
-        pairs = list(mt.read(CASES / name))
-        assert all(isinstance(pair, mt.Pair) for pair in pairs)
-        assert [None if pair.label is None else str(pair.label) for pair in pairs] == labels
-        return
-    found = [
-        {"words": tree.words, "nodes": len(tree), "height": tree.height}
-        | ({"extra_edges": len(tree.extra_edges)} if tree.extra_edges else {})
-        for tree in mt.read(CASES / name)
-    ]
-    assert found == EXPECTED[name]["trees"]
+    examples = mt.loads(mtree(*command), "jsonl")
+    if labels := expected.get("pair_labels"):
+        assert all(isinstance(pair, mt.Pair) for pair in examples)
+        assert [None if pair.label is None else str(pair.label) for pair in examples] == labels
+    elif parents := expected.get("parents"):
+        assert [list(tree.parents) for tree in examples] == [parents]
+    elif functions := expected.get("functions"):
+        assert [tree.id for tree in examples] == functions
+    else:
+        found = [
+            {"words": tree.words, "nodes": len(tree), "height": tree.height}
+            | ({"extra_edges": len(tree.extra_edges)} if tree.extra_edges else {})
+            for tree in examples
+        ]
+        assert found == expected["trees"]
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_parquet(tmp_path, rows, examples):
         list(mt.read(path))
 
 
-@pytest.mark.parametrize("text", ["<a x='1'><b/>c</a>", "<a>\n  <b>c</b>\n</a>\n", "<a/>"])
+@pytest.mark.parametrize("text", ["<a x='y'><b/>c</a>", "<a>\n  <b>c</b>\n</a>\n", "<a/>"])
 def test_xml_is_found_by_its_content(text):
     assert mt.loads(text) == [mt.from_xml(ElementTree.fromstring(text))]
 

@@ -1,10 +1,12 @@
 """The commands' options."""
 
 import argparse
+import dataclasses
 from typing import Any
 
-from tf_mtree.formats.reading import FORMATS
-from tf_mtree.recipes.settings import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS
+from tf_mtree.formats.dispatch import FORMATS
+from tf_mtree.formats.options import ReadingOptions
+from tf_mtree.parts.catalog import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS
 from tf_mtree.tasks.job import STRATEGIES
 from tf_mtree.tasks.registry import TASKS
 from tf_mtree.tuning.tune import METHODS
@@ -26,32 +28,28 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _declared(add: Any, training: bool) -> None:
+    """Adds a flag for each of the `ReadingOptions` that is, or is not, for training alone."""
+    for option in dataclasses.fields(ReadingOptions):
+        traits = option.metadata
+        if not traits["help"] or traits.get("training", False) != training:
+            continue
+        details: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+        if traits["metavar"]:
+            details = {
+                "metavar": traits["metavar"],
+                "action": "append" if traits["repeats"] else None,
+            }
+        details |= {"choices": FORMATS} if option.name == "format" else {}
+        flag = traits.get("flag", option.name).replace("_", "-")
+        add(f"--{flag}", dest=option.name, help=traits["help"], **details)
+
+
 def _reading(command: Any, labels: bool = True) -> None:
     add = command.add_argument_group("reading files").add_argument
-    add("--format", choices=FORMATS, metavar="F", help="%(choices)s; by default it is detected")
-    add(
-        "--column",
-        dest="columns",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="the column with the tree or text, or a path such as plan.Plan; twice for pairs",
-    )
-    add("--label-column", metavar="NAME", help="the column with the label")
-    add("--label-separator", metavar="TEXT", help="splits each label into a set of classes")
-    add("--children", metavar="KEY", help="nested JSON: the key with each object's children")
-    add("--nodes", metavar="TREE,NODE,PARENT", help="the id columns of a table of nodes")
-    add("--context", action="append", metavar="COLUMN", help="give every node this as a field")
-    add("--drop", action="append", metavar="PATTERN", help="leave out these fields, keys or files")
-    add("--group", metavar="COLUMN", help="what examples that belong together share")
-    add(
-        "--functions",
-        action=argparse.BooleanOptionalAction,
-        help="make a tree of each function of a source file (default: as the run was trained)",
-    )
+    _declared(add, training=False)
     if labels:
         add("--labels", metavar="FILE", help="a file with one label a line")
-    add("--encoding", help="for a file that is not UTF-8, such as cp1252")
     add("--skip-invalid", action="store_true", help="skip and count invalid examples")
 
 
@@ -103,8 +101,7 @@ def _training(command: Any) -> None:
         help="word vectors as text or word2vec, or `glove` to download those",
     )
     add("--keep-words", type=int, metavar="N", help="also keep the first N words of --vectors")
-    add("--encoder", metavar="MODEL", help="a pretrained encoder: its Hugging Face name or folder")
-    add("--encoder-revision", metavar="R", help="its branch, tag or commit (default: main)")
+    _declared(add, training=True)
     add("--max-size", type=_count, metavar="N", help="logic: the largest training bin (default: 6)")
     add("--train-share", type=float, metavar="X", help="train on this share of the examples")
 

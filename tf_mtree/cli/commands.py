@@ -14,6 +14,7 @@ from tf_mtree.cli.matches import match_report
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.jsonl import json_line
 from tf_mtree.formats.documents.objects import to_json
+from tf_mtree.formats.entries import each_tree
 from tf_mtree.formats.parser import STANZA
 from tf_mtree.formats.source import display_name
 from tf_mtree.formats.stored_reading import Reading
@@ -21,7 +22,7 @@ from tf_mtree.retrieval.library import is_library
 from tf_mtree.runs.run import in_chunks
 from tf_mtree.tasks.description import origin_of
 from tf_mtree.tasks.files import Skipper, read_file
-from tf_mtree.trees.tree import Example, Tree
+from tf_mtree.trees.tree import Example
 
 log = logging.getLogger(__name__)
 
@@ -118,9 +119,7 @@ def parse(
 
 
 def _binarized(example: Example) -> Example:
-    if isinstance(example, Tree):
-        return mt.transforms.binarize(example)
-    return example.replace(a=mt.transforms.binarize(example.a), b=mt.transforms.binarize(example.b))
+    return each_tree(example, mt.transforms.binarize)
 
 
 def convert(records: str | None, shards: int, binarize: bool, **reading: Any) -> None:

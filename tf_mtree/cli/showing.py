@@ -12,7 +12,6 @@ from typing import Any
 from tf_mtree.atomic import replacing
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import display_name
-from tf_mtree.heads import Vectors
 from tf_mtree.runs.run import Run
 from tf_mtree.trees.drawing import Picture, as_svg, as_text
 from tf_mtree.trees.tree import Example, Pair, trees_of
@@ -44,7 +43,8 @@ def _titled(
     pictures: list[Picture], example: Example, number: int, run: Run | None
 ) -> Iterator[Picture]:
     facts, notes = [] if example.label is None else [f"label {_said(example.label)}"], None
-    if run and run.model.head.key != Vectors.key:  # Hundreds of numbers tell a reader nothing.
+    # A vector's hundreds of numbers would tell a reader nothing.
+    if run and (run.model.head.matches_pairs or not run.model.head.gives_vectors):
         prediction = next(run.predict([example]))
         if (notes := prediction.get("node_labels")) is None:
             answer = prediction[run.model.head.key]

@@ -2,21 +2,21 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tf_mtree.data.field_text import number_in, spaced, value_text, words_in
+from tf_mtree.formats.options import CATEGORY, ID, NUMBER, TEXT
 from tf_mtree.trees.fields import Value, is_dropped
 from tf_mtree.trees.tree import Example, trees_of
 
-NUMBER, CATEGORY, TEXT, ID = "number", "category", "text", "id"
 BINS = 16
 _MOST_TERMS = 30_000  # Of one field.
 _LEAST_FOR_ID = 20  # Fewer values are often all different by chance.
-_ID_NAME = re.compile(r"(?:^|[^a-zA-Z])(?i:(?:uu|gu)?id)$|[a-z]I[dD]$")
+ID_NAME = re.compile(r"(?:^|[^a-zA-Z])(?i:(?:uu|gu)?id)$|[a-z]I[dD]$")
 _NODE_ID_NAME = re.compile(r"(?i)(?:node.?)?id")
 _MOST_NAMED = 40
 
@@ -87,11 +87,24 @@ class _Column:
         if _NODE_ID_NAME.fullmatch(name) and self.uniform_trees < self.varied_trees == self.trees:
             return True
         # A `part_id` that comes back in other trees says what the node is.
-        return bool(_ID_NAME.search(name)) and self.is_unique()
+        return bool(ID_NAME.search(name)) and self.is_unique()
 
 
-def find_kinds(samples: Iterable[Sample], keep: tuple[str, ...] = ()) -> list[FieldKind]:
-    """One for each field, by name. A field that fits a pattern in `keep` is never an id."""
+def find_kinds(
+    samples: Iterable[Sample],
+    keep: tuple[str, ...] = (),
+    kinds: Mapping[str, str] | None = None,
+    no_numbers: Collection[str] = (),
+) -> list[FieldKind]:
+    """Finds each field's kind, vocabulary and scale, in the order of the fields' names.
+
+    Args:
+        samples: The training trees.
+        keep: Patterns of the fields that are never ids.
+        kinds: Those that are already known, by name.
+        no_numbers: The fields whose strings are no numbers, even if they look like them.
+    """
+    kinds = {spaced(name): kind for name, kind in (kinds or {}).items()}
     columns: dict[str, _Column] = defaultdict(_Column)
     groups: dict[Any, int] = {}
     for fields, key in samples:
@@ -101,15 +114,19 @@ def find_kinds(samples: Iterable[Sample], keep: tuple[str, ...] = ()) -> list[Fi
     # A vector for a string that only one or two groups have could only learn those by heart.
     least = min(3, 1 + len(groups) // 50)
     return [
-        _kind(name, column, least, is_dropped(name, keep))
+        _kind(name, column, least, is_dropped(name, keep), kinds.get(name), name in no_numbers)
         for name, column in sorted(columns.items())
         if column.trees
     ]
 
 
-def _kind(name: str, column: _Column, least: int, kept: bool) -> FieldKind:
+def _kind(
+    name: str, column: _Column, least: int, kept: bool, kind: str | None, is_no_number: bool
+) -> FieldKind:
     numbers = {value: x for value in column.counts if (x := number_in(value)) is not None}
     is_number = 2 * sum(map(column.counts.__getitem__, numbers)) > column.counts.total()
+    is_number = bool(numbers) and kind == NUMBER if kind else is_number and not is_no_number
+    kept = kept or kind is not None
     strings: dict[str, set[int]] = defaultdict(set)
     for value, groups in column.groups.items():
         if not (is_number and value in numbers) and (text := value_text(value)):
@@ -135,7 +152,7 @@ def _kind(name: str, column: _Column, least: int, kept: bool) -> FieldKind:
     if is_named or (is_unique and is_code and all(map(str.isascii, strings))):
         return FieldKind(name, ID)
     is_rare = len(common := _common(strings, max(least, 2))) < len(strings) / 2
-    if sum(lengths) > (1 if is_rare else 3) * len(lengths):
+    if kind == TEXT or (not kind and sum(lengths) > (1 if is_rare else 3) * len(lengths)):
         return FieldKind(name, TEXT, common, _common(_without_constants(words), least))
     return FieldKind(name, CATEGORY, _common(strings, least))
 

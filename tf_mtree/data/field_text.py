@@ -4,10 +4,9 @@ The string names its own fields. So batches and requests need no list of columns
 from the model's, and a field that a node lacks takes no room.
 """
 
-import functools
 import re
 
-from tf_mtree.trees.fields import Value
+from tf_mtree.trees.fields import NO_FIELDS, Sparse, Value, given_in
 from tf_mtree.trees.tree import Tree
 
 # These patterns mean the same to Python and to RE2, which runs them in a model.
@@ -23,10 +22,10 @@ WELL_FORMED = r"(?:[^\t\n]*\t[^\t\n]*(?:\n|$))*"
 _NUMBER, _WORD = re.compile(NUMBER), re.compile(WORD)
 
 
-@functools.lru_cache(maxsize=2**16)
 def spaced(text: str) -> str:
-    """With single spaces, and so without the tabs and line ends that divide a node's string."""
-    return " ".join(text.split())
+    """A text with single spaces, and so without the tabs and line ends of a node's string."""
+    is_so = text.isprintable() and "  " not in text and text == text.strip()
+    return text if is_so else " ".join(text.split())
 
 
 def value_text(value: Value) -> str:
@@ -58,12 +57,23 @@ def words_in(text: str) -> list[str]:
 def node_texts(tree: Tree) -> list[str]:
     """The string of each node."""
     lines: list[list[str]] = [[] for _ in tree.parents]
-    for name, values in sorted((tree.fields or {}).items()):
+    for name, column in sorted((tree.fields or NO_FIELDS).columns.items()):
         start = spaced(name) + "\t"
-        for own, value in zip(lines, values, strict=True):
+        for node, value in (
+            column.values.items() if isinstance(column, Sparse) else enumerate(column)
+        ):
             if value is not None and (text := value_text(value)):
-                own.append(start + text)
+                lines[node].append(start + text)
     return list(map("\n".join, lines))
+
+
+def text_size(tree: Tree) -> int:
+    """About how many characters `node_texts` would give, at a cost that does not grow with them."""
+    return sum(
+        len(name) + 2 + (len(value) if isinstance(value, str) else 8)
+        for name, column in (tree.fields or NO_FIELDS).columns.items()
+        for value in given_in(column).values()
+    )
 
 
 def fields_in(texts: list[str]) -> dict[str, list[Value]]:

@@ -47,7 +47,8 @@ def each_tree(example: Example, change: Callable[[Tree], Tree]) -> Example:
     """An example whose one or two trees have been through `change`."""
     if isinstance(example, Tree):
         return change(example)
-    return example.replace(a=change(example.a), b=change(example.b))
+    a, b = change(example.a), change(example.b)
+    return example if a is example.a and b is example.b else example.replace(a=a, b=b)
 
 
 def in_context(entry: Entry, context: Mapping[str, Any] | None) -> Entry:

@@ -48,7 +48,11 @@ def without_missing(entries: Iterator[Entry], options: Options) -> Iterator[Entr
         if isinstance(label, str) and MISSING.fullmatch(label) and label not in options.verbatim:
             return True
         numeric.add(type(label) in (int, float) or bool(_NUMERIC.fullmatch(str(label))))
-        if repr(label) == "-1" and isinstance(entry, Unparsed) and not options.prefer_scores:
+        if (
+            repr(label) == "-1"
+            and isinstance(entry, Unparsed)
+            and not options.earlier.prefer_scores
+        ):
             return True
         if len(numbers) < _AHEAD:
             numbers.add(str(label))

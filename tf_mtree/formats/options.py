@@ -1,14 +1,21 @@
-"""What a reader is told, and what it finds out."""
+"""The options of reading, each declared once, and what a reader is told of one file."""
 
+import dataclasses
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.trees.fields import Names, is_dropped, listed_names
+
+if TYPE_CHECKING:
+    from tf_mtree.formats.stored_reading import Reading
 
 log = logging.getLogger(__name__)
+
+NUMBER, CATEGORY, TEXT, ID = "number", "category", "text", "id"  # The kinds of fields.
 
 
 def plain(name: str) -> str:
@@ -24,59 +31,158 @@ def key_like(name: str | None, keys: Iterable[str]) -> str | None:
     return next((key for key in keys if plain(str(key)) == plain(name)), None)
 
 
+def option(default: Any, help: str = "", metavar: str = "", **traits: Any) -> Any:
+    """Declares an option. With `help`, the commands that read files get a flag for it.
+
+    Args:
+        default: Its value if it is not given. With `()` or `{}`, the flag may be repeated.
+        help: The flag's help.
+        metavar: What the help calls the flag's value. A flag without one is a switch.
+        **traits: `flag`, if that is not the option's name; `training=True` if only training takes
+            it; `kept=True` if a resumed run keeps its own value; and `shapes_requests=False` if
+            it cannot change what a client sends to an export.
+    """
+    metadata = {"help": help, "metavar": metavar, "repeats": default in ((), {})} | traits
+    if default == {}:
+        return field(default_factory=dict, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def option_names(options: Any, **traits: Any) -> list[str]:
+    """The fields of a dataclass, of which each has these traits. A missing one is false."""
+    return [
+        each.name
+        for each in dataclasses.fields(options)
+        if all(bool(each.metadata.get(trait)) == wanted for trait, wanted in traits.items())
+    ]
+
+
 @dataclass(frozen=True, kw_only=True)
-class Findings:
-    """How a training file was read, which holds for other files as far as it can."""
+class ReadingOptions:
+    """What a user can say about how input is read.
 
-    format: str | None = None
-    # What its name and content said. A file of which they say the same is of the same kind.
-    looks_like: str | None = None
-    columns: tuple[str, ...] = ()
-    label_column: str | None = None
-    # Whether nobody chose these, and they had no rival. Another usual name may then stand in.
-    any_columns: bool = False
-    any_label: bool = False
-    raw_text: bool = False  # Whether the inputs were sentences.
-    hidden: str | None = None  # "tags" or "relations", if they were the labels.
-    encoding: str | None = None
-    children: str | None = None
-    nodes: tuple[str, ...] = ()
-    context: tuple[str, ...] = ()
-    drop: tuple[str, ...] = ()
-    group: str | None = None
-    functions: bool | None = None
-    grammars: Mapping[str, str | None] = field(default_factory=dict)  # Of source files: versions.
+    An option that is declared here is a keyword of `read` and `train`, a flag of the commands and
+    a key of a run's config, and runs and exports remember it. Its old value goes in `migrations`.
+    """
+
+    format: str | None = option(
+        None, "%(choices)s; by default it is detected", "F", shapes_requests=False
+    )
+    columns: tuple[str, ...] = option(
+        (),
+        "the column with the tree or text, or a path such as plan.Plan; twice for pairs",
+        "NAME",
+        flag="column",
+    )
+    label_column: str | None = option(
+        None, "the column with the label", "NAME", shapes_requests=False
+    )
+    label_separator: str | None = option(
+        None, "splits each label into a set of classes", "TEXT", shapes_requests=False
+    )
+    children: str | None = option(
+        None, "nested JSON: the key or path with each object's children, or their count", "KEY"
+    )
+    nodes: tuple[str, ...] = option((), "the id columns of a table of nodes", "TREE,NODE,PARENT")
+    context: tuple[str, ...] = option((), "give every node this as a field", "COLUMN")
+    drop: tuple[str, ...] = option((), "leave out these fields, keys or files", "PATTERN")
+    kinds: Mapping[str, str] = option(
+        {},
+        "read the fields that fit NAME as a number, a category or text",
+        "NAME=KIND",
+        flag="kind",
+        shapes_requests=False,  # What came of it is among the reading's fields.
+    )
+    group: str | None = option(
+        None, "what examples that belong together share", "COLUMN", shapes_requests=False
+    )
+    functions: bool | None = option(
+        None, "make a tree of each function of a source file (default: as the run was trained)"
+    )
+    encoding: str | None = option(
+        None, "for a file that is not UTF-8, such as cp1252", "ENCODING", shapes_requests=False
+    )
+    encoder: str | None = option(
+        None, "a pretrained encoder: its Hugging Face name or folder", "MODEL", training=True
+    )
+    # Once a job is resolved, this is a commit, or a digest of the folder's files.
+    encoder_revision: str | None = option(
+        None, "its branch, tag or commit (default: main)", "R", training=True, kept=True
+    )
+    encoder_prefix: str = option(
+        "", "put before each text for the encoder, such as 'query: ' for e5", "TEXT", training=True
+    )
+    # Whether a number under a key of nested JSON is a field, and not a word.
+    number_fields: bool = option(True, kept=True)
+    # Whether --functions also finds those that are passed or returned, and properties.
+    all_functions: bool = option(True, kept=True, shapes_requests=False)
+    # Whether training settles how each field is spelt, and readers look into values: for numbers
+    # in quotes, Parquet's maps and durations, lists of heads, and what EXPLAIN ANALYZE measured.
+    typed_values: bool = option(True, kept=True, shapes_requests=False)
+
+    def __post_init__(self) -> None:
+        for name in ("columns", "context", "drop"):
+            object.__setattr__(self, name, listed_names(getattr(self, name)))
+        object.__setattr__(self, "nodes", _node_columns(self.nodes))
+        object.__setattr__(self, "kinds", _kinds(self.kinds))
+
+    def kind_of(self, name: str) -> str | None:
+        """The kind that `kinds` gives a field: by its own name, or else by the last pattern."""
+        fitting = (kind for pattern, kind in reversed([*self.kinds.items()]) if fits(name, pattern))
+        return self.kinds.get(name) or next(fitting, None)
 
 
-@dataclass(frozen=True)
-class Options:
-    """What a reader may need besides its lines. Most are the flags of `read`."""
+def fits(name: str, pattern: str) -> bool:
+    """Whether a field's name fits a pattern of --kind, whatever the case of either."""
+    return is_dropped(name.casefold(), (pattern.casefold(),))
 
-    name: str
-    columns: Sequence[str] = ()
-    label_column: str | None = None
-    prefer_scores: bool = False
-    variables: Sequence[str] | None = None  # Of logic formulas.
-    encoding: str | None = None
-    format: str | None = None
-    constituency: bool = False
-    label_separator: str | None = None
-    children: str | None = None
-    nodes: tuple[str, ...] = ()
-    context: tuple[str, ...] = ()
-    drop: tuple[str, ...] = ()
-    group: str | None = None
-    functions: bool | None = None
-    number_fields: bool = True
-    parser: str = ""  # The name of the one for raw text.
-    # Those that source files may be read with, and the version that each must have. Empty for any.
+
+def _node_columns(nodes: Names | None) -> tuple[str, ...]:
+    """The three names that `--nodes` gives."""
+    names = listed_names(nodes)
+    names = tuple(map(str.strip, names[0].split(","))) if len(names) == 1 else names
+    if names and not len(names) == len({*names} - {""}) == 3:
+        raise InputError("--nodes takes three columns, as TREE,NODE,PARENT. Name each once.")
+    return names
+
+
+def _kinds(given: Mapping[str, str] | Names | None) -> dict[str, str]:
+    """A dict by pattern, also from the flag's `NAME=KIND`s."""
+    if not isinstance(given, Mapping):
+        given = dict(text.rpartition("=")[::2] for text in listed_names(given))
+    for name, kind in given.items():
+        if not (name and isinstance(name, str)) or kind not in (NUMBER, CATEGORY, TEXT):
+            cause = f"--kind takes NAME=KIND, not {f'{name}={kind}'.lstrip('=')!r}."
+            raise InputError(f"{cause} The kinds are number, category and text.")
+    return dict(given)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ReadingOptions):
+    """What a reader needs besides its lines: the options that were given for this file, and more.
+
+    Attributes:
+        earlier: How the training file was read. The options that were given win over it.
+        name: The file's, as errors give it.
+        parser: The name of the parser for raw text.
+        grammars: Those that source files may be read with, and the version that each must have.
+            Empty for any.
+        any_json: Whether an object without known keys is a tree, even a flat one.
+        given_labels: Those of --labels.
+        verbatim: The labels that came with `keep_spaces`.
+        quiet: Whether the file will be read again, and any warning given then.
+        found: Readers put here what they find out, under the names of a `Reading`'s fields.
+    """
+
+    earlier: "Reading"
+    name: str = "<string>"
+    parser: str = ""
     grammars: Mapping[str, str | None] = field(default_factory=dict)
-    any_json: bool = False  # Whether an object without known keys is a tree, even a flat one.
-    given_labels: frozenset[str] = frozenset()  # Those of --labels.
-    verbatim: set[str] = field(default_factory=set)  # Labels that came with `keep_spaces`.
-    quiet: bool = False  # The file will be read again, and any warning given then.
-    earlier: Findings = field(default_factory=Findings)  # The flags win over these.
-    found: dict[str, Any] = field(default_factory=dict)  # Readers put their `Findings` here.
+    any_json: bool = False
+    given_labels: frozenset[str] = frozenset()
+    verbatim: set[str] = field(default_factory=set)
+    quiet: bool = False
+    found: dict[str, Any] = field(default_factory=dict)
 
     def asked(self, name: str) -> Any:
         """A flag, or else what the training file was read with."""
@@ -107,10 +213,10 @@ class Options:
     @property
     def is_logic(self) -> bool:
         """Whether the inputs are known to be formulas."""
-        return self.variables is not None or self.earlier.format == "logic"
+        return self.earlier.variables is not None or self.earlier.format == "logic"
 
     @property
-    def wanted_columns(self) -> Sequence[str]:
+    def wanted_columns(self) -> tuple[str, ...]:
         """Those of the flag, or else of the training file."""
         return self.columns or self.earlier.columns
 

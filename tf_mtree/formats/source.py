@@ -20,6 +20,7 @@ MAX_LINE = 2**26
 PEEK = 4096
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
 Line = tuple[int, str]
 
 UNDECODED = re.compile("[\udc80-\udcff]")
@@ -117,7 +118,7 @@ def not_text(encoding: str, error: UnicodeError, place: str) -> InputError:
     return InputError(f"{cause} --encoding, such as cp1252 or utf-16-le.", place)
 
 
-def can_reread(path: PathLike | Sequence[PathLike]) -> bool:
+def can_reread(path: Paths) -> bool:
     """Whether reading leaves the content in place, as it does not in a pipe."""
     paths = [path] if isinstance(path, str | os.PathLike) else path
     return not any(str(p) == "-" or Path(p).is_fifo() or Path(p).is_char_device() for p in paths)

@@ -10,10 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree.data import field_kinds
-from tf_mtree.data.field_kinds import BINS, ID, NUMBER, TEXT, FieldKind
+from tf_mtree.data.field_kinds import BINS, FieldKind
 from tf_mtree.data.field_text import fields_in
 from tf_mtree.data.layout import SIDES
 from tf_mtree.engine.graph import on_host, take
+from tf_mtree.formats.options import ID, NUMBER, TEXT, ReadingOptions
 from tf_mtree.layers.embedding import Embedding
 from tf_mtree.layers.field_cells import Cells
 from tf_mtree.layers.vectorization import lookup_table
@@ -66,12 +67,18 @@ class FieldEmbedding(keras.layers.Layer):
         if kinds is not None:
             self._set([FieldKind(**kind) for kind in kinds])
 
-    def adapt(self, data: tf.data.Dataset | Iterable[Example], keep: Names = ()) -> None:
+    def adapt(
+        self,
+        data: tf.data.Dataset | Iterable[Example],
+        keep: Names = (),
+        kinds: Mapping[str, str] | None = None,
+    ) -> None:
         """Finds how to read each field, from trees or pairs, or from a `dataset` of them.
 
         Args:
             data: The training data.
             keep: The fields to read even if they look like ids, as names or patterns.
+            kinds: `"number"`, `"category"` or `"text"` for some fields, by name or pattern.
         """
         if self.built:
             raise ValueError(
@@ -79,7 +86,10 @@ class FieldEmbedding(keras.layers.Layer):
             )
         is_batched = isinstance(data, tf.data.Dataset)
         samples = _samples_in(data) if is_batched else field_kinds.samples_of(data)
-        self._set(field_kinds.find_kinds(samples, listed_names(keep)))
+        trees, kind_of = list(samples), ReadingOptions(kinds=kinds or {}).kind_of
+        names = {name for fields, _ in trees for name in fields}
+        chosen = {name: kind for name in names if (kind := kind_of(name))}
+        self._set(field_kinds.find_kinds(trees, listed_names(keep), chosen))
 
     @property
     def kinds(self) -> list[FieldKind]:

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from tf_mtree.data.field_kinds import FieldKind, described, find_kinds, samples_of
+from tf_mtree.data.field_text import spaced
 from tf_mtree.data.layout import Layout
 from tf_mtree.data.spool import Spool
 from tf_mtree.errors import InputError
+from tf_mtree.formats.options import ID
 from tf_mtree.formats.vectors import read_vectors
 from tf_mtree.heads.target import Target
 from tf_mtree.model.transfer import survey_of, word_table
@@ -45,33 +47,33 @@ class Prepared:
     def __init__(self, job: Job, settings: Settings, corpus: Corpus) -> None:
         if corpus.target.per_node and job.structure == "sequence":
             raise InputError("a sequence has other nodes than the labelled tree. Drop --structure.")
-        parser = job.parser().get_config() if corpus.parsed or job.parser_name else None
-        about = Description(job.task, job.structure or "", job.binarize, settings, _adapted(corpus))
-        objective_of(job.task, settings, about.target)  # Refuses a metric that the head lacks.
-        stream = corpus.train if isinstance(corpus.train, Stream) else None
-        dag = [stream.dag] if stream and stream.dag else []
-        examples = (*corpus.sample, *dag, *corpus.dev, *corpus.test)
-        dags = (e for e in examples if any(tree.extra_edges for tree in trees_of(e)))
+        target = _adapted(corpus)
+        objective_of(job.task, settings, target)  # Refuses a metric that the head lacks.
+        self.job, self.corpus, self.seed = job, corpus, job.seed
         self.origin = Run(job.init_from) if job.init_from else None
         known = survey_of(self.origin.model.network) if self.origin else None
         fields = _fields(corpus, settings, known)
-        about = dataclasses.replace(about, fields={field.name: field.kind for field in fields})
-        first = about.shaped(next(dags, examples[0]), examples[0].source or "the first example")
-        layout = dataclasses.replace(
-            Layout.of(examples[0]),
-            extra_edges=Layout.of(first).extra_edges,
-            tags=settings.word_tags,
-            fields=bool(fields),
+        description = Description(
+            job.task,
+            job.structure or "",
+            job.binarize,
+            settings,
+            target,
+            parser=job.parser().get_config() if corpus.parsed or job.parser_name else None,
+            reading=corpus.reading,
+            fields={field.name: field.kind for field in fields},
         )
-        about = dataclasses.replace(about, layout=layout, parser=parser, reading=corpus.reading)
-        self.job, self.corpus, self.seed = job, corpus, job.seed
-        self.sample = about.pack(corpus.sample, training=True)
+        description = dataclasses.replace(description, layout=_layout(description, corpus))
+        self.sample = description.pack(corpus.sample, training=True)
         # Only now is it known how wide an encoder's vectors are.
-        self.description = about = dataclasses.replace(about, layout=self.sample.layout)
-        parts = (about.pack(chunk, training=True) for _, chunk in in_chunks(stream or ()))
+        self.description = description = dataclasses.replace(description, layout=self.sample.layout)
+        stream = corpus.train if isinstance(corpus.train, Stream) else None
+        parts = (description.pack(chunk, training=True) for _, chunk in in_chunks(stream or ()))
         self.train = Spool(parts) if stream else self.sample
-        self.dev: Any = about.pack(corpus.dev) if corpus.dev else None
-        self.test: Any = about.pack(corpus.test) if corpus.test else None
+        for split in (corpus.dev, corpus.test):
+            target.require_known_class(split)
+        self.dev: Any = description.pack(corpus.dev, scoring=True) if corpus.dev else None
+        self.test: Any = description.pack(corpus.test, scoring=True) if corpus.test else None
         found = self._survey(job, known)
         notes = [*described(fields), *found.notes]
         self.survey = dataclasses.replace(found, examples=corpus.sample, fields=fields, notes=notes)
@@ -97,10 +99,10 @@ class Prepared:
             return dataclasses.replace(found, vectors=vectors)
         return found
 
-    def weigh(self, weights: Mapping[int, float]) -> None:
-        """Gives each training and dev example the weight under its `id()`."""
+    def weigh(self, weights: Mapping[str, float]) -> None:
+        """Gives each training and dev example the weight under its `source`."""
         for packed, examples in ((self.sample, self.corpus.sample), (self.dev, self.corpus.dev)):
-            packed.sample_weight = np.array([weights[id(e)] for e in examples], "float32")
+            packed.sample_weight = np.array([weights[e.source] for e in examples], "float32")
 
     def labelled_train(self) -> Any:
         """The sample with the labels that are predicted, which it may lack."""
@@ -115,12 +117,31 @@ class Prepared:
         return digest.hexdigest()
 
 
+def _layout(description: Description, corpus: Corpus) -> Layout:
+    """The tensors of a batch: those of the first example, and extra edges if a tree has some."""
+    streamed = [corpus.train.dag] if isinstance(corpus.train, Stream) and corpus.train.dag else []
+    examples = (*corpus.sample, *streamed, *corpus.dev, *corpus.test)
+    dags = (e for e in examples if any(tree.extra_edges for tree in trees_of(e)))
+    dag = next(dags, examples[0])
+    return dataclasses.replace(
+        Layout.of(examples[0]),
+        extra_edges=Layout.of(description.shaped(dag, dag.source or "an example")).extra_edges,
+        tags=description.settings.word_tags,
+        fields=bool(description.fields),
+    )
+
+
 def _fields(corpus: Corpus, settings: Settings, known: Survey | None) -> Sequence[FieldKind]:
-    """How to read each. The weights of an earlier run hold only for what that run found."""
+    """How the model reads each field. The weights of an earlier run fit only its own."""
     if settings.embedder in ("words", "features"):
         return ()
     kept = settings.kept_fields
-    fields = known.fields if known else find_kinds(samples_of(corpus.sample), kept)
+    if known:
+        fields = known.fields
+    else:
+        ids = [FieldKind(spaced(name), ID) for name in corpus.reading.left_out]
+        found = find_kinds(samples_of(corpus.sample), kept, corpus.reading.field_kinds)
+        fields = sorted([*found, *ids], key=lambda field: field.name)
     refuse_leaks(corpus, fields, kept)
     return fields
 

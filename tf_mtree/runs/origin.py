@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.heads import LogScores, Vectors
+from tf_mtree.formats.options import ReadingOptions, option_names
 from tf_mtree.part import stored
-from tf_mtree.recipes.settings import BACKBONE, Settings
+from tf_mtree.recipes.settings import Settings
 from tf_mtree.runs import folder as files
 from tf_mtree.runs.run import Run
 from tf_mtree.tasks.job import SPLITS, Job
 from tf_mtree.tasks.registry import TASKS
 
-_MAY_CHANGE_ON_RESUME = {"epochs", "decay_epochs", "patience", "plateau_patience", "use_fused"}
 _ADVICE = "Resume with the run's own options, or give --overwrite."
 
 
@@ -24,35 +23,36 @@ def starting_from(job: Job) -> Job:
     if not job.init_from:
         return job
     run = Run(job.init_from)
-    about = run.description
-    asked, kept = about.settings.changed(job.settings), {}
-    for name in BACKBONE:
-        kept[name] = getattr(about.settings, name)
+    earlier = run.description
+    asked, kept = earlier.settings.changed(job.settings), {}
+    for name in Settings.names(inherit="must"):
+        kept[name] = getattr(earlier.settings, name)
         if stored(getattr(asked, name)) != kept[name]:
             cause = f"the run has {name}={kept[name]}, and a model that starts from it must too."
             raise InputError(f"{cause} Leave {name} out.", job.init_from)
     # These have no weights, but the backbone was trained for them.
-    kept |= {name: getattr(about.settings, name) for name in ("word_dropout", "readout", "state")}
-    kept["keep_fields"] = about.settings.keep_fields
-    if job.task == "regress" and isinstance(about.target.head, LogScores):
-        kept["head"] = about.target.head  # A few new scores need not span as much as the old.
-    structure = job.structure or (about.structure if about.structure != "operator" else None)
+    kept |= {name: getattr(earlier.settings, name) for name in Settings.names(inherit="default")}
+    if job.task == "regress" and earlier.target.head.logarithmic:
+        kept["head"] = earlier.target.head  # A few new scores need not span as much as the old.
+    structure = job.structure or (earlier.structure if earlier.structure != "operator" else None)
     if job.task in TASKS and not (TASKS[job.task].reads_formulas or job.parser_name):
         plain, names = Job(job.task), ("language", "parser_dir", "pretokenized")
         unset: Any = {n: getattr(run.job, n) for n in names if getattr(job, n) == getattr(plain, n)}
-        by_extension: Any = about.reading.parser if about.reading.grammars else None
-        job = dataclasses.replace(job, **unset).remembering(about.parser or by_extension)
+        by_extension: Any = earlier.reading.parser if earlier.reading.grammars else None
+        job = dataclasses.replace(job, **unset).remembering(earlier.parser or by_extension)
     if job.contract_chains is None and job.task in TASKS and TASKS[job.task].own_data:
         job = dataclasses.replace(job, contract_chains=run.job.contract_chains)
-    judges_pairs = about.layout.pair and not isinstance(about.target.head, Vectors)
-    aligning = ("attention", "overlap", "second_pass") if judges_pairs else ()
+    judges_pairs = earlier.layout.pair and not earlier.target.head.gives_vectors
+    aligning = Settings.names(inherit="pairs") if judges_pairs else ()
+    switches = option_names(ReadingOptions, help=False)  # What the run had off stays off.
     return dataclasses.replace(
         _with_encoder_of(run, job),
         settings=kept | job.settings,
-        origin_alignment={name: getattr(about.settings, name) for name in aligning},
+        origin_alignment={name: getattr(earlier.settings, name) for name in aligning},
         structure=structure,
-        binarize=job.binarize or about.binarize,
-        number_fields=job.number_fields and about.reading.number_fields,
+        binarize=job.binarize or earlier.binarize,
+        **{name: getattr(job, name) and getattr(earlier.reading, name) for name in switches},
+        known_fields=earlier.reading.fields,
         origin_split=lambda recover: run.recovered_split() if recover else run.split,
     )
 
@@ -65,7 +65,11 @@ def _with_encoder_of(run: Run, job: Job) -> Job:
         own = f"the encoder {name} at {revision}" if name else "no encoder"
         cause = f"the run has {own}, and a model that starts from it must too."
         raise InputError(f"{cause} Leave --encoder out.", str(run.folder))
-    return dataclasses.replace(job, encoder=job.encoder or name, encoder_revision=revision)
+    if job.encoder_prefix not in ("", prefix := run.job.encoder_prefix):
+        cause = f"the run has the prefix {prefix!r}, and a model that starts from it must too."
+        raise InputError(f"{cause} Leave --encoder-prefix out.", str(run.folder))
+    name = job.encoder or name
+    return dataclasses.replace(job, encoder=name, encoder_revision=revision, encoder_prefix=prefix)
 
 
 def run_to_resume(job: Job, folder: Path) -> Path | None:
@@ -88,11 +92,11 @@ def resumed_settings(job: Job, folder: Path) -> Settings:
     differences = [
         (name, getattr(old, name), getattr(new, name))
         for old, new, names in (
-            (run.job, job, ("task", "structure", "seed", "recipe", "encoder")),
+            (run.job, job, ("task", "structure", "seed", "recipe", "encoder", "encoder_prefix")),
             (
                 before,
                 settings,
-                [name for name in vars(before) if name not in _MAY_CHANGE_ON_RESUME],
+                [name for name in vars(before) if name not in Settings.names(resumable=True)],
             ),
         )
         for name in names

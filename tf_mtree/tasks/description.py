@@ -1,8 +1,7 @@
 """What a model must know of its task to read examples and to answer for them."""
 
 import dataclasses
-import logging
-from collections import Counter
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -10,26 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tf_mtree import migrations
-from tf_mtree.data.field_kinds import listed
-from tf_mtree.data.field_text import spaced
 from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
+from tf_mtree.formats.entries import each_tree
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.heads.target import Target
 from tf_mtree.recipes.objective import Objective
-from tf_mtree.recipes.settings import MAX_ALIGNED_NODES, ORDERED_CELLS, Settings
+from tf_mtree.recipes.settings import Settings
 from tf_mtree.tasks.registry import TASKS, objective_of
-from tf_mtree.trees import transforms
-from tf_mtree.trees.abstract_code import abstract_code
+from tf_mtree.tasks.shaping import LearnedFields, Shaping, require_fit
 from tf_mtree.trees.keys import hash_of
 from tf_mtree.trees.tree import Example, Tree, place_of, require_example, trees_of
 
 if TYPE_CHECKING:
     from tf_mtree.data.packing import Packed
-
-log = logging.getLogger(__name__)
-
-_MOST_NAMED = 1000  # A server's callers could fill its memory and its log with new names.
 
 
 def origin_of(example: Example, position: int) -> dict[str, Any]:
@@ -51,11 +44,10 @@ class Description:
     parser: dict[str, Any] | None = None  # Only if one was named, or made the training trees.
     reading: Reading = field(default_factory=Reading)
     fields: Mapping[str, str] = field(default_factory=dict)  # Those of training, with their kinds.
-    _named: set[str | None] = field(default_factory=set, init=False, compare=False, repr=False)
 
     @classmethod
     def from_json(cls, config: Mapping[str, Any]) -> "Description":
-        """Takes what it needs from a config."""
+        """Builds a description from the keys that it has in a config."""
         config = migrations.upgrade_description(config)
         if config["task"] not in TASKS:
             raise InputError(f"there is no task {config['task']!r}.")
@@ -76,7 +68,7 @@ class Description:
         version = {"format_version": migrations.FORMAT_VERSION}
         parts = {"layout": self.layout.to_json(), "reading": self.reading.to_json()}
         parts |= {"settings": self.settings.to_json(), "target": self.target.to_json()}
-        own = {name: value for name, value in vars(self).items() if name != "_named"}
+        own = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
         return version | own | parts
 
     @property
@@ -84,80 +76,68 @@ class Description:
         """The dev metric that picks the best epoch."""
         return objective_of(self.task, self.settings, self.target)
 
-    def shaped(self, example: Example, place: str) -> Example:
-        """An example in the structure that the model reads."""
+    @functools.cached_property
+    def shaping(self) -> Shaping:
+        """What is done to each tree after it has been read."""
+        own = (self.settings.abstract_code, self.settings.read_tags)
+        return Shaping(self.task, self.structure, self.binarize, *own)
+
+    @functools.cached_property
+    def _learned_fields(self) -> LearnedFields:
+        return LearnedFields(self.fields, self.reading)
+
+    def shaped(self, example: Example, place: str, is_whole: bool = False) -> Example:
+        """Any example in the structure that the model reads. `is_whole` is as for `as_input`."""
+
+        def shape(tree: Tree) -> Tree:
+            tree = self.shaping(self._learned_fields.only(tree, place))
+            require_fit(tree, self.settings, bool(self.reading.encoder))
+            return tree
+
         try:
-            example = self.reading.as_input(example)  # It may be one that no `Reading` has read.
-            for tree in trees_of(example):
-                if self.fields or tree.fields:
-                    self._name_strange_fields(tree, place)
-            if isinstance(example, Tree):
-                return self._shaped(example)
-            a, b = self._shaped(example.a), self._shaped(example.b)
+            return each_tree(self.reading.as_input(example, is_whole), shape)
         except InputError as error:
             raise InputError(error.cause, place) from None
-        return example if a is example.a and b is example.b else example.replace(a=a, b=b)
 
-    def _name_strange_fields(self, tree: Tree, place: str) -> None:
-        """Each once. A misspelt name would otherwise pass for a missing value."""
-        names = set(map(spaced, tree.fields or ()))
-        new = sorted(names - self.fields.keys() - self._named)
-        if new and len(self._named) < _MOST_NAMED:
-            log.warning(
-                f"{place}: Warning: ignoring fields that the model has not learned: {listed(new)}."
-            )
-            self._named.update(new)
-        is_blank = names.isdisjoint(self.fields) and not any(tree.tokens) and tree.features is None
-        if self.fields and is_blank and None not in self._named:
-            known = listed(list(self.fields))
-            log.warning(f"{place}: Warning: the tree has none of the model's fields, {known}.")
-            self._named.add(None)
-
-    def _shaped(self, tree: Tree) -> Tree:
-        settings = self.settings
-        tree = abstract_code(tree) if settings.abstract_code else tree
-        tree = TASKS[self.task].shape(tree, self.structure)
-        tree = transforms.binarize(tree) if self.binarize else tree
-        if settings.cell in ORDERED_CELLS:
-            parents = Counter([*tree.parents, *(edge[1] for edge in tree.extra_edges)])
-            if (most := max(parents.values())) > settings.arity:
-                raise InputError(
-                    f"a node has {most} children, and {settings.cell} takes "
-                    f"{settings.arity}. Binarise the trees, by training with --binarize."
-                )
-        if self.reading.encoder and tree.features is not None:
-            raise InputError("the tree has features, and the encoder gives those. Remove its own.")
-        if settings.attention and len(tree) > MAX_ALIGNED_NODES:
-            raise InputError(
-                f"the tree has {len(tree):,} nodes, and attention takes {MAX_ALIGNED_NODES:,}. "
-                "Split it, or train with attention=0."
-            )
-        return tree
+    def _require_layout(self, example: Example, place: str, labelled: bool) -> None:
+        if self.layout.pair and isinstance(example, Tree) and not labelled:
+            cause = "this is one tree, but pairs are needed here."
+            raise InputError(f"{cause} `embed` and `nearest` take single trees.", place)
+        if not self.layout.extra_edges and any(tree.extra_edges for tree in trees_of(example)):
+            cause = "the tree has extra_edges, and the run was trained without. Remove them."
+            raise InputError(cause, place)
 
     def pack(
-        self, examples: Iterable[Any], labelled: bool = True, training: bool = False, start: int = 0
+        self,
+        examples: Iterable[Any],
+        labelled: bool = True,
+        training: bool = False,
+        start: int = 0,
+        edited: bool = False,
+        scoring: bool = False,
     ) -> "Packed":
-        """Shapes and packs examples. `start` is the first one's position, for errors."""
+        """Shapes examples, and packs them into arrays.
+
+        Args:
+            examples: Trees or pairs.
+            labelled: Whether to pack their labels too.
+            training: Whether they are for training, which may need their groups and node labels.
+            start: The first one's position, for errors.
+            edited: Whether they lack parts on purpose, and so may be left without any field.
+            scoring: Whether a class that the head lacks is packed as a mistake, and is no error.
+        """
         from tf_mtree.data.encoded import Encoded
         from tf_mtree.data.packing import Packed
 
-        target = self.target
+        target = dataclasses.replace(self.target, scoring=scoring)
         at_nodes = training and self.settings.supervise_nodes and not target.per_node
-
-        groups = []
+        groups, is_whole = [], not (labelled or edited)
 
         def ready() -> Iterator[Example]:
             for position, given in enumerate(examples, start):
                 require_example(given, position)
-                example = self.shaped(given, place := place_of(given, position))
-                if self.layout.pair and isinstance(example, Tree) and not labelled:
-                    cause = "this is one tree, but pairs are needed here."
-                    raise InputError(f"{cause} `embed` and `nearest` take single trees.", place)
-                if not self.layout.extra_edges and any(t.extra_edges for t in trees_of(example)):
-                    cause = (
-                        "the tree has extra_edges, and the run was trained without. Remove them."
-                    )
-                    raise InputError(cause, place)
+                example = self.shaped(given, place := place_of(given, position), is_whole)
+                self._require_layout(example, place, labelled)
                 group = target.head.group_of(given) if training else None
                 groups.append(-1 if group is None else hash_of(group) >> 1)
                 yield _labelled_at_root(example) if at_nodes else example

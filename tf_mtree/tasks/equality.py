@@ -22,8 +22,8 @@ def input_key_for(job: Job, settings: Settings, corpus: Corpus, is_text: bool) -
     follows_order = settings.cell not in (*CHILD_SUM_CELLS, "bag-of-words") or any(
         (is_own, job.binarize, job.encoder, settings.word_lstm, settings.abstract_code)
     )
-    reads_fields = embedder not in ("words", "features")
-    kinds = find_kinds(samples_of(corpus.sample), settings.kept_fields) if reads_fields else []
+    samples = () if embedder in ("words", "features") else samples_of(corpus.sample)
+    kinds = find_kinds(samples, settings.kept_fields, corpus.reading.field_kinds)
     return InputKey(
         words=embedder not in ("features", "fields") or bool(job.encoder),
         word_order=follows_order or (is_chain and settings.cell != "bag-of-words"),

@@ -11,8 +11,7 @@ from typing import Any
 from tf_mtree.errors import InputError, LeftOut
 from tf_mtree.formats.code.languages import is_source
 from tf_mtree.formats.parser import Parser
-from tf_mtree.formats.reading import Paths
-from tf_mtree.formats.source import PathLike, display_name
+from tf_mtree.formats.source import PathLike, Paths, display_name
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.formats.tables.columns import INFERENCE_LABELS
 from tf_mtree.trees.tree import Example, Pair
@@ -71,8 +70,8 @@ def read_file(reading: Reading, path: Paths, skip: Skipper, **flags: Any) -> Ite
     if is_records(path):
         from tf_mtree.data.records import decode_records
 
-        for folder in _listed(path):
-            yield from map(reading.as_input, decode_records(folder))
+        records = (example for folder in _listed(path) for example in decode_records(folder))
+        yield from (reading.accepted(example, at) for at, example in enumerate(records))
     else:
         yield from reading.read(path, on_invalid=skip, **flags)
     skip.report(path)
@@ -85,11 +84,11 @@ def taken(reading: Reading, given: Any, parser: Parser | None = None) -> Iterato
         yield from read_file(reading, given, Skipper(False), parser=parser)
         return
     if isinstance(given, Iterator):  # Such as a large file's trees, which need not fit in memory.
-        for item in given:
+        for position, item in enumerate(given):
             if not isinstance(item, Example):
                 yield from reading.examples([item, *given], parser=parser)
             else:
-                yield reading.as_input(item)
+                yield reading.accepted(item, position)
     else:
         yield from reading.examples(given, parser=parser)
 

@@ -7,35 +7,51 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tf_mtree.formats.options import ReadingOptions, option_names
 from tf_mtree.formats.parser import STANZA, WORDS, Parser
-from tf_mtree.formats.reading import node_columns
 from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.formats.values.spelling import Spelling
 from tf_mtree.formats.writing import write
 from tf_mtree.part import stored
 from tf_mtree.splits.split import Split
 from tf_mtree.tasks.files import record_count
-from tf_mtree.trees.fields import listed_names
 
 _PATHS = ("data", "train", "dev", "test", "train_labels", "dev_labels", "test_labels", "vectors")
-_UNSTORED = ("examples", "split", "reading", "origin_split", "origin_alignment")
-_KEPT_ON_RESUME = (
-    "stream",
-    "holdout",
-    "merge_labels",
-    "find_splits",
-    "find_log_scores",
-    "number_fields",
-    "keep_phrases",
-    "encoder_revision",
-)
+_UNSTORED = ("examples", "split", "reading", "known_fields", "origin_split", "origin_alignment")
 SPLITS = ("train", "dev", "test")
 STRATEGIES = ("mirrored", "multi-worker")
 GLOVE = "glove"
 MOST_RECORDS_LOADED = 20_000
 
 
+@dataclass(frozen=True, kw_only=True)
+class Conventions:
+    """Choices that decide a run's numbers, and that a resumed run therefore keeps.
+
+    Where a release changed one, `migrations` gives the runs before it the value that they had.
+
+    Attributes:
+        stream: Whether training records stay on disk.
+        holdout: How dev is drawn: `stratified`, or `random`, which goes by the rows' positions.
+        merge_labels: Whether labels that differ only in their case or their spaces are one class.
+        find_splits: Whether a folder with files such as `train.csv` and `test.csv` holds splits.
+        find_log_scores: Whether scores that span orders of magnitude get the head `log-scores`.
+        keep_phrases: Whether `supervise_nodes` also learns from the nodes of trees whose class
+            the task drops.
+        edit_bodies: Whether a copy of a function lacks a part of its body, and never of its header.
+    """
+
+    stream: bool = False
+    holdout: str = "stratified"
+    merge_labels: bool = True
+    find_splits: bool = True
+    find_log_scores: bool = True
+    keep_phrases: bool = True
+    edit_bodies: bool = True
+
+
 @dataclass(frozen=True)
-class Job:
+class Job(ReadingOptions, Conventions):
     """A task and its options. They are the options of `mtree train`; see docs/reference.md."""
 
     task: str
@@ -51,25 +67,12 @@ class Job:
     per_node: bool | None = None
     vectors: str | None = None
     keep_words: int = 0
-    encoder: str | None = None
-    encoder_revision: str | None = None  # Once the job is resolved, an exact one.
     recipe: str | None = None
     seed: int = 0
     max_size: int = 6
     train_share: float = 1.0
-    format: str | None = None
-    columns: list[str] = field(default_factory=list)
-    label_column: str | None = None
-    label_separator: str | None = None
-    children: str | None = None
-    nodes: list[str] = field(default_factory=list)
-    context: list[str] = field(default_factory=list)
-    drop: list[str] = field(default_factory=list)
-    group: str | None = None
-    functions: bool | None = None
     contract_chains: bool | None = None  # By default only those of SWC files.
     copies: bool = False
-    encoding: str | None = None
     skip_invalid: bool = False
     language: str = "en"
     parser_dir: str | None = None
@@ -78,26 +81,14 @@ class Job:
     # The option `parser`. In a run's config that key has the parser's own record.
     parser_name: str | None = None
     init_from: str | None = None
-    # Whether training records stay on disk. That gives other numbers, so a run keeps its choice.
-    stream: bool = False
-    # How dev is drawn without `dev`: `stratified`, or `random`, which goes by the rows' positions.
-    holdout: str = "stratified"
-    # Whether labels that differ only in their case or their spaces are one class.
-    merge_labels: bool = True
-    # Whether a `train` folder with files such as `train.csv` and `test.csv` holds those splits.
-    find_splits: bool = True
-    # Whether positive scores that span orders of magnitude get the head `log-scores` by default.
-    find_log_scores: bool = True
-    # Whether a number under a key of nested JSON is a field, and not a word.
-    number_fields: bool = True
-    # Whether `supervise_nodes` also learns from the nodes of trees whose class the task drops.
-    keep_phrases: bool = True
     # The rest is not in the config. The splits that were given as examples are stored as files.
     examples: dict[str, list[Any]] = field(default_factory=dict, repr=False)
     # The run's stored split, once it has one.
     split: Split | None = field(default=None, repr=False)
     # The run's stored reading, with which its own files are read again.
     reading: Reading | None = field(default=None, repr=False)
+    # The fields of the run that it resumes or starts from, whose weights fit no others.
+    known_fields: Mapping[str, Spelling] | None = field(default=None, repr=False)
     # Gives the split of `init_from`, if it is known. Its argument asks to recover a missing one.
     origin_split: Callable[[bool], Split | None] | None = field(default=None, repr=False)
     # The settings by which `init_from` aligns its pairs. With others, its head would be lost.
@@ -106,7 +97,7 @@ class Job:
     @classmethod
     def of(cls, task: str, **options: Any) -> "Job":
         """Takes settings, such as `cell` and `epochs`, among the options."""
-        own = {f.name for f in dataclasses.fields(cls)} - {*_UNSTORED} | {"examples"}
+        own = {*option_names(cls)} - {*_UNSTORED} | {"examples"}
         given = {name: value for name, value in options.items() if value is not None}
         if "parser" in given:
             given["parser_name"] = given.pop("parser")
@@ -115,9 +106,6 @@ class Job:
         given["examples"] = {split: list(given.pop(split)) for split in listed}
         for name in given.keys() & {*_PATHS, "parser_dir", "init_from", "encoder"}:
             given[name] = str(given[name])
-        for name in given.keys() & {"columns", "context", "drop"}:
-            given[name] = list(listed_names(given[name]))
-        given["nodes"] = list(node_columns(given.get("nodes")))
         if "train" in given:
             given.setdefault("stream", record_count(given["train"]) > MOST_RECORDS_LOADED)
         return cls(task, **{k: v for k, v in given.items() if k in own}, settings=settings)
@@ -125,13 +113,15 @@ class Job:
     @classmethod
     def from_json(cls, config: Mapping[str, Any]) -> "Job":
         """From a run's config, or a search's note."""
-        names = [f.name for f in dataclasses.fields(cls) if f.name not in _UNSTORED]
+        names = [name for name in option_names(cls) if name not in _UNSTORED]
         return cls(**{name: config[name] for name in names}).remembering(config.get("parser"))
 
     def continuing(self, before: "Job") -> "Job":
         """With the choices of the run or search that it resumes, since they decide the numbers."""
-        kept = {name: getattr(before, name) for name in _KEPT_ON_RESUME}
-        return dataclasses.replace(self, **kept, split=before.split)
+        names = (*option_names(Conventions), *option_names(ReadingOptions, kept=True))
+        kept = {name: getattr(before, name) for name in names}
+        fields = before.reading.fields if before.reading else self.known_fields
+        return dataclasses.replace(self, **kept, split=before.split, known_fields=fields)
 
     def kept_in(self, folder: Path) -> "Job":
         """With a file in `folder` for each split that was given as examples."""
@@ -154,7 +144,8 @@ class Job:
             if values[name] not in (None, "-") and not (name == "vectors" and self._wants_glove()):
                 values[name] = str(Path(values[name]).resolve())
         settings = {name: stored(value) for name, value in self.settings.items()}
-        return values | {"columns": list(self.columns), "settings": settings}
+        lists = {name: list(value) for name, value in values.items() if isinstance(value, tuple)}
+        return values | lists | {"settings": settings}
 
     def vectors_file(self) -> Path | None:
         """The file that `vectors` names; GloVe is downloaded if it has to be."""
@@ -178,8 +169,9 @@ class Job:
         """What the options say of reading, apart from the flags for the user's own files."""
         parses = self.structure != "amr" or self.parser_name
         return Reading(
+            **{name: getattr(self, name) for name in option_names(ReadingOptions, help=False)},
+            takes_json=False,
             prefer_scores=prefer_scores,
-            number_fields=self.number_fields,
             constituency=self.structure == "constituency",
             parser=self.parser().get_config() if parses else None,
         )

@@ -14,6 +14,7 @@ from tf_mtree.trees import python_syntax
 from tf_mtree.trees.fields import Names, is_dropped, listed_names
 from tf_mtree.trees.foreign import conversion_advice, require
 from tf_mtree.trees.nested import Branch, Flat, flatten, renumbered
+from tf_mtree.trees.plans import with_measurements
 from tf_mtree.trees.structure import MAX_NODES, NodeError, ordered_children
 from tf_mtree.trees.tree import Label, Tree
 
@@ -86,8 +87,14 @@ def from_json(value: Any, *, drop: Names = (), label: Label | None = None, id: I
     """
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         raise InputError("from_json takes dicts and lists, not text. Call `json.loads` first.")
-    describe = functools.partial(_json_node, listed_names(drop))
-    return _tree(flatten(value, describe, _container_identity), label=label, id=id)
+    return json_tree(value, with_measurements(listed_names(drop), value)).replace(
+        label=label, id=id
+    )
+
+
+def json_tree(value: Any, drop: tuple[str, ...]) -> Tree:
+    """`from_json`, which leaves out just the keys that fit these patterns."""
+    return _tree(flatten(value, functools.partial(_json_node, drop), _container_identity))
 
 
 def _xml_node(drop: tuple[str, ...], element: Any) -> _Described:

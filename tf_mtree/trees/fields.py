@@ -6,7 +6,8 @@ import fnmatch
 import functools
 import sys
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,19 +18,66 @@ Value = str | int | float | None
 Names = str | Iterable[str]
 
 _SINGLE = (str, int, float)
-_MOST_VALUES = 10**8  # Each field has a slot on every node.
+_MOST_VALUES = 10**8  # Nodes times fields. Training gives each field a slot on every node.
+_FEW_SLOTS = 32  # For each value. A column with more is held sparsely.
+_LONGEST_NAME = 1000  # A batch repeats a field's name on every node.
+
+
+@dataclass(frozen=True, slots=True)
+class Sparse:
+    """The column of a field that few of a tree's nodes have, which costs only its values."""
+
+    size: int
+    values: dict[int, Value]
+
+    def __len__(self) -> int:
+        return self.size
+
+
+Column = tuple[Value, ...] | Sparse
+
+
+def column_of(values: dict[int, Value], size: int) -> Column:
+    """A field's column in a tree of `size` nodes, from its values by node."""
+    if size > _FEW_SLOTS * len(values):
+        return Sparse(size, values)
+    return tuple(map(values.get, range(size)))
+
+
+def given_in(column: Column) -> dict[int, Value]:
+    """A column's values by node, without the nodes that have none."""
+    items = column.values.items() if isinstance(column, Sparse) else enumerate(column)
+    return {node: value for node, value in items if value is not None}
 
 
 class Fields(Mapping[str, tuple[Value, ...]]):
-    """A read-only mapping which, unlike `types.MappingProxyType`, can be pickled."""
+    """A tree's fields: by name, a checked value for each node. It is read-only.
+
+    Attributes:
+        columns: The fields as they are held. Code whose cost must follow the number of values,
+            and not nodes times fields, reads these with `given_in`.
+    """
 
     __slots__ = ("_columns",)
 
-    def __init__(self, columns: dict[str, tuple[Value, ...]]) -> None:
+    def __init__(self, columns: dict[str, Column]) -> None:
         self._columns = columns
 
+    @property
+    def columns(self) -> Mapping[str, Column]:
+        return self._columns
+
+    def only(self, is_kept: Callable[[str], object]) -> "Fields":
+        """The fields whose names pass a test."""
+        return Fields({name: column for name, column in self._columns.items() if is_kept(name)})
+
     def __getitem__(self, name: str) -> tuple[Value, ...]:
-        return self._columns[name]
+        if isinstance(column := self._columns[name], Sparse):
+            return tuple(map(column.values.get, range(column.size)))
+        return column
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._columns)
@@ -38,7 +86,17 @@ class Fields(Mapping[str, tuple[Value, ...]]):
         return len(self._columns)
 
     def __repr__(self) -> str:
-        return repr(self._columns)
+        return repr(dict(self))
+
+
+NO_FIELDS = Fields({})
+
+
+def require_short_name(name: str) -> None:
+    """Refuses a field whose name is too long to repeat on every node."""
+    if len(name) > _LONGEST_NAME:
+        cause = f"the name of the field {name[:40]!r}... has over {_LONGEST_NAME:,} characters."
+        raise InputError(f"{cause} Shorten it, or drop it.")
 
 
 def field_value(name: str, value: Any) -> Value:
@@ -47,6 +105,8 @@ def field_value(name: str, value: Any) -> Value:
         return sys.intern(value)  # A category is repeated on millions of nodes.
     if value is None or (type(value) in (int, float) and abs(value) <= sys.float_info.max):
         return value
+    if isinstance(value, np.timedelta64):
+        value = value / np.timedelta64(1, "s")
     if isinstance(value, np.generic):
         value = (value.astype("M8[us]") if isinstance(value, np.datetime64) else value).item()
     if value is None or type(value).__name__ in ("NAType", "NaTType"):  # pandas' gaps.
@@ -107,6 +167,7 @@ def record_fields(record: Mapping[Any, Any], drop: tuple[str, ...] = ()) -> dict
             name = f"{prefix}{key}"
             if drop and (is_dropped(name, drop) or is_dropped(str(key), drop)):
                 continue
+            require_short_name(name)
             is_single = type(value) in _SINGLE  # Far quicker to tell than a `Mapping`.
             is_list = not is_single and isinstance(value, list | tuple | np.ndarray)
             if is_list and (plain := _plain_items(value)) is not None:
@@ -127,10 +188,17 @@ def record_fields(record: Mapping[Any, Any], drop: tuple[str, ...] = ()) -> dict
     return found
 
 
-def by_name(records: list[dict[str, Value]]) -> dict[str, list[Value]]:
-    """Turns each node's values into each field's, leaving out a field that has none."""
+def by_name(records: list[dict[str, Value]]) -> Fields:
+    """Turns each node's checked values into each field's, leaving out a field that has none."""
     names = dict.fromkeys(name for r in records for name, value in r.items() if value is not None)
     if len(names) * len(records) > _MOST_VALUES:
         cause = f"the tree's {len(records):,} nodes have {len(names):,} different fields."
         raise InputError(f"{cause} Drop those whose names are data, such as {[*names][-1]!r}.")
-    return {name: [record.get(name) for record in records] for name in names}
+    if len(names) <= _FEW_SLOTS:
+        return Fields({name: tuple([record.get(name) for record in records]) for name in names})
+    given: dict[str, dict[int, Value]] = {name: {} for name in names}
+    for node, record in enumerate(records):
+        for name, value in record.items():
+            if value is not None:
+                given[name][node] = value
+    return Fields({name: column_of(values, len(records)) for name, values in given.items()})

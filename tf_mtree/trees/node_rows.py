@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.trees.fields import Names, by_name, field_value, listed_names, record_fields
+from tf_mtree.trees.arrow import arrow_rows
+from tf_mtree.trees.fields import Names, Value, by_name, field_value, listed_names, record_fields
+from tf_mtree.trees.nested_records import with_context
 from tf_mtree.trees.structure import NodeError
 from tf_mtree.trees.tree import Tree
 
@@ -17,15 +19,19 @@ Row = Mapping[Any, Any]
 _NO_PARENT = {"", "-1", "0", "none", "null", "nan", "na", "n/a", "\\n"}
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _EXACT = 2**53
+_KIND_OF_THING = re.compile(
+    r"^t\d_"
+)  # Reddit writes it before a parent's id, and not a post's own.
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+|\d{13,}000")
+_ROUNDED_ADVICE = "looks rounded, as a long id is once it has been a float. Export the ids as text."
 
 
 def _key(column: str, value: Any) -> str:
     """An id as text. A column with a gap turns 7 into 7.0, and both must name the same node."""
     value = value if type(value) in (str, int) else field_value(column, value)
     if isinstance(value, float) and abs(value) >= _EXACT:
-        raise InputError(
-            f"{column!r} is {value}, an id that lost digits as a float. Read the column as text."
-        )
+        cause = f"{column!r} is {value}, a rounded id that lost digits as a float."
+        raise InputError(f"{cause} Read the column as text.")
     text = "" if value is None else str(value).strip()
     return whole[1] if "." in text and (whole := _WHOLE.fullmatch(text)) else text
 
@@ -37,11 +43,16 @@ def linked(
     index: dict[str, int] = {}
     for node, name in enumerate(ids):
         if (first := index.setdefault(name, node)) != node:
+            if _ROUNDED.fullmatch(name):
+                raise InputError(f"the id {name} comes twice, and {_ROUNDED_ADVICE}", place(node))
             cause = f"{within} has the node {name} twice; it is also at {place(first)}."
             raise InputError(f"{cause} Remove one, or give it another id.", place(node))
-    parents = [index.get(name, -1) for name in above]
+    parents = [index[n] if n in index else index.get(_KIND_OF_THING.sub("", n), -1) for n in above]
     for node, parent in enumerate(parents):
         if parent < 0 and above[node].lower() not in _NO_PARENT:
+            if _ROUNDED.fullmatch(above[node]):
+                cause = f"the parent {above[node]} is not in {within}, and {_ROUNDED_ADVICE}"
+                raise InputError(cause, place(node))
             cause = f"the node {ids[node]} has the parent {above[node]}, which is not in {within}."
             raise InputError(f"{cause} Add that node, or make the parent -1.", place(node))
     if -1 not in parents:
@@ -67,6 +78,8 @@ class NodeTable:
     group: str | None = None
     context: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
+    # Refuses a row's fields if they cannot be read, while the row's place is still known.
+    check: Callable[[Mapping[str, Value]], None] = lambda _: None
 
     @property
     def roles(self) -> set[str | None]:
@@ -108,13 +121,14 @@ class NodeTable:
             raise InputError(f"{cause} Give all but one a parent.", places[other])
         label, group = (_shared(c, name, places, rows) for c in (self.label, self.group))
         context = {column: _shared(column, name, places, rows) for column in self.context}
-        roles, records, place = self.roles, [], places[0]
+        roles, records, place = {*self.roles, *context}, [], places[0]
         try:
             for place, row in zip(places, rows, strict=True):  # noqa: B007  The error names it.
                 given = {k: v for k, v in row.items() if k not in roles and not _is_blank(v)}
-                records.append(record_fields(given | context, self.drop))
+                records.append(record_fields(given, self.drop))
+                self.check(records[-1])
             place = places[0]
-            return Tree(
+            tree = Tree(
                 [""] * len(rows),
                 parents,
                 ["child"] * len(rows),  # Rows come in any order, so siblings have none.
@@ -124,6 +138,7 @@ class NodeTable:
                 group=group,
                 source=place,
             )
+            return with_context(tree, context, self.drop) if context else tree
         except NodeError as error:
             raise cycle_error(ids[error.node], places[error.node]) from None
         except InputError as error:
@@ -160,7 +175,7 @@ def _shared(column: str | None, name: str, places: Sequence[str], rows: Sequence
 def table_rows(table: Any) -> Iterable[Row]:
     """The rows of a pandas or pyarrow table, or of a dict of columns. Rows stay as they are."""
     if hasattr(table, "to_pylist"):
-        return table.to_pylist()
+        return arrow_rows(table)
     if hasattr(table, "to_dict") and hasattr(table, "columns"):
         if len(set(table.columns)) < len(table.columns):
             raise InputError("two columns have the same name. Rename one.")

@@ -2,17 +2,26 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from tf_mtree.errors import InputError
-from tf_mtree.trees.fields import Value
+from tf_mtree.trees.fields import (
+    NO_FIELDS,
+    Fields,
+    Value,
+    column_of,
+    field_value,
+    given_in,
+    require_short_name,
+)
 from tf_mtree.trees.tree import Tree
 
 _FINITE = re.compile(r"-?(?:0|[1-9]\d{0,299})(?:\.\d+)?(?:e[-+]\d+)?", re.ASCII)
-_MOST_KEYS = 200  # Keys may be ids, and each field has a slot on every node. The rest share one.
+MOST_KEYS = 200  # Of a tree, that become fields. Keys may be ids, so the rest share one field.
 
 
 def _rebuilt(
@@ -26,6 +35,10 @@ def _rebuilt(
     def vectors(values: np.ndarray | None) -> list[Any] | None:
         return None if values is None else carried(values, np.zeros(values.shape[1]))
 
+    index, fields = {old: new for new, old in enumerate(origins)}, {}
+    for name, column in (tree.fields or NO_FIELDS).columns.items():
+        kept = {index[node]: value for node, value in given_in(column).items() if node in index}
+        fields[name] = column_of(kept, len(origins))
     return tree.replace(
         tokens=carried(tree.tokens, ""),
         parents=parents,
@@ -34,13 +47,15 @@ def _rebuilt(
         node_labels=carried(tree.node_labels, None),
         features=vectors(tree.features),
         edge_features=vectors(tree.edge_features),
-        fields={name: carried(values, None) for name, values in (tree.fields or {}).items()},
+        fields=Fields(fields),
         extra_edges=(),
     )
 
 
-def _is_blank(tree: Tree, node: int) -> bool:
-    return not tree.tokens[node] and all(v[node] is None for v in (tree.fields or {}).values())
+def _filled(tree: Tree) -> set[int]:
+    """The nodes that have a word or a field."""
+    with_word = {node for node, token in enumerate(tree.tokens) if token}
+    return with_word.union(*map(given_in, (tree.fields or NO_FIELDS).columns.values()))
 
 
 def _named_relations(tree: Tree) -> list[str] | None:
@@ -86,9 +101,9 @@ def collapse_unary(tree: Tree) -> Tree:
     _require_plain(tree, "collapsed")
     children, parents = tree.children(), list(tree.parents)
     named = _named_relations(tree)
-    kept = []
+    kept, filled = [], _filled(tree)
     for node in sorted(range(len(tree)), key=lambda node: -tree.levels[node]):
-        if len(children[node]) == 1 and _is_blank(tree, node):
+        if len(children[node]) == 1 and node not in filled:
             parents[children[node][0]] = parents[node]
             if named:
                 named[children[node][0]] = named[node]
@@ -108,16 +123,15 @@ def chain(tree: Tree) -> Tree:
     >>> chain(Tree(["a", "b", ""], [2, 2, -1])).parents
     (1, -1)
     """
-    words = [node for node in range(len(tree)) if not _is_blank(tree, node)] or [*range(len(tree))]
+    words = sorted(_filled(tree)) or [*range(len(tree))]
     return _rebuilt(tree, words, [*range(1, len(words)), -1], None)
 
 
-def _merged(values: list[Value], is_summed: bool) -> Value:
-    given = [value for value in values if value is not None]
-    numbers = [value for value in given if not isinstance(value, str)]
+def _merged(given: list[Value], is_summed: bool) -> Value:
+    numbers = [value for value in given if isinstance(value, int | float)]
     if len(given) == 1 or len(numbers) < len(given):
         return given[0]
-    return (sum(numbers) if is_summed else sum(numbers) / len(numbers)) if numbers else None
+    return sum(numbers) if is_summed else sum(numbers) / len(numbers)
 
 
 def contract_chains(tree: Tree, summed: Collection[str] = ("length", "dx", "dy", "dz")) -> Tree:
@@ -138,17 +152,21 @@ def contract_chains(tree: Tree, summed: Collection[str] = ("length", "dx", "dy",
     index = {old: new for new, old in enumerate(chains)} | {-1: -1}
     tops, named = [nodes[-1] for nodes in chains.values()], _named_relations(tree)
     parents = [index[tree.parents[top]] for top in tops]
-    columns = {**(tree.fields or {})}
+    columns = {**(tree.fields or NO_FIELDS).columns}
     columns.setdefault("chain_nodes", (1,) * len(tree))
-    fields = {
-        name: [
-            _merged([values[node] for node in nodes], name in summed or name == "chain_nodes")
-            for nodes in chains.values()
-        ]
-        for name, values in columns.items()
-    }
-    contracted = _rebuilt(tree, list(chains), parents, named and [named[top] for top in tops])
-    return contracted.replace(fields=fields)
+    # Each node's chain, and its place in that from the bottom.
+    places = {n: (index[low], at) for low, nodes in chains.items() for at, n in enumerate(nodes)}
+    fields = {}
+    for name, column in columns.items():
+        given, along = given_in(column), defaultdict(list)
+        for node in sorted(given, key=places.__getitem__):
+            along[places[node][0]].append(given[node])
+        is_summed = name in summed or name == "chain_nodes"
+        merged = {at: field_value(name, _merged(own, is_summed)) for at, own in along.items()}
+        fields[name] = column_of(merged, len(chains))
+    bare = tree.replace(fields=None)
+    contracted = _rebuilt(bare, list(chains), parents, named and [named[top] for top in tops])
+    return contracted.replace(fields=Fields(fields))
 
 
 def numbers_as_fields(tree: Tree) -> Tree:
@@ -166,7 +184,7 @@ def numbers_as_fields(tree: Tree) -> Tree:
         return tree
     formulas = {parents[node] for node, tag in enumerate(tags) if tag == "string"}
     keys: dict[int, str | None] = {}
-    found: dict[str, list[Value]] = {}
+    found: dict[str, dict[int, Value]] = {}
     for node, parent in enumerate(parents):  # `from_json` numbers the parents first.
         if parent >= 0 and tags[parent] == "object":
             keys[node] = tree.relations[node]
@@ -174,11 +192,16 @@ def numbers_as_fields(tree: Tree) -> Tree:
             keys[node] = keys.get(parent)
         key = keys.get(node)
         if key is not None and tags[node] == "number" and _FINITE.fullmatch(tokens[node]):
-            key = key if key in found or len(found) < _MOST_KEYS else "#"
-            if key not in found:
-                found[key] = [None] * len(tree)
-            found[key][node], tokens[node] = json.loads(tokens[node]), "#"
-    return tree.replace(tokens=tokens, fields={**(tree.fields or {}), **found}) if found else tree
+            key = key if key in found or len(found) < MOST_KEYS else "#"
+            require_short_name(key)
+            found.setdefault(key, {})[node] = field_value(key, json.loads(tokens[node]))
+            tokens[node] = "#"
+    if not found:
+        return tree
+    added = {key: column_of(values, len(tree)) for key, values in found.items()}
+    return tree.replace(
+        tokens=tokens, fields=Fields({**(tree.fields or NO_FIELDS).columns, **added})
+    )
 
 
 def drop_extra_edges(tree: Tree) -> Tree:

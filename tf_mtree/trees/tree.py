@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tf_mtree.errors import InputError
-from tf_mtree.trees.fields import Fields, field_value
+from tf_mtree.trees.fields import Column, Fields, field_value, require_short_name
 from tf_mtree.trees.foreign import conversion_advice
 from tf_mtree.trees.nested import Branch, flatten
 from tf_mtree.trees.structure import (
@@ -202,10 +202,13 @@ class Tree:
 
     def replace(self, **changes: Any) -> "Tree":
         """Returns a checked copy with some arguments changed."""
-        if not changes.keys() <= _OF_WHOLE_TREE.keys():
+        if not changes.keys() <= {*_OF_WHOLE_TREE, "fields"}:
             return Tree(**{**self._arguments(), **changes})
         # The nodes stay as they are, and need no second check.
-        checked = {name: _OF_WHOLE_TREE[name](value) for name, value in changes.items()}
+        checked = {
+            name: _fields(value, len(self)) if name == "fields" else _OF_WHOLE_TREE[name](value)
+            for name, value in changes.items()
+        }
         return _unchecked({name: getattr(self, name) for name in Tree.__slots__} | checked)
 
     def _arguments(self) -> dict[str, Any]:
@@ -402,13 +405,15 @@ def _fields(values: Any, size: int) -> Fields | None:
         return None
     if not hasattr(values, "items"):
         raise InputError(f"fields must be a dict of lists, not {type(values).__name__}.")
-    columns = {}
+    if isinstance(values, Fields) and all(len(c) == size for c in values.columns.values()):
+        return values or None
+    columns: dict[str, Column] = {}
     for name, column in values.items():
         if not isinstance(name, str):
             raise InputError(f"a field's name must be a string, not {name!r}. Put it in quotes.")
+        require_short_name(name)
         column = _listed(f"the field {name!r}", column, size)
-        is_checked = isinstance(values, Fields)
-        columns[name] = column if is_checked else tuple([field_value(name, v) for v in column])
+        columns[name] = tuple([field_value(name, value) for value in column])
     return Fields(columns) if columns else None
 
 

@@ -69,7 +69,7 @@ def _spanning(text: str, name: str, in_array: bool) -> Iterator[Line]:
         at = skip(at, "]") if in_array else at
 
 
-def _texts(lines: Iterable[Line], name: str) -> Iterator[Line]:
+def _texts(lines: Iterable[Line], name: str, children: str | None) -> Iterator[Line]:
     """The text of each value."""
     head, lines = peeked(lines)
     filled = [(f"{name}:{number}", text.rstrip()) for number, text in head if text.strip()]
@@ -85,13 +85,16 @@ def _texts(lines: Iterable[Line], name: str) -> Iterator[Line]:
     with contextlib.suppress(InputError):
         if _INDICES.match(text) and is_indexed(decoded(text), strictly=True):
             return _spanning(text, name, False)
+        counts = children and re.match(rf'\s*\[\s*{{[^{{}}]*"{re.escape(children)}":\s*\d', text)
+        if counts:  # The array is one tree's nodes in pre-order.
+            return _spanning(text, name, False)
     return _spanning(text, name, bool(_EXAMPLES.match(text)))
 
 
 def read_json(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields an example for each value."""
     name = options.name
-    head, texts = peeked(_texts(lines, name))
+    head, texts = peeked(_texts(lines, name, options.asked("children")))
 
     def value_of(number: int, text: str) -> Any:
         return attempt(f"{name}:{number}", decoded, text, name, number)

@@ -8,9 +8,11 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import too_many_nodes
 from tf_mtree.formats.labels import MISSING
 from tf_mtree.formats.options import Options
-from tf_mtree.trees.converters import from_json
+from tf_mtree.formats.values.keyed_words import with_quoted_numbers
+from tf_mtree.trees.converters import json_tree
 from tf_mtree.trees.indexed import from_indexed, is_indexed
-from tf_mtree.trees.nested_records import from_objects
+from tf_mtree.trees.nested_records import objects_tree
+from tf_mtree.trees.plans import with_measurements
 from tf_mtree.trees.transforms import numbers_as_fields
 from tf_mtree.trees.tree import MAX_NODES, Example, Pair, Tree
 
@@ -83,16 +85,37 @@ def is_tree_object(value: Any) -> bool:
     return bool(value.keys() & {"tokens", "features", "fields"}) or value.keys() <= {*KEYS}
 
 
+def _refuses_json(options: Options) -> bool:
+    """Whether training had no nested JSON. If that is unknown, a folder may have mixed formats."""
+    takes_json = options.earlier.takes_json
+    return (
+        options.earlier.raw_text and not options.any_json if takes_json is None else not takes_json
+    )
+
+
+def _not_what_the_model_reads(value: Any, options: Options) -> InputError:
+    given = "a list" if isinstance(value, list) else "a nested object"
+    wanted = "the text as one string, or " if options.earlier.raw_text else ""
+    return InputError(
+        f"this is {given}, and the model was not trained on nested JSON. Give {wanted}a row like "
+        "those of the training file, or a tree with `parents`."
+    )
+
+
 def nested_tree(value: Any, options: Options) -> Tree:
     """A node for each object, if their children are named, and else for each value."""
+    drop = options.asked("drop")
+    drop = with_measurements(drop, value) if options.typed_values else drop
     if children := options.asked("children"):
         root = value[0] if isinstance(value, list) and len(value) == 1 else value
-        return from_objects(root, children, drop=options.asked("drop"))
-    tree = from_json(value, drop=options.asked("drop"))
+        return objects_tree(root, children, drop)
+    if _refuses_json(options):
+        raise _not_what_the_model_reads(value, options)
+    tree = json_tree(value, drop)
     if not options.number_fields:
         return tree
     options.found["transforms"] = ("numbers_as_fields",)  # For trees that a run is given later.
-    return numbers_as_fields(tree)
+    return with_quoted_numbers(numbers_as_fields(tree), options)
 
 
 def value_tree(value: Any, options: Options) -> Tree:
@@ -100,5 +123,6 @@ def value_tree(value: Any, options: Options) -> Tree:
     if is_tree_object(value):
         return tree_from_json(value)
     sole = next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
-    is_listed = is_indexed(sole) and not options.asked("children")
+    is_for_text = options.earlier.raw_text and _refuses_json(options)
+    is_listed = is_indexed(sole) and not (options.asked("children") or is_for_text)
     return from_indexed(sole) if is_listed else nested_tree(value, options)

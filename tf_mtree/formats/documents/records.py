@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.documents.head_lists import with_parents
 from tf_mtree.formats.documents.objects import (
     inner_objects,
     is_tree_object,
@@ -82,7 +83,9 @@ class Records:
 
     def __init__(self, sample: list[Any], options: Options, only_rows: bool = False) -> None:
         self._wrapped = bool(sample) and all(map(_wraps_examples, sample))
-        sample = [item for value in sample for item in self.unwrapped(value)]
+        is_directed = options.wanted_columns or "nested" in (options.format, options.earlier.format)
+        self._finds_heads = options.typed_values and not (is_directed or options.asked("children"))
+        sample = [self._known(item) for value in sample for item in self.unwrapped(value)]
         rows = (attempt("", widened, value, options) for value in sample)
         self._rows: list[Any] = [row for row in rows if isinstance(row, dict)]
         self._columns: dict[tuple[str, ...], Columns] = {}
@@ -111,13 +114,17 @@ class Records:
                 options = replace(options, label_column="label")  # The answer is no input.
         self._options = options
 
+    def _known(self, value: Any) -> Any:
+        """A value in a tree's own form, if it gives a tree by lists of words and heads."""
+        return with_parents(value) if self._finds_heads else value
+
     def unwrapped(self, value: Any) -> list[Any]:
         """The examples in a value, which may be an array round each, as PostgreSQL writes plans."""
         return value if self._wrapped and _wraps_examples(value) else [value]
 
     def example(self, value: Any, place: str) -> Entry:
         """The example in one of a file's values."""
-        value = widened(value, self._options)
+        value = widened(self._known(value), self._options)
         if self._nested:
             return self._nested_example(value, place)
         if isinstance(value, str):
@@ -127,7 +134,8 @@ class Records:
         entry, options = self._row_example(value, place), self._options
         if _is_ready(value):  # It has its context among its fields, and its own group.
             entry = changed(entry, group=value.get("group"))
-            options = replace(options, earlier=replace(options.earlier, context=()))
+            if options.earlier.context:
+                options = replace(options, earlier=replace(options.earlier, context=()))
         return with_extras(entry, value, options, typed=True)
 
     def item(self, item: Any, place: str) -> Entry:

@@ -56,7 +56,7 @@ def swc_tree(lines: Iterable[Line], name: str) -> Tree:
     join_roots(parents, (records, {}))
     try:
         relations = ["child"] * len(parents)
-        return Tree(None, parents, relations, fields=by_name(records), source=f"{name}:1")
+        return Tree(None, parents, relations, fields={**by_name(records)}, source=f"{name}:1")
     except NodeError as error:
         raise cycle_error(ids[error.node], places[error.node]) from None
 

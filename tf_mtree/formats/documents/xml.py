@@ -5,12 +5,15 @@ from xml.etree import ElementTree
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import too_many_nodes
+from tf_mtree.formats.options import Options
 from tf_mtree.formats.source import MAX_LINE
+from tf_mtree.formats.values.keyed_words import with_quoted_numbers
 from tf_mtree.trees.converters import from_xml
 from tf_mtree.trees.foreign import HTML, HTML_ADVICE
 from tf_mtree.trees.tree import MAX_NODES, Tree
 
 _BLOCK = 2**20
+_MISDECLARED = re.compile(r"""(?i)(?:\xef\xbb\xbf)?<\?xml[^>]{0,40}encoding\s*=\s*["']utf-16""")
 ELEMENT = re.compile(r"<(?:[?!]|[^\W\d][^<>]*+>.*</[^<>]++>$|[^\W\d][^<>]*/>$)", re.DOTALL)
 
 
@@ -41,7 +44,9 @@ def xml_tree(content: bytes | str, name: str = "", drop: tuple[str, ...] = ()) -
     text = content if isinstance(content, str) else content.decode("latin-1")
     if text.count('="') + text.count("='") > MAX_NODES:  # One element's all come at once.
         raise too_many_nodes()
-    parser = ElementTree.XMLParser(target=_CountingBuilder())
+    # A program that wrote its string as UTF-8 often leaves the string's own declaration in it.
+    encoding = "utf-8" if _MISDECLARED.match(text) else None
+    parser = ElementTree.XMLParser(target=_CountingBuilder(), encoding=encoding)
     try:
         for start in range(0, len(content), _BLOCK):
             parser.feed(content[start : start + _BLOCK])
@@ -55,3 +60,8 @@ def xml_tree(content: bytes | str, name: str = "", drop: tuple[str, ...] = ()) -
         raise
     except (ValueError, LookupError) as error:
         raise InputError(f"its encoding is not read ({error}). Name it with --encoding.") from None
+
+
+def document_tree(content: bytes | str, options: Options, name: str = "") -> Tree:
+    """`xml_tree` as the options have it, in which the numbers in attributes are fields."""
+    return with_quoted_numbers(xml_tree(content, name, options.asked("drop")), options)

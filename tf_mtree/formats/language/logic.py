@@ -121,7 +121,7 @@ def _pair(line: str, place: str, parse: Callable[[str], Tree]) -> Pair:
 
 def read_logic(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
     """Yields a pair of operator trees per line."""
-    parse = _formula_parser(options.variables)
+    parse = _formula_parser(options.earlier.variables)
     for number, line in lines:
         if line.strip():
             place = f"{options.name}:{number}"

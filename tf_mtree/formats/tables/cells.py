@@ -9,7 +9,7 @@ from tf_mtree.formats.code.languages import AST
 from tf_mtree.formats.documents.objects import decoded, inner_objects, value_tree
 from tf_mtree.formats.documents.python import python_tree
 from tf_mtree.formats.documents.swc import swc_tree
-from tf_mtree.formats.documents.xml import ELEMENT, xml_tree
+from tf_mtree.formats.documents.xml import ELEMENT, document_tree, xml_tree
 from tf_mtree.formats.entries import attempt
 from tf_mtree.formats.language.amr import LOOKS_LIKE_AMR, amr_tree
 from tf_mtree.formats.language.brackets import bracket_tree, is_one_tree
@@ -61,11 +61,11 @@ def cell_input(cell: Any, is_tree: bool, options: Options) -> str | Tree:
         if not (cell := (cell or "").strip()):
             raise InputError("the input is empty. Fill it in, or remove the row.")
         if options.is_logic:
-            return parse_formula(cell, options.variables)
+            return parse_formula(cell, options.earlier.variables)
         if not (is_tree or options.asked("children")):
             return _code_tree(cell, options) if options.is_code and not options.grammar else cell
         if ELEMENT.match(cell):
-            return xml_tree(cell, drop=options.asked("drop"))
+            return document_tree(cell, options)
         if not (_JSON.match(cell) or options.asked("children")):
             return amr_tree(cell) if LOOKS_LIKE_AMR.match(cell) else bracket_tree(cell)
         cell = decoded(cell)

@@ -99,7 +99,7 @@ class Columns:
                 f"Give --label-column one of {', '.join(header)}."
             )
         if label is None and not options.chosen_label:
-            usual = _SCORES + _CLASSES if options.prefer_scores else LABEL_NAMES
+            usual = _SCORES + _CLASSES if options.earlier.prefer_scores else LABEL_NAMES
             label = first([name for name in usual if name not in map(plain, wanted)])
         places = [place for place in inputs if place is not None]
         return cls(header, options, places, label, first(ID_NAMES))

@@ -6,7 +6,7 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, label_from_text
 from tf_mtree.formats.labels import label_of
-from tf_mtree.formats.options import Options, key_like
+from tf_mtree.formats.options import NUMBER, Options, key_like
 from tf_mtree.formats.tables.extras import extra_keys
 from tf_mtree.formats.tables.numbers import respell_numbers
 from tf_mtree.trees.fields import is_dropped
@@ -36,8 +36,8 @@ def _roles(keys: list[str], options: Options) -> NodeTable:
     for pattern in drop if options.drop else ():
         if not any(is_dropped(key, (pattern,)) or pattern.startswith(f"{key}.") for key in keys):
             options.warn(f"{options.name}: Warning: --drop {pattern} fits no column.")
-    tree, node, parent = names
-    return NodeTable(tree, node, parent, label, group, (*context.values(),), drop)
+    (tree, node, parent), check = names, options.earlier.spellings.check
+    return NodeTable(tree, node, parent, label, group, (*context.values(),), drop, check)
 
 
 def read_nodes(
@@ -60,9 +60,10 @@ def read_nodes(
         table = _roles(list(map(str, keys)), options)
     except InputError as error:
         raise InputError(error.cause, rows[0][0]) from None
-    if not typed:
+    if not typed and options.earlier.fields is None:
         kept = [key for key in keys if key not in table.roles and not is_dropped(key, table.drop)]
-        respell_numbers(kept, rows)
+        kept = [key for key in kept if options.kind_of(key) in (None, NUMBER)]
+        respell_numbers(kept, rows, options.typed_values)
     for _, row in rows:
         if table.label in row:
             row[table.label] = label_of(row[table.label], options, typed)

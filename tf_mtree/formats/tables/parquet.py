@@ -1,5 +1,6 @@
 """Parquet tables."""
 
+import datetime
 import decimal
 import io
 import itertools
@@ -17,6 +18,7 @@ from tf_mtree.formats.entries import Entry, attempt
 from tf_mtree.formats.options import Options, plain
 from tf_mtree.formats.tables.columns import ID_NAMES, LABEL_NAMES, usual_inputs
 from tf_mtree.formats.tables.nodes import are_nodes, read_nodes
+from tf_mtree.trees.arrow import arrow_rows
 
 _BATCH_ROWS = 256
 _NOT_IN_JSON = re.compile("decimal|binary|uuid|date|time|duration")
@@ -35,13 +37,16 @@ def _needed(names: list[str], options: Options) -> list[str]:
     return [name for name in names if plain(name) in known]
 
 
-def _as_json(value: Any, is_id: bool) -> Any:
+def _as_json(value: Any, is_id: bool, in_seconds: bool) -> Any:
+    """A value of a type that JSON lacks. Durations are text, unless they are `in_seconds`."""
     if isinstance(value, list | tuple):
-        return [_as_json(item, is_id) for item in value]
+        return [_as_json(item, is_id, in_seconds) for item in value]
     if isinstance(value, dict):
-        return {key: _as_json(item, is_id) for key, item in value.items()}
+        return {key: _as_json(item, is_id, in_seconds) for key, item in value.items()}
     if isinstance(value, decimal.Decimal):
         return int(value) if value == int(value) else float(value)
+    if isinstance(value, datetime.timedelta) and in_seconds:
+        return value.total_seconds()
     if isinstance(value, bytes):
         try:
             return value.decode()
@@ -85,12 +90,12 @@ def _rows(stream: Any, options: Options) -> Iterator[tuple[str, dict[str, Any]]]
         needed, classes = _needed(schema.names, options), _class_names(schema)
         odd = {field.name for field in schema if _NOT_IN_JSON.search(str(field.type))}
         for batch in table.iter_batches(_BATCH_ROWS, columns=needed, use_threads=False):
-            for row in batch.to_pylist():
+            for row in arrow_rows(batch) if options.typed_values else batch.to_pylist():
                 for key, value in row.items():
                     if key in classes:
-                        row[key] = _named(value, classes[key], options.prefer_scores)
+                        row[key] = _named(value, classes[key], options.earlier.prefer_scores)
                     elif key in odd:
-                        row[key] = _as_json(value, plain(key) in ID_NAMES)
+                        row[key] = _as_json(value, plain(key) in ID_NAMES, options.typed_values)
                     elif isinstance(value, float) and math.isnan(value):
                         row[key] = None
                 number += 1

@@ -9,7 +9,7 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.paths import first_key, named_paths, widened
 from tf_mtree.formats.entries import Entry, attempt
-from tf_mtree.formats.options import Findings, Options, key_like, plain
+from tf_mtree.formats.options import Options, key_like, plain
 from tf_mtree.formats.source import Line, peeked
 from tf_mtree.formats.tables.columns import Columns, code_advice
 from tf_mtree.formats.tables.extras import cell_value, with_extras
@@ -48,7 +48,11 @@ def _columns(header: Header, options: Options, place: str) -> Columns:
     names = header.names
     paths = [p for p in named_paths(options) if first_key(p, names) and not key_like(p, names)]
     try:
-        own = replace(options, earlier=Findings()) if header.at is None else options
+        own = (
+            replace(options, earlier=options.earlier.without_file())
+            if header.at is None
+            else options
+        )
         columns = Columns.find([*names, *dict.fromkeys(paths)], own)
     except InputError as error:
         raise InputError(error.cause, place) from None

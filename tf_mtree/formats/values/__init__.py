@@ -1,0 +1,1 @@
+"""How the values of fields are spelt, and the one way to read them."""
