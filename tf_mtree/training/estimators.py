@@ -27,15 +27,8 @@ from tf_mtree.recipes.settings import Settings
 from tf_mtree.training.trainer import Trainer
 from tf_mtree.trees.tree import require_example
 
-_OPTIONAL_PARAMETERS = set(Settings.names())
-_OPTIONAL_PARAMETERS |= {
-    "binarize",
-    "encoder",
-    "encoder_revision",
-    "init_from",
-    "keep_words",
-    "structure",
-}
+_OPTIONAL_PARAMETERS = {*Settings.names(), "binarize", "init_from", "keep_words", "structure"}
+_OPTIONAL_PARAMETERS |= {"encoder", "encoder_prefix", "encoder_revision", "kinds"}
 
 
 class _TreeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -90,9 +83,12 @@ class _TreeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         callbacks, seed = callback_list(options.pop("callbacks")), options.pop("random_state")
         seed = seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**30))
         examples = [example.replace(label=label) for example, label in zip(x, labels, strict=True)]
+        if weights is not None:  # Training finds an example's weight by its source.
+            examples = [each.replace(source=f"example {i}") for i, each in enumerate(examples)]
         data = prepare(task, train=examples, seed=seed, per_node=False, **options)
         if weights is not None:
-            data.weigh(dict(zip(map(id, examples), np.asarray(weights, "float32"), strict=True)))
+            sources = (example.source for example in examples)
+            data.weigh(dict(zip(sources, np.asarray(weights, "float32"), strict=True)))
         # Keras seeds the global generators, from which a splitter may draw its next fold.
         states = random.getstate(), np.random.get_state()
         try:
