@@ -17,6 +17,7 @@ MODULES = {
     "mt.cells": mt.cells,
     "mt.embedders": mt.embedders,
     "mt.heads": mt.heads,
+    "mt.callbacks": mt.callbacks,
     "mt.transforms": mt.transforms,
     "mt.logic": mt.logic,
 }

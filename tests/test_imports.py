@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -34,18 +35,66 @@ def test_there_is_no_import_cycle():
     assert "tf_mtree.trees.tree" in graph["tf_mtree.data.packing"] and len(order) == len(SOURCES)
 
 
-def test_private_apis_are_few_and_hold_tensorflow_to_one_minor_version():
-    private = ("tensorflow.python", "tensorflow.compiler", "keras.src")
-    users = {name for name in SOURCES if any(m.startswith(private) for m in imported(name))}
-    # One file each for the insides of XLA's ops, of tracing and of `tf.data`.
-    assert users <= {
-        "tf_mtree.engine.loop.buffers",
-        "tf_mtree.layers.tracing",
-        "tf_mtree.data.handover",
-    }
+FOLDERS = (
+    "trees formats heads data engine cells layers parts splits recipes corpora tasks evaluation "
+    "retrieval runs exporting callbacks model training tuning serving cli"
+).split()
+# Modules beside the folders that any of them may import. The others gather public names.
+SHARED = {"atomic", "backend", "cache", "errors", "migrations", "part", "version"}
+
+
+def top(name):
+    return name.partition(".")[2].partition(".")[0]
+
+
+def test_a_folder_imports_only_those_before_it():
+    assert {file.parent.name for file in PACKAGE.glob("*/__init__.py")} == set(FOLDERS)
+    rank = dict.fromkeys(SHARED, -1) | {folder: i for i, folder in enumerate(FOLDERS)}
+    backwards = [
+        (name, other)
+        for name in SOURCES
+        for other in SOURCES.keys() & set(imported(name))
+        if top(name) in rank and rank.get(top(other), len(FOLDERS)) > rank[top(name)]
+    ]
+    assert backwards == []
+
+
+def test_no_folder_has_over_18_files():
+    counts = Counter(path.parent for path in SOURCES.values())
+    assert {folder: count for folder, count in counts.items() if count > 18} == {}
+
+
+def nodes(kind):
+    for name, path in SOURCES.items():
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        yield from ((name, node) for node in ast.walk(tree) if isinstance(node, kind))
+
+
+def test_nothing_reads_a_stack_frame_or_walks_a_graph():
+    frames = {"_getframe", "currentframe", "f_back", "f_locals", "extract_stack", "walk_stack"}
+    graphs = {"op", "consumers", "get_operations", "get_default_graph", "get_attr", "as_graph_def"}
+    assert [(name, x.attr) for name, x in nodes(ast.Attribute) if x.attr in frames | graphs] == []
+    assert [name for name, x in nodes(ast.Constant) if x.value in frames | graphs] == []
+
+
+def test_two_files_use_private_parts_of_packages_whose_versions_are_bounded():
+    private = re.compile(r"tensorflow\.(python|compiler)|keras\.src|numba\.core|(?!tf_mtree).*\._")
+    users = {name for name in SOURCES if any(map(private.match, imported(name)))}
+    assert users <= {"tf_mtree.engine.loop.buffers", "tf_mtree.engine.kernel.compiling"}
     text = (Path(__file__).parents[1] / "requirements.txt").read_text(encoding="utf-8")
-    least, below = re.search(r"^tensorflow>=2\.(\d+),<2\.(\d+)", text, re.MULTILINE).groups()
-    assert int(below) == int(least) + 1
+    for package in ("tensorflow", "keras", "numba"):
+        assert re.search(rf"^{package}>=[\d.]+,<\d+\.\d+", text, re.MULTILINE), package
+
+
+def test_only_the_heads_ask_for_a_heads_type():
+    kinds = {*mt.heads.__all__, "Choices"} - {"Head"}
+    asking = [
+        (name, call.lineno)
+        for name, call in nodes(ast.Call)
+        if top(name) != "heads" and getattr(call.func, "id", "") in ("isinstance", "issubclass")
+        if kinds & set(re.findall(r"\w+", ast.unparse(call.args[1])))
+    ]
+    assert asking == []
 
 
 def test_transforms_and_logic_are_modules_that_need_no_tensorflow():
