@@ -35,10 +35,30 @@ def test_there_is_no_import_cycle():
     assert "tf_mtree.trees.tree" in graph["tf_mtree.data.packing"] and len(order) == len(SOURCES)
 
 
-FOLDERS = (
-    "trees formats heads data engine cells layers parts splits recipes corpora tasks evaluation "
-    "retrieval runs exporting callbacks model training tuning serving cli"
-).split()
+FOLDERS = [
+    "trees",
+    "formats",
+    "heads",
+    "data",
+    "engine",
+    "cells",
+    "layers",
+    "parts",
+    "splits",
+    "recipes",
+    "corpora",
+    "tasks",
+    "evaluation",
+    "retrieval",
+    "runs",
+    "exporting",
+    "callbacks",
+    "model",
+    "training",
+    "tuning",
+    "serving",
+    "cli",
+]
 # Modules beside the folders that any of them may import. The others gather public names.
 SHARED = {"atomic", "backend", "cache", "errors", "migrations", "part", "version"}
 

@@ -34,5 +34,5 @@ def scored(
     per_node = description.target.per_node
     if any(not per_node or labels_of(example, per_node) for example in new):
         rows = np.repeat(is_new, packed.longest) if per_node else is_new
-        unseen = description.metrics(description.pack(new), outputs[rows], new)
+        unseen = description.metrics(description.pack(new, scoring=True), outputs[rows], new)
     return metrics | {"repeated": len(examples) - len(new), "unseen": unseen}

@@ -137,7 +137,7 @@ class Run:
             return is_by_hash or np.array_equal(self.split.dev, corpus.split.dev)
 
         def score(dev: list[Example]) -> dict[str, Any]:
-            packed = self.description.pack(dev)
+            packed = self.description.pack(dev, scoring=True)
             return self.description.metrics(packed, self.model.outputs_of(packed), dev)
 
         return gives_stored_scores(self.folder, corpus, score)
@@ -235,12 +235,13 @@ class Run:
         else:
             read = list(taken(self.reading, examples))
             if self.job.copies and all(isinstance(example, Tree) for example in read):
-                read = paired_with_copies(read)
+                read = paired_with_copies(read, self.job.edit_bodies)
             given = list(map(TASKS[self.job.task].relabel, decided(read)))
             kept = [example for example in given if example is not None]
             if len(kept) < len(given):
                 log.info(f"Left out {len(given) - len(kept):,} examples of a dropped class.")
-        packed = self._checked(self.description.pack(kept))
+        self.description.target.require_known_class(kept)
+        packed = self._checked(self.description.pack(kept, scoring=True))
         # The calibration was fitted on dev, whichever way that is named.
         if self.split and len(kept) == len(self.split.dev):
             is_dev |= np.array_equal(self.split.key.of(kept), self.split.dev)

@@ -146,7 +146,7 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
             head.labels = head.labels or corpus.target.labels
         corpus.target = Target(head)
     if task.reads_formulas:
-        corpus.reading = Reading(format="logic", looks_like="logic")
+        corpus.reading = Reading(format="logic", looks_like="logic", takes_json=False)
     elif not task.own_data:
         version = job.parser().model_version if corpus.parsed else None
         reading = job.unsettled_reading(corpus.target.labels is None)

@@ -22,7 +22,8 @@ def _load(job: Job) -> Corpus:
     corpus = own_data.load(reads, scores=False, needs_labels=False)
     splits: Any = [getattr(corpus, split) for split in SPLITS]
     if job.copies:
-        corpus.train, corpus.dev, corpus.test = splits = list(map(paired_with_copies, splits))
+        splits = [paired_with_copies(split, job.edit_bodies) for split in splits]
+        corpus.train, corpus.dev, corpus.test = splits
         corpus.notes.append(
             "Each tree is paired with a copy that lacks a part. Labels are not read."
         )

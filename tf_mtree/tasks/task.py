@@ -72,6 +72,5 @@ class Task:
     own_data: bool = False
     options: Sequence[str] = PARSER_OPTIONS
     default_recipe: Callable[[Job], str] = lambda _: "paper"
-    adapted: Any = None
     baselines: Any = None
     reads_formulas: bool = False
