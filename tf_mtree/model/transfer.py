@@ -11,7 +11,7 @@ from tf_mtree.layers import FieldEmbedding
 from tf_mtree.model.network import Network
 from tf_mtree.parts.survey import Survey
 
-# The axis at whose end new words and relations are added.
+# The axis at whose end new words and relations are added, in weights that are no tables.
 _GROWS = {"embeddings": 0, "relation_embeddings": 0, "W_hh": 1}
 
 
@@ -45,13 +45,11 @@ def _weights(layers: Iterable[keras.Layer]) -> list[keras.Variable]:
     return sorted(found, key=lambda w: w.path.split("/")[-2:] if w.name == "embeddings" else [])
 
 
-def _fits(old: list[keras.Variable], new: list[keras.Variable]) -> bool:
-    """Whether the weights have the same shapes, but for new words and relations."""
-
-    def fixed(weight: keras.Variable) -> list[int]:
-        return [size for axis, size in enumerate(weight.shape) if axis != _GROWS.get(weight.name)]
-
-    return list(map(fixed, old)) == list(map(fixed, new))
+def _fits(old: keras.Variable, new: keras.Variable, network: Network) -> bool:
+    """Whether two weights have one shape, but for `network`'s new words and relations."""
+    grows = 0 if any(new is table for table in network.tables) else _GROWS.get(new.name)
+    sizes = enumerate(itertools.zip_longest(old.shape, new.shape))
+    return all(before == now for axis, (before, now) in sizes if axis != grows)
 
 
 def transfer(source: Network, network: Network, with_head: bool) -> None:
@@ -66,7 +64,7 @@ def transfer(source: Network, network: Network, with_head: bool) -> None:
         return [_weights(each.layers_between(*span)) for span in itertools.pairwise(ends)]  # type: ignore[arg-type]
 
     for step, (old, new) in enumerate(zip(spans(source), spans(network), strict=True)):
-        if not _fits(old, new):
+        if len(old) != len(new) or not all(map(_fits, old, new, itertools.repeat(network))):
             if not step:
                 raise InputError("the run to start from reads other inputs than this data has.")
             return

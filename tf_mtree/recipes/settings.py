@@ -12,11 +12,8 @@ import numpy as np
 
 from tf_mtree.errors import InputError
 from tf_mtree.part import stored
-from tf_mtree.parts import catalog
 from tf_mtree.parts.catalog import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS
 from tf_mtree.trees.labels import label_name
-
-EDGE_VECTOR_CELLS, MAX_ALIGNED_NODES = catalog.EDGE_VECTOR_CELLS, catalog.MAX_ALIGNED_NODES
 
 
 class _Check(NamedTuple):
@@ -192,9 +189,6 @@ class Settings:
                 "decay_epochs": self.decay_epochs and values["epochs"],
             } | values
         return replace(self, **values)
-
-
-BACKBONE = Settings.names(inherit="must")
 
 
 def replaced_options(given: Mapping[str, Any]) -> list[str]:
