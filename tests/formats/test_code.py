@@ -211,6 +211,12 @@ def test_functions_that_are_passed_or_returned_are_found_and_none_is_invented(wr
     assert [tree.id for tree in mt.read(name, functions=True)] == FUNCTIONS[name][1]
 
 
+def test_a_stored_run_finds_the_functions_that_it_was_trained_on(write):
+    write({"a.jsx": FUNCTIONS["a.jsx"][0]})
+    reading = Reading(functions=True, all_functions=False).settled("a.jsx")
+    assert [tree.id for tree in reading.read("a.jsx")] == ["B", "make", "catch"]
+
+
 def test_a_function_has_the_tree_of_a_cell_that_holds_it(write):
     method = "async def m(self):\n        return 1"
     write({"a.cpp": f"int n;\n{ADD}namespace x {{ {ONE} }}", "a.py": f"class A:\n    {method}"})

@@ -22,6 +22,7 @@ from tf_mtree.training.trainer import Trainer
 pytest.importorskip("transformers", reason="needs the encoder extra")
 
 TEXTS = ["the good film", "bad plot", "very " * 30 + "good"]
+PREFIX = "q"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -44,6 +45,7 @@ def run(encoder, tmp_path_factory):
         rows = ([" ".join(tree.words), tree.label] for tree in sentences(120))
         csv.writer(file).writerows([["text", "label"], *rows])
     command = f"train classify --train {folder}/rows.csv --out {folder}/run --parser words"
+    command += f" --encoder-prefix {PREFIX}"
     assert not run([*command.split(), f"--encoder={encoder}", "--epochs=1", *TINY_OPTIONS])
     return mt.Run(folder / "run")
 
@@ -63,6 +65,7 @@ def test_a_run_and_its_export_take_what_training_took(run, encoder, tmp_path):
     version = mt.export(run, tmp_path / "served")
     (answer,) = (service := Service(version)).answer([Question(TEXTS)])
     np.testing.assert_allclose([[*p["probabilities"].values()] for p in answer], shares, atol=1e-3)
+    assert run.reading.text_encoder.prefix == PREFIX
     assert service.metadata["versions"]["encoder_revision"] == recorded[1]
     assert run.embed(TEXTS).shape == (3, 2 * TINY["units"])
 
@@ -81,12 +84,15 @@ def test_a_run_and_its_export_take_what_training_took(run, encoder, tmp_path):
 def test_a_run_goes_on_only_with_its_own_encoder(run, encoder, other, tmp_path):
     with pytest.raises(mt.InputError, match="the run has encoder="):
         mt.train("classify", **own_options(run), encoder=other, resume=True)
+    with pytest.raises(mt.InputError, match="the run has encoder_prefix="):
+        mt.train("classify", **own_options(run), encoder=encoder, resume=True)
     for wrong in (other, "some/name"):
         with pytest.raises(mt.InputError, match=run.reading.encoder_revision):
             prepare("classify", train=sentences(20), init_from=run.folder, encoder=wrong)
     for same in (None, shutil.copytree(encoder, tmp_path / "copy")):
         data = prepare("classify", train=sentences(20), init_from=run.folder, encoder=same)
         assert data.description.reading.encoder_revision == run.reading.encoder_revision
+        assert data.description.reading.encoder_prefix == PREFIX
     again = prepare("classify", train=run.job.train, parser="words", encoder=encoder, **TINY)
     assert again.fingerprint() == run.config["data_sha256"]
     changed = prepare("classify", train=run.job.train, parser="words", encoder=other, **TINY)
@@ -150,6 +156,7 @@ def test_a_search_by_the_mean_finds_each_sentence_under_another_tree(encoder):
         (with_phrase_labels, {"cell": "lstm"}, "--cell child-sum"),
         (with_phrase_labels, {"embedder": "words"}, "would ignore --encoder"),
         (with_phrase_labels, {"encoder_revision": "abc"}, "abc is needed"),
+        (with_phrase_labels, {"encoder": None, "encoder_prefix": "q: "}, "prefix needs --encoder"),
         (with_phrase_labels, {"encoder": None, "encoder_revision": "abc"}, "needs --encoder"),
     ],
 )

@@ -79,7 +79,7 @@ HEADERS = [
     ),
     (
         "A.java",
-        "{ this.v = size; a.close(); }",
+        "{ this.v = size; a.close(); close(a, 1); }",
         "class A { void close(S a) @ }",
         "class B { @Override public synchronized <T> void size(final T... a) throws E @ }",
         "class C { C(int a, int close) @ }",

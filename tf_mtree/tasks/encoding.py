@@ -5,7 +5,8 @@ from dataclasses import replace
 from tf_mtree.errors import InputError
 from tf_mtree.formats.pretrained.revisions import pinned
 from tf_mtree.formats.stored_reading import Reading
-from tf_mtree.recipes.settings import BASELINES, Settings
+from tf_mtree.parts.catalog import BASELINES
+from tf_mtree.recipes.settings import Settings
 from tf_mtree.tasks.job import Job
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import trees_of
@@ -14,8 +15,9 @@ from tf_mtree.trees.tree import trees_of
 def with_revision(job: Job, settings: Settings) -> Job:
     """The job with an exact revision, which all its trials and later runs then keep."""
     if job.encoder is None:
-        if job.encoder_revision:
-            raise InputError("--encoder-revision needs --encoder. Give both, or neither.")
+        for flag, value in {"revision": job.encoder_revision, "prefix": job.encoder_prefix}.items():
+            if value:
+                raise InputError(f"--encoder-{flag} needs --encoder. Give both, or neither.")
         return job
     if not job.encoder.strip():
         raise InputError("--encoder is empty. Give a model's name or folder.")
@@ -36,4 +38,6 @@ def with_encoder(job: Job, corpus: Corpus) -> Reading:
         raise InputError("the trees have no words for the encoder to read. Leave --encoder out.")
     # A resumed job has its run's revision, which a folder may no longer have.
     name, revision = pinned(job.encoder, job.encoder_revision)
-    return replace(corpus.reading, encoder=name, encoder_revision=revision)
+    return replace(
+        corpus.reading, encoder=name, encoder_revision=revision, encoder_prefix=job.encoder_prefix
+    )

@@ -81,32 +81,36 @@ class Syntax:
     def parameter_uses(self, function: Function) -> list[int]:
         """The nodes in a function's body that name one of its parameters or its receiver."""
         names = {self._tokens[node] for node in self._parameters(function)}
-        uses = self._names(self._below(function.bodies))
-        return [node for node in uses if self._tokens[node] in names and self._owner(node) is None]
+        uses = (n for n in self._names(self._below(function.bodies)) if self._tokens[n] in names)
+        return [node for node in uses if self._owner(node) is None and not self._is_invoked(node)]
 
     def calls(self, functions: list[Function]) -> list[int]:
         """The nodes that name one of these functions in a call, such as a recursive one."""
-        plain, members, selves = set(), set(), set(_SELVES)
+        plain, selves = set(), set(_SELVES)
+        arities: dict[str, int] = {}  # The most parameters that a function of each name has.
         for function in functions:
             parameters = self._parameters(function)
             receivers = self._declared(self._along(function.node, {"receiver"}))
             selves.update(self._tokens[node] for node in receivers)
             names = {self._tokens[node] for node in self._own_names(function)}
-            members |= names
+            arities |= {name: max(arities.get(name, 0), len(parameters)) for name in names}
             # Inside a method `open`, a plain `open()` is another function in these languages.
             has_self = any(self._tokens[node] in _SELVES for node in parameters[:1])
             if not (receivers or has_self or self._tags[function.node] == "method_definition"):
                 plain |= names
 
         def is_call(node: int) -> bool:
-            owner, parent = self._owner(node), self._parents[node]
-            callee = node if owner is None else parent
-            return (
-                self._edges[callee] in ("function", "func")
-                or (self._tags[parent], self._edges[node]) == ("method_invocation", "name")
-            ) and (self._tokens[node] in plain if owner is None else owner in selves)
+            name, owner, call = self._tokens[node], self._owner(node), self._parents[node]
+            if not self._is_invoked(node):
+                callee = node if owner is None else call
+                if self._edges[callee] not in ("function", "func"):
+                    return False
+                call = self._parents[callee]
+            given = sum(len(self._children[each]) for each in self._along(call, {"arguments"}))
+            # A call with more arguments is of an overload.
+            return given <= arities[name] and (name in plain if owner is None else owner in selves)
 
-        named = (node for node, token in enumerate(self._tokens) if token in members)
+        named = (node for node, token in enumerate(self._tokens) if token in arities)
         return list(filter(is_call, self._names(named)))
 
     def _along(self, node: int, edges: set[str]) -> list[int]:
@@ -174,6 +178,10 @@ class Syntax:
             path.append(self._parents[path[-1]])
         parts = [child for node in path for child in self._along(node, _NAME_EDGES)]
         return self._declared([part for part in parts if part not in path], _PARAMETER_EDGES)
+
+    def _is_invoked(self, node: int) -> bool:
+        """Whether the node is the method's name in a call of Java's, which is never a variable."""
+        return (self._tags[self._parents[node]], self._edges[node]) == ("method_invocation", "name")
 
     def _owner(self, node: int) -> str | None:
         """The token before the dot, if the node names a member."""

@@ -64,7 +64,7 @@ def code_of(stream: Any, name: str, grammar: str, options: Options) -> Code | No
     if len(content) > limit:
         raise InputError(too_long(limit).cause, f"{name}:1")
     text = content if grammar == AST and not encoding else text.removeprefix("\ufeff")
-    return Code(text, grammar, options.wants_functions, name)
+    return Code(text, grammar, options.wants_functions, name, options.all_functions)
 
 
 def _is_garbled(code: Code) -> bool:
