@@ -14,13 +14,13 @@ from tests import strategies
 from tests.cells.test_conformance import CELLS
 from tests.samples import as_ids, sentences
 from tf_mtree.engine import levels
+from tf_mtree.engine.forest import Forest
 from tf_mtree.engine.graph import Graph
 from tf_mtree.engine.loop.backward import backward
 from tf_mtree.engine.loop.buffers import CompiledBuffers
 from tf_mtree.engine.loop.schedule import Parcel
 from tf_mtree.engine.loop.sharing import share_subtrees
 from tf_mtree.engine.loop.sweep import Sweep
-from tf_mtree.layers.forest import Forest
 
 
 def prepared(layer, inputs, trees):

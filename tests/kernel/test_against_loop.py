@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 import tf_mtree as mt
 from tests.samples import RELATIONS, WORDS, as_ids, sentences
-from tf_mtree.engine.kernel import kernel, memory
-from tf_mtree.layers import fusing
+from tf_mtree.engine.kernel import fusing, kernel, memory
 
 UNITS, SIZE = 9, 10  # Enough for the products of `blocks`, and no multiple of their vectors.
 CELLS = {
@@ -145,7 +144,7 @@ def test_random_batches_and_options(name, seed, options):
 def test_pooling_in_the_kernel_equals_pooling_outside(name, options, three_threads, plans):
     """Both sides take the kernel, since the loop's rounding would break ties in its own way."""
     inside, outside = (Case(name, sentences(24, 0, 2, dag=True), **options) for _ in range(2))
-    outside.kernel._pools_in_kernel = lambda _: False
+    outside.kernel._pools_in_kernel = lambda *_: False
     assert_close(inside.results(inside.kernel), outside.results(outside.kernel))
     assert len(plans[0].copy_trees) and not len(plans[-1].copy_trees)
 
@@ -213,12 +212,13 @@ def test_node_states():
     assert_close(*map(case.results, calls))
 
 
-def test_equal_vectors_are_merged_unless_each_needs_its_gradient(plans):
+def test_equal_vectors_are_merged_outside_training_and_apart_for_a_gradient(plans):
     case = Case("multiplicative", sentences(10) * 3)
     nodes = int(sum(case.trees["length"]))
-    case.check(watch=False)
-    case.check(watch=True)
-    assert len(plans[0].rows) <= nodes / 3 and len(plans[1].rows) == nodes
+    case.check(training=False)
+    case.check(training=True)
+    merged, *apart = (len(plan.rows) for plan in plans)
+    assert merged <= nodes / 3 and apart == [nodes] * 2
 
 
 @pytest.mark.parametrize("training", [True, False])

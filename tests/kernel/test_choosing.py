@@ -10,6 +10,7 @@ import tf_mtree as mt
 from tests.samples import RELATIONS, WORDS, as_ids, sentences
 from tf_mtree.engine.kernel import kernel
 from tf_mtree.engine.kernel.kernel import Kernel
+from tf_mtree.engine.modes import step_function
 
 TREES = sentences(6)
 
@@ -72,28 +73,42 @@ def test_an_initial_state_is_not_covered(batch):
         layer_of(use_fused=True)(*batch, initial_state=[tf.ones([6, 2])] * 2)
 
 
+def own_function(call):
+    return tf.function(call, autograph=False)
+
+
+def in_strategy_run(call):
+    return own_function(lambda: tf.distribute.get_strategy().run(call))
+
+
 @pytest.mark.parametrize(
-    ("use_fused", "traced", "gpu", "taken"),
+    ("use_fused", "wrap", "training", "gpu", "taken"),
     [
-        ("auto", False, False, True),
-        ("auto", True, False, False),
-        ("auto", False, True, False),
-        (True, True, True, True),
-        (False, False, False, False),
+        ("auto", None, False, False, True),
+        ("auto", own_function, True, False, False),
+        ("auto", step_function, False, False, True),
+        ("auto", in_strategy_run, False, False, True),
+        ("auto", None, False, True, False),
+        (True, own_function, True, True, True),
+        (True, own_function, False, False, False),
+        (False, None, False, False, False),
     ],
 )
-def test_the_path_of_a_call(use_fused, traced, gpu, taken, batch, runs, monkeypatch):
-    monkeypatch.setattr("tf_mtree.layers.fusing.has_gpu", lambda: gpu)
+def test_the_path_of_a_call(use_fused, wrap, training, gpu, taken, batch, runs, monkeypatch):
+    monkeypatch.setattr("tf_mtree.engine.modes.has_gpu", lambda: gpu)
     layer = layer_of(use_fused=use_fused)
-    (tf.function(layer, autograph=False) if traced else layer)(*batch)
+
+    def call():
+        return layer(*batch, training=training)
+
+    (wrap(call) if wrap else call)()
     assert runs == ["forward"] * taken
 
 
 def classifier(tuned=True, **options):
     trees = mt.Input()
     ids = mt.layers.TreeVectorization(vocabulary=WORDS, relations=RELATIONS)(trees)
-    # Doubled, so that the layer has vectors to compare and cannot go by the ids.
-    x = 2 * keras.layers.Embedding(8, 2, trainable=tuned)(ids["tokens"])
+    x = keras.layers.Embedding(8, 2, trainable=tuned)(ids["tokens"])
     return keras.Model(trees, layer_of(**options)(x, ids))
 
 
@@ -111,7 +126,7 @@ def test_keras_steps_run_the_kernel_and_no_more_of_it_than_they_need(tuned, step
 
 
 @pytest.mark.parametrize("tuned", [True, False])
-def test_fit_merges_equal_vectors_only_if_their_embedding_is_frozen(tuned, monkeypatch):
+def test_predict_merges_equal_vectors_and_fit_does_not(tuned, monkeypatch):
     merged, first_equal_rows = [], kernel.first_equal_rows
     monkeypatch.setattr(
         kernel, "first_equal_rows", lambda rows: merged.append(1) or first_equal_rows(rows)
@@ -122,8 +137,8 @@ def test_fit_merges_equal_vectors_only_if_their_embedding_is_frozen(tuned, monke
         model = classifier(tuned, use_fused=use_fused)
         model.compile(keras.optimizers.SGD(1.0), "mse")
         model.fit(mt.dataset(TREES, targets=np.ones((6, 2))), verbose=0, shuffle=False)
-        weights.append(model.get_weights())
-    assert len(merged) == (not tuned)
+        assert len(merged) == (not use_fused)
+        weights.append([model.predict(mt.dataset(TREES), verbose=0), *model.get_weights()])
     for found, expected in zip(*weights, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
@@ -154,7 +169,7 @@ def by_export(model, specs, folder):
 def by_archive(model, specs, folder):
     archive = keras.export.ExportArchive()
     archive.track(model)
-    archive.add_endpoint("serve", lambda x: model(x, training=True), [specs])
+    archive.add_endpoint("serve", lambda x: model(x), [specs])
     archive.write_out(str(folder), verbose=False)
 
 
@@ -182,16 +197,18 @@ def test_a_model_saved_as_it_is_holds_the_loop(fitted, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_concrete_function_holds_the_loop_or_is_refused(fitted, tmp_path):
+def test_a_function_that_trains_holds_the_loop_or_is_refused(fitted, tmp_path):
     model, given, specs, _ = fitted
-    module, inner = tf.Module(), tf.function(lambda x: model(x), input_signature=[specs])
+    inner = tf.function(lambda x: model(x, training=True), input_signature=[specs])
     inner(given)
-    module.model, module.serve = model, tf.function(lambda x: inner(x)).get_concrete_function(specs)
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint("serve", lambda x: inner(x), [specs])
     if model.layers[-1].use_fused is True:
         with pytest.raises(ValueError, match='use_fused="auto"'):
-            tf.saved_model.save(module, str(tmp_path))
+            archive.write_out(str(tmp_path), verbose=False)
     else:
-        tf.saved_model.save(module, str(tmp_path))
+        archive.write_out(str(tmp_path), verbose=False)
         assert not holds_python(tmp_path)
 
 

@@ -62,7 +62,7 @@ def test_memory_is_reused_but_not_while_a_view_of_it_lives():
 
 
 def test_the_same_seed_gives_the_same_bits(monkeypatch):
-    monkeypatch.setattr("tf_mtree.layers.fusing.cores", lambda: 3)
+    monkeypatch.setattr("tf_mtree.engine.kernel.fusing.cores", lambda: 3)
     ids = as_ids(sentences(300), padded=True)
 
     def step():
@@ -134,7 +134,7 @@ print(out.item())
 
 def test_without_numbas_compiler_the_loop_takes_over(monkeypatch):
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
-    monkeypatch.delattr("tf_mtree.layers.fusing.run_fused")
+    monkeypatch.delattr("tf_mtree.engine.kernel.fusing.run_fused")
     ids, options = as_ids(sentences(2)), {"embedding": mt.layers.Embedding(8, 2)}
     assert mt.layers.MTreeLSTM(3, 4, jit_compile=False, **options)(ids["tokens"], ids).shape == (
         2,

@@ -10,15 +10,14 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import RELATIONS, WORDS, as_ids, python, sentences
-from tf_mtree.layers import loop
+from tf_mtree.engine.loop import cell_loop
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def gpu(monkeypatch):
-    for module in ("loop", "fusing"):
-        monkeypatch.setattr(f"tf_mtree.layers.{module}.has_gpu", lambda: True)
+    monkeypatch.setattr("tf_mtree.engine.modes.has_gpu", lambda: True)
 
 
 def test_a_training_step_copies_little_between_host_and_device(request):
@@ -33,6 +32,8 @@ def test_a_training_step_copies_little_between_host_and_device(request):
 
 
 class Late(keras.Model):
+    """Keras sees no layer in it when it decides whether to compile its steps."""
+
     def build(self, shapes):
         self.tree = mt.layers.MTreeLSTM(2, 4, 2, embedding=mt.layers.Embedding(8, 2))
 
@@ -40,21 +41,18 @@ class Late(keras.Model):
         return self.tree(ids["tokens"], ids)
 
 
-@pytest.mark.parametrize("first", ["fit", "predict"])
-def test_a_model_that_makes_the_layer_in_build_is_not_compiled_whole(first, gpu):
-    ids, model = dict(as_ids(sentences(8), padded=True)), Late()
-    targets = np.ones((8, 2), "float32")
+def test_a_step_that_is_compiled_whole_is_refused_with_the_fix(gpu):
+    batch, model = as_ids(sentences(8), padded=True), Late()
     model.compile("sgd", "mse", jit_compile=True)
-    assert model.jit_compile
-    if first == "fit":
-        losses = model.fit(ids, targets, batch_size=5, epochs=2, verbose=0).history["loss"]
-        assert model.evaluate(ids, targets, verbose=0) < losses[1] < losses[0]
-    np.testing.assert_allclose(model.predict(ids, batch_size=5, verbose=0), model(ids), atol=1e-6)
+    with pytest.raises(tf.errors.OpError, match=r"Give_model\.compile_jit_compile_False"):
+        model.train_on_batch(batch, np.ones((8, 2), "float32"))
+    model.compile("sgd", "mse", jit_compile=False)
+    np.testing.assert_allclose(model.predict_on_batch(batch), model(batch), atol=1e-6)
 
 
 def test_an_export_has_the_tiles_of_a_cpu(gpu, tmp_path, monkeypatch):
-    for_gpu, schedule = [], loop.schedule
-    monkeypatch.setattr(loop, "schedule", lambda *a: for_gpu.append(a[-1]) or schedule(*a))
+    for_gpu, schedule = [], cell_loop.schedule
+    monkeypatch.setattr(cell_loop, "schedule", lambda *a: for_gpu.append(a[-1]) or schedule(*a))
     trees = mt.Input()
     ids = mt.layers.TreeVectorization(vocabulary=WORDS, relations=RELATIONS)(trees)
     embedding = mt.layers.Embedding(8, 2)

@@ -1,5 +1,8 @@
 """An export's lean sweep and its short way in give what the loop and the full checks give."""
 
+import json
+import os
+
 import keras
 import numpy as np
 import pytest
@@ -7,14 +10,13 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.cells.test_conformance import CELLS, SIZE, UNITS
-from tests.samples import RELATIONS, WORDS, as_ids, sentences
+from tests.samples import RELATIONS, WORDS, as_ids, python, sentences
+from tf_mtree.engine.forest import Forest
 from tf_mtree.engine.forward import lean, steps
+from tf_mtree.engine.modes import exporting
 from tf_mtree.exporting.direct import Direct
 from tf_mtree.exporting.request import Request, sides_of, specs_of
 from tf_mtree.exporting.signatures import Signatures
-from tf_mtree.layers.forest import Forest
-from tf_mtree.layers.served_forest import ServedForest
-from tf_mtree.layers.tracing import tracing_with_xla
 
 pytestmark = pytest.mark.slow
 
@@ -44,10 +46,11 @@ def assert_as_the_loop(call, batches):
     specs = {
         k: tf.TensorSpec([None, None, 2][: x.shape.rank], x.dtype) for k, x in batches[0].items()
     }
-    with tracing_with_xla(False):
+    with exporting(False):
         traced = tf.function(call, autograph=False).get_concrete_function(specs)
     bodies = traced.graph.as_graph_def().library.function
-    assert "InplaceUpdate" in {node.op for body in bodies for node in body.node_def}
+    ops = {node.op for body in bodies for node in body.node_def}
+    assert "SegmentSum" in ops and not ops & {"Empty", "InplaceUpdate"}
     for ids, parts in zip(batches, expected, strict=True):
         for found, wanted in zip(traced(ids), parts, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-5)
@@ -67,6 +70,15 @@ def test_every_cell_gives_the_loops_states_on_trees_and_dags(name):
     assert_as_the_loop(lambda ids: layer(ids["tokens"], ids), batches)
 
 
+def test_a_subclass_with_its_own_receive_kernel_is_not_served_with_its_parents_factors():
+    class Doubled(mt.cells.MultiplicativeCell):
+        def receive_kernel(self):
+            return 2 * super().receive_kernel()
+
+    layer = mt.layers.Recursive(Doubled(UNITS, 4, 2), jit_compile=False)
+    assert_as_the_loop(lambda ids: [layer(tf.one_hot(ids["tokens"], 8), ids)], [batch([STARS])])
+
+
 def test_a_top_down_pass_from_an_initial_state_gives_the_loops_states_and_gradients():
     layer, ids = layer_of("multiplicative", go_backwards=True, readout="max"), batch([STARS, DAG])
     state = list(tf.random.stateless_normal([2, 2, UNITS], [0, 0]))
@@ -84,7 +96,7 @@ def test_a_top_down_pass_from_an_initial_state_gives_the_loops_states_and_gradie
 
 def signatures_of(model):
     options = {"head": None, "from_logits": False, "output": None, "encoder": None}
-    with tracing_with_xla(False):
+    with exporting(False):
         return Signatures(model, model.input, **options, top=1, max_nodes=50)
 
 
@@ -95,19 +107,17 @@ def request_of(trees):
 
 def test_a_pair_is_checked_once_and_trees_that_a_model_changes_are_checked_again(monkeypatch):
     made, read = [], Forest.__init__
-    monkeypatch.setattr(Forest, "__init__", lambda x, t: made.append(type(x)) or read(x, t))
+    monkeypatch.setattr(Forest, "__init__", lambda *given: made.append(1) or read(*given))
     pairs, layer = mt.Input(pair=True), layer_of("child-sum")
     vectorize = mt.layers.TreeVectorization(vocabulary=WORDS, relations=RELATIONS)
     ids = vectorize(mt.layers.JoinPair()(pairs))
     cut = {"parents": keras.ops.maximum(ids["parents"], 0), "length": ids["length"]}
     both = {p + k: v for p in ("a_", "b_") for k, v in request_of([STARS, LONE]).items()}
-    for trees, checks in ((ids, [ServedForest]), (cut, [ServedForest, Forest])):
+    for trees, checks in ((ids, 1), (cut, 2)):
         model = keras.Model(pairs, mt.layers.SplitPair()(layer(ids["tokens"], trees)[1])[0])
         made.clear()
         serve = signatures_of(model).functions["serve"]
-        assert made[: len(checks)] == checks and made.count(ServedForest) == 1
-        made_by_requests = 4  # Each side's, for padded tensors and for `tf.Example`s.
-        assert len(made) == len(checks) + made_by_requests
+        assert len(made) == checks
     with pytest.raises(tf.errors.InvalidArgumentError, match="no root"):
         serve(both)
 
@@ -140,7 +150,40 @@ def test_the_short_way_gives_a_model_clean_padding_and_levels_and_names_the_row(
         serve(request | {"b_parents": bad})
 
 
-def test_an_id_beyond_the_embedding_is_refused_although_nothing_waits_for_the_check():
+CLUSTERED = """
+import json, sys, tensorflow as tf
+loaded = tf.saved_model.load(sys.argv[1])
+for body in json.load(open(sys.argv[2])):
+    request = {key: tf.constant(values) for key, values in body.items()}
+    try:
+        print(loaded.signatures["serving_default"](**request)["outputs"].numpy().tolist())
+    except tf.errors.InvalidArgumentError as error:
+        print(json.dumps(error.message))
+"""
+
+
+def test_an_export_answers_and_refuses_alike_under_xlas_auto_clustering(tmp_path):
+    pairs = mt.Input(pair=True)
+    vectorize = mt.layers.TreeVectorization(vocabulary=WORDS, relations=RELATIONS)
+    ids = vectorize(mt.layers.JoinPair()(pairs))
+    a, b = mt.layers.SplitPair()(layer_of("multiplicative")(ids["tokens"], ids)[1])
+    model = keras.Model(pairs, keras.layers.Dense(2)(a - b))
+    version = mt.export(model, tmp_path)
+    wide = mt.Tree(["good"] * 300, [-1] + [0] * 299, ["det"] * 300)  # It takes the long way.
+    batches = [[LONE], [STARS, LONE], sentences(9), [wide] + [LONE] * 30] * 2
+    examples = [[mt.Pair(tree, STARS) for tree in trees] for trees in batches]
+    bodies = [mt.Client(version).rest_body(each)["inputs"] for each in examples[:4]]
+    bad = bodies[1] | {"b_parents": [STARS.parents, [1, 0, -1] + [2] * 15]}
+    flags = {"TF_XLA_FLAGS": "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit"}
+    (tmp_path / "requests.json").write_text(json.dumps([*bodies * 2, bad]))
+    printed = python(CLUSTERED, version, tmp_path / "requests.json", env=os.environ | flags)
+    *answers, refusal = map(json.loads, printed.splitlines())
+    for answer, each in zip(answers, examples, strict=True):
+        np.testing.assert_allclose(answer, model(next(iter(mt.dataset(each)))), atol=1e-5)
+    assert "cycle" in refusal and "batch:] [1]" in refusal
+
+
+def test_an_id_beyond_the_embedding_is_refused():
     trees = mt.Input()
     ids = mt.layers.TreeVectorization(vocabulary=[*"abcdef", "good"], relations=RELATIONS)(trees)
     model = keras.Model(trees, layer_of("child-sum")(ids["tokens"], ids)[1])

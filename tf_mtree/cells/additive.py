@@ -13,6 +13,7 @@ class AdditiveCell(RelationalCell):
     """
 
     reads_own_relation = True
+    fused_equations = "CHILD_SUM"
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         assert input_shape[-1] is not None

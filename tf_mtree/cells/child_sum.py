@@ -35,6 +35,8 @@ class ChildSumCell(Cell):
     The other arguments are those of `Cell`.
     """
 
+    fused_equations = "CHILD_SUM"
+
     def __init__(
         self,
         units: int,
@@ -84,6 +86,11 @@ class ChildSumCell(Cell):
         c = self.recurrent_activation(i) * self.activation(u) + kept
         shown, c = saturated(c, self.activation, self.saturation)
         return self.recurrent_activation(o) * shown, c
+
+    def fused_weights(self, features: tf.Tensor | None) -> list[Any]:
+        """The weights in the fused kernel's order."""
+        of_inputs = [self.kernel, self.bias, self.forget_kernel, self.forget_bias]
+        return [*of_inputs, self.recurrent_kernel, self.forget_recurrent_kernel]
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "saturation": self.saturation}

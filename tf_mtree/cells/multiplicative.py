@@ -26,6 +26,8 @@ class MultiplicativeCell(RelationalCell):
     The other arguments are those of `ChildSumCell`.
     """
 
+    fused_equations = "MULTIPLICATIVE"
+
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         super().build(input_shape)
         units = self.units
@@ -44,7 +46,16 @@ class MultiplicativeCell(RelationalCell):
         return tf.concat([self.child_kernel, self.forget_recurrent_kernel], axis=1)
 
     def receive_kernel(self) -> tf.Tensor:
-        return tf.matmul(self.message_kernel, self.recurrent_kernel)
+        return tf.matmul(*self.receive_factors())
+
+    def receive_factors(self) -> list[Any]:
+        """The two matrices whose product is `receive_kernel`."""
+        return [self.message_kernel, self.recurrent_kernel]
+
+    def fused_weights(self, features: tf.Tensor | None) -> list[Any]:
+        edges = self.relation_embeddings if features is None else features
+        own = [edges, self.relation_kernel, self.child_kernel, self.message_kernel]
+        return super().fused_weights(features) + own
 
     def message(self, child: Any, parent: Any, edge: Any) -> tuple[tf.Tensor, ...]:
         h, c, sent = child

@@ -32,6 +32,8 @@ class NaryLSTMCell(OrderedCell):
     The other arguments are those of `Cell`.
     """
 
+    fused_equations = "NARY"
+
     def __init__(
         self,
         units: int,
@@ -65,6 +67,10 @@ class NaryLSTMCell(OrderedCell):
             c += gate(x_f + forget) * child
         shown, c = saturated(c, self.activation, self.saturation)
         return gate(x_o + o) * shown, c
+
+    def fused_weights(self, features: tf.Tensor | None) -> list[Any]:
+        """The weights in the fused kernel's order."""
+        return [self.kernel, self.bias, self.recurrent_kernel]
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "saturation": self.saturation}

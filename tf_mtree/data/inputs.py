@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from tf_mtree.data.layout import Layout
+from tf_mtree.data.layout import TEXT, Layout
 
 
 def Input(
@@ -16,6 +16,9 @@ def Input(
     prefix: str = "",
     tags: bool = False,
     fields: bool = False,
+    ids: bool = False,
+    levels: bool = True,
+    length: bool = True,
 ) -> dict[str, Any]:
     """Returns the `keras.Input`s for the batches of `dataset`, ragged or padded.
 
@@ -27,6 +30,11 @@ def Input(
         prefix: Put before the inputs' names, for a model with several tree inputs.
         tags: Whether batches have the nodes' tags, as from `dataset(..., tags=True)`.
         fields: Whether the trees have `fields`.
+        ids: Whether batches have been through `TreeVectorization` already, as in
+            `data.map(lambda x, y: (vectorize(x), y))`. Words and relations are then numbers.
+        levels: Whether batches have `levels`. The layers compute them otherwise.
+        length: Whether batches have `length`, and `extra_length` for extra edges. Ragged batches
+            need neither.
     """
     layout = Layout(pair, features, edge_features, extra_edges, tags, fields)
 
@@ -34,13 +42,14 @@ def Input(
         inputs = {
             name: keras.Input(
                 (None, *field.inner),
-                dtype=field.dtype,
+                dtype="int32" if ids and name in TEXT else field.dtype,
                 name=start + name,
                 optional=name == "levels",
             )
             for name, field in layout.tensors().items()
+            if levels or name != "levels"
         }
-        for name in layout.counts():
+        for name in layout.counts() if length else ():
             inputs[name] = keras.Input((), dtype="int32", name=start + name)
         return inputs
 

@@ -9,6 +9,7 @@ from tf_mtree.errors import InputError
 from tf_mtree.trees.tree import Example, Pair, Tree, trees_of
 
 SIDES = ("a", "b")
+TEXT = ("tokens", "tags", "relations", "extra_relations")  # What `TreeVectorization` makes ids of.
 # A batch's key for the tags of nodes without a word. It sorts last, where a model passes over it.
 WORDLESS_TAGS = "wordless_tags"
 GROUPS = "groups"  # In a training batch, a number for each example's group; -1 for none.

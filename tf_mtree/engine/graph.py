@@ -1,5 +1,7 @@
 """A whole batch of trees or DAGs as one flat graph."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -20,9 +22,40 @@ class Graph(NamedTuple):
         return self._replace(levels=levels, child=self.parent, parent=self.child)
 
 
-def on_host() -> Any:
+@contextlib.contextmanager
+def unclustered() -> Iterator[None]:
+    """A scope that XLA's auto-clustering leaves alone. The bodies of loops each need their own.
+
+    XLA pads a tensor whose size depends on the data, and some ops then see the padded size. It
+    would also compile anew for nearly every batch.
+    """
+    if tf.executing_eagerly():
+        yield
+    else:
+        with tf.xla.experimental.jit_scope(compile_ops=False):
+            yield
+
+
+@contextlib.contextmanager
+def on_host() -> Iterator[None]:
     """A scope for small integer ops, each of which would cost a GPU a launch and two copies."""
-    return tf.device("/device:CPU:0")
+    with tf.device("/device:CPU:0"), unclustered():
+        yield
+
+
+def once(name: str, make: Callable[[], Any], *tensors: Any) -> Any:
+    """What `make` gave in this graph for the same name and the very same tensors, or now gives.
+
+    It is for integers only, since a gradient tape that started later would not know the result.
+    """
+    is_fixed = all(isinstance(x, tf.Tensor | tf.RaggedTensor | None) for x in tensors)
+    if not (is_fixed and tf.inside_function()):
+        return make()
+    graph = tf.compat.v1.get_default_graph()
+    made = graph.tf_mtree_made = getattr(graph, "tf_mtree_made", {})
+    if (key := (name, *map(id, tensors))) not in made:
+        made[key] = make(), tensors  # While they are kept, no other tensor gets their ids.
+    return made[key][0]
 
 
 def take(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:

@@ -9,6 +9,9 @@ import tensorflow as tf
 
 from tf_mtree.engine.graph import stable_order, take
 
+# Rounds that cover trees of up to 8 levels; in a loop, each takes four times the ops.
+_UNROLLED = 3
+
 
 def _subtree_max(
     values: tf.Tensor, parents: tf.Tensor, step: int, unrolled: int = 0
@@ -37,9 +40,9 @@ def _subtree_max(
     return values[1:], above[1:] > 0
 
 
-def tree_levels(parents: tf.Tensor, unrolled: int = 0) -> tuple[tf.Tensor, tf.Tensor]:
+def tree_levels(parents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns each node's height, and which nodes a cycle cuts off from the root."""
-    return _subtree_max(tf.zeros_like(parents), parents, 1, unrolled)
+    return _subtree_max(tf.zeros_like(parents), parents, 1, _UNROLLED)
 
 
 def dag_levels(

@@ -8,12 +8,9 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from tf_mtree.data.field_text import WELL_FORMED
-from tf_mtree.data.layout import SIDES, Layout
 from tf_mtree.engine.graph import on_host
 from tf_mtree.exporting.groups import is_one_group
 from tf_mtree.exporting.request import Request
-from tf_mtree.layers.pairs import JoinPair
-from tf_mtree.layers.served_forest import ServedForest
 
 
 class Direct:
@@ -62,28 +59,3 @@ class Direct:
                         group[key].set_shape([None, None, *field.inner])
                 group.setdefault(prefix + "tokens", tf.fill(tf.shape(real), ""))
         return group
-
-
-def with_forests(
-    tensors: Mapping[str, tf.Tensor], sides: Mapping[str, Layout]
-) -> tuple[dict[str, tf.Tensor], list[ServedForest]]:
-    """Checks the shapes of one group's trees, and adds their `levels`. DAGs come with theirs.
-
-    A pair makes one forest, as its model most likely reads it.
-    """
-    group, forests = dict(tensors), []
-    left = [prefix for prefix, layout in sides.items() if not layout.extra_edges]
-    while left:
-        first = left.pop(0)
-        second = first.removesuffix("a_") + "b_"
-        is_pair = first.endswith("a_") and second in left
-        prefixes = [first, left.pop(left.index(second))] if is_pair else [first]
-        trees = [{name: group[p + name] for name in ("parents", "length")} for p in prefixes]
-        joined = JoinPair().call(dict(zip(SIDES, trees, strict=True))) if is_pair else trees[0]
-        forests.append(forest := ServedForest(joined, tf.size(trees[0]["length"])))
-        levels = tf.split(forest.nodes.unflatten(forest.levels, joined["parents"]), len(prefixes))
-        for prefix, own in zip(prefixes, levels, strict=True):
-            with tf.control_dependencies([forest.checked]):
-                parents = group[prefix + "parents"] = tf.identity(group[prefix + "parents"])
-            group[prefix + "levels"] = own[:, : tf.shape(parents)[1]]
-    return group, forests

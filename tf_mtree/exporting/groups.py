@@ -5,7 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_mtree.layers.forest import refuse
+from tf_mtree.engine.forest import refuse
+from tf_mtree.engine.graph import unclustered
 
 _FREE_CELLS = 8192  # Up to this many rows times width, padding costs less than another group.
 _MOST_CELLS = 65_536
@@ -60,6 +61,7 @@ def in_groups(
     alone = tf.equal(_fitting(sizes), count)
     order = tf.where(alone, tf.range(count), by_size)
 
+    @unclustered()
     def step(start: tf.Tensor, done: dict[str, tf.Tensor]) -> tuple[tf.Tensor, Any]:
         rows = order[start : start + _fitting(sizes[start:])]
         outputs, joined = call(rows), {}

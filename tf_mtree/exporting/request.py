@@ -9,8 +9,8 @@ import tensorflow as tf
 from tf_mtree.data.field_text import WELL_FORMED
 from tf_mtree.data.layout import Field, Layout
 from tf_mtree.data.protos import parse_fields
+from tf_mtree.engine.forest import refuse
 from tf_mtree.exporting.versions import MAX_EXTRA_EDGES
-from tf_mtree.layers.forest import Forest, refuse
 
 
 class _Given(NamedTuple):
@@ -35,6 +35,11 @@ def sides_of(inputs: Any) -> dict[str, Layout]:
     """The prefix and the layout of each tree input among a model's inputs."""
     sides = {}
     for side in _tree_inputs(inputs):
+        if "tokens" in side and side["tokens"].dtype != "string":
+            raise ValueError(
+                "An export takes words, and this model takes ids. Put its vocabulary in front: "
+                "`trees = mt.Input(); keras.Model(trees, model(vectorize(trees)))`."
+            )
         sizes = {k: side[k].shape[-1] for k in ("features", "edge_features") if k in side}
         prefix = side["parents"].name.removesuffix("parents")
         sides[prefix] = Layout(
@@ -46,13 +51,23 @@ def sides_of(inputs: Any) -> dict[str, Layout]:
 
 
 def specs_of(inputs: Any) -> dict[str, tf.TensorSpec]:
-    """A model's nested inputs as a flat dict, under the inputs' names."""
+    """What a request holds for a model's nested inputs, as a flat dict under their names.
+
+    It has the trees' counts and not their `levels`, whichever of them the model takes.
+    """
     flat = keras.tree.flatten(inputs)
-    return {x.name: tf.TensorSpec((None, *x.shape[1:]), x.dtype, x.name) for x in flat}
+    specs = {x.name: tf.TensorSpec((None, *x.shape[1:]), x.dtype, x.name) for x in flat}
+    for prefix, layout in sides_of(inputs).items():
+        specs.pop(prefix + "levels", None)
+        for key in (prefix + name for name in layout.counts()):
+            specs.setdefault(key, tf.TensorSpec([None], tf.int32, key))
+    return specs
 
 
 class Request:
-    """The inputs of a signature. Both of its forms become a checked batch of ragged tensors.
+    """The inputs of a signature. Both of its forms become a batch of ragged tensors.
+
+    Their sizes and values are checked here, and the shapes of their trees by `with_forests`.
 
     Attributes:
         sides: Each tree input's prefix and layout.
@@ -68,9 +83,9 @@ class Request:
             prefix + name: field._replace(counted_by=prefix + field.counted_by)
             for prefix, layout in sides.items()
             for name, field in layout.tensors().items()
+            if name != "levels"
         }
-        computed = {prefix + "levels" for prefix in sides}
-        self.specs = {key: spec for key, spec in specs.items() if key not in computed}
+        self.specs = dict(specs)
         self.fields = {key: field for key, field in self._every.items() if key in self.specs}
 
     def from_padded(self, request: Mapping[str, tf.Tensor]) -> dict[str, Any]:
@@ -113,7 +128,8 @@ class Request:
         """Some rows of a checked batch, padded to the widest of them."""
         group = {key: tf.gather(values, rows) for key, values in batch.items()}
         for key, field in self._every.items():
-            group[key] = group[key].to_tensor(field.padding, shape=[None, None, *field.inner])
+            if key in group:
+                group[key] = group[key].to_tensor(field.padding, shape=[None, None, *field.inner])
         return group
 
     def _counted_by(self, count: str) -> list[str]:
@@ -125,23 +141,22 @@ class Request:
         for prefix, layout in self.sides.items():
             for name in layout.counts():
                 tensors |= self._trimmed(tensors, prefix + name, name, limits[name])
-            names = (*layout.tensors(), *layout.counts())
-            side: dict[str, Any] = {name: tensors.get(prefix + name) for name in names}
-            forest, parents = Forest(side), side["parents"]
-            after = [forest.levels]
-            for name in sorted(side.keys() & {"features", "edge_features"}):
-                faulty = ~tf.reduce_all(tf.math.is_finite(side[name].values), 1)
-                cause = f"`{name}` must be finite numbers."
-                after.append(refuse(faulty, forest.nodes.tree, cause, forest.size))
+            parents = tensors[prefix + "parents"]
+            faults = {}
+            for name in sorted(layout.tensors().keys() & {"features", "edge_features"}):
+                finite = tf.reduce_all(tf.math.is_finite(tensors[prefix + name].values), 1)
+                faults[f"`{name}` must be finite numbers."] = ~finite
             if layout.fields:
-                faulty = ~tf.strings.regex_full_match(side["fields"].values, WELL_FORMED)
+                formed = tf.strings.regex_full_match(tensors[prefix + "fields"].values, WELL_FORMED)
                 cause = "A node's `fields` must be UTF-8 lines, each of a name, a tab and a value."
-                after.append(refuse(faulty, forest.nodes.tree, cause, forest.size))
-            with tf.control_dependencies(after):
-                tensors[prefix + "length"] = tf.identity(side["length"])
-            tensors[prefix + "levels"] = parents.with_values(forest.levels)
-            if side["tokens"] is None:
-                tensors[prefix + "tokens"] = parents.with_values(tf.fill([forest.size], ""))
+                faults[cause] = ~formed
+            for cause, faulty in faults.items():
+                trees = tf.cast(parents.value_rowids(), tf.int32)
+                tensors[prefix + "length"] = refuse(
+                    faulty, trees, cause, tensors[prefix + "length"]
+                )
+            if prefix + "tokens" not in tensors:
+                tensors[prefix + "tokens"] = parents.with_values(tf.fill([tf.size(parents)], ""))
         return tensors
 
     def _trimmed(self, tensors: dict[str, Any], key: str, name: str, limit: int) -> dict[str, Any]:
@@ -151,8 +166,9 @@ class Request:
         lengths = refuse(tensors[key] > limit, None, cause, tensors[key])
         given = {field: tensors[field] for field in self._counted_by(key)}
         room = tf.reduce_min([field.room for field in given.values()], 0)
-        cause = f"Bad `{name}`: it is negative, or more than the entries given."
-        lengths = refuse((lengths < 0) | (lengths > room), None, cause, lengths)
+        least = int(name == "length")
+        cause = f"Bad `{name}`: it must be at least {least}, and no more than the entries given."
+        lengths = refuse((lengths < least) | (lengths > room), None, cause, lengths)
         trimmed = {key: lengths}
         for field, (values, room) in given.items():
             starts = tf.cumsum(room, exclusive=True)

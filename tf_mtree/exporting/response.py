@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_mtree.engine.forest import refuse
 from tf_mtree.exporting.groups import widened
 from tf_mtree.heads import Head, Scores
-from tf_mtree.layers.forest import refuse
 
 _FREE_BYTES = 2**28
 _MOST_INFLATION = 16

@@ -6,13 +6,14 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_mtree.engine.graph import unclustered
 from tf_mtree.exporting import response
-from tf_mtree.exporting.direct import Direct, with_forests
+from tf_mtree.exporting.direct import Direct
+from tf_mtree.exporting.forests import model_inputs, with_forests
 from tf_mtree.exporting.groups import in_groups
 from tf_mtree.exporting.request import Request, sides_of, specs_of
 from tf_mtree.exporting.versions import embeds_one_side
 from tf_mtree.heads import Head
-from tf_mtree.layers.served_forest import knowing
 from tf_mtree.trees.labels import label_name
 
 Tensors = dict[str, tf.Tensor]
@@ -28,39 +29,31 @@ class _Traced:
         double: bool = False,
         keys: dict[str, str] | None = None,
     ) -> None:
-        def flat(tensors: Tensors) -> Tensors:
-            count = tf.shape(tensors[next(iter(sides_of(inputs))) + "length"])[0]
-            tensors, forests = with_forests(tensors, sides_of(inputs))
-            with knowing(forests):
-                outputs = call(keras.tree.map_structure(lambda x: tensors[x.name], inputs))
-            self.names = list(outputs)  # Tracing sorts a dict.
-            return {
-                name: response.servable(output, count, double) for name, output in outputs.items()
-            }
+        sides = sides_of(inputs)
 
-        trees = [prefix for prefix, layout in sides_of(inputs).items() if not layout.extra_edges]
-        self.specs = specs_of(inputs)
-        for prefix in trees:
-            self.specs.pop(prefix + "levels", None)
+        def flat(tensors: Tensors, rows: tf.Tensor) -> Tensors:
+            checked, forests = with_forests(tensors, sides, rows)
+            outputs = call(model_inputs(inputs, sides, checked))
+            self.names = list(outputs)  # Tracing sorts a dict.
+            outputs = {k: response.servable(x, tf.size(rows), double) for k, x in outputs.items()}
+            # The clients of a model that reads no words are spared from sending any.
+            if any(layout.features or layout.fields for layout in sides.values()):
+                words = tensors.keys() & {prefix + "tokens" for prefix in sides}
+                self.unread = _unread({key: tensors[key] for key in words}, outputs)
+            with tf.control_dependencies([forest.levels for forest in forests]):
+                return tf.nest.map_structure(tf.identity, outputs)
+
+        self.specs, self.unread = specs_of(inputs), set[str]()
         self._keys = keys or {}  # The request's key for an input, where they differ.
-        self.function = _traced(flat, self.specs)
+        self.function = _traced(flat, self.specs, tf.TensorSpec([None], tf.int32))
         outputs = self.function.structured_outputs
         self.outputs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in outputs.items()}
-
-    def reads(self, key: str) -> bool:
-        """Whether any output depends on this input."""
-        reached, pending = set(), [tensor.op for tensor in self.function.outputs]
-        while pending:
-            if (op := pending.pop()).name not in reached:
-                reached.add(op.name)
-                pending += [tensor.op for tensor in op.inputs]
-        return self.function.inputs[sorted(self.specs).index(key)].op.name in reached
 
     def run(self, request: Request, batch: dict[str, Any], grouped: bool) -> Tensors:
         """Answers a checked batch."""
 
         def group(rows: tf.Tensor) -> Tensors:
-            return self._on(request.padded(batch, rows))
+            return self._on(request.padded(batch, rows), rows)
 
         sizes = request.sizes(batch)
         if not grouped:
@@ -70,13 +63,14 @@ class _Traced:
     def answer(self, request: Request, checked: Any, tensors: Tensors, grouped: bool) -> Tensors:
         """Answers padded tensors, which `checked` makes into a checked batch."""
 
+        @unclustered()
         def long_way(tensors: Tensors) -> Tensors:
             return self.run(request, checked(tensors), grouped)
 
+        @unclustered()
         def short_way() -> Tensors:
-            if any(map(response.is_per_node, self.outputs.values())):
-                response.check_room(self.outputs, request.sizes(tensors))
-            return self._on(direct.padded())
+            sizes = response.check_room(self.outputs, request.sizes(tensors))
+            return self._on(direct.padded(), tf.range(tf.size(sizes)))
 
         if not grouped or any(layout.extra_edges for layout in request.sides.values()):
             return long_way(tensors)
@@ -85,8 +79,9 @@ class _Traced:
         direct = Direct(request, tensors)
         return tf.cond(direct.is_usual(), short_way, lambda: apart(tensors))
 
-    def _on(self, padded: Tensors) -> Tensors:
-        return self.function({key: padded[self._keys.get(key, key)] for key in self.specs})
+    def _on(self, padded: Tensors, rows: tf.Tensor) -> Tensors:
+        """Answers one group. `rows` are its examples' places in the request, for errors."""
+        return self.function({key: padded[self._keys.get(key, key)] for key in self.specs}, rows)
 
 
 class Signatures:
@@ -121,12 +116,8 @@ class Signatures:
         if self._main not in self._model.names:
             names = list(filter(None, self._model.names))
             raise ValueError(f"The model has no output {output!r}. Its named outputs are {names}.")
-        sides, specs = sides_of(inputs), dict(self._model.specs)
-        if any(layout.features or layout.fields for layout in sides.values()):
-            # The clients of a model that reads no words are spared from sending any.
-            for key in [p + "tokens" for p in sides if not self._model.reads(p + "tokens")]:
-                del specs[key]
-        self._request = Request(sides, specs, max_nodes)
+        specs = {key: x for key, x in self._model.specs.items() if key not in self._model.unread}
+        self._request = Request(sides_of(inputs), specs, max_nodes)
         examples = _function(self._examples, tf.TensorSpec([None], tf.string, "examples"))
         self.functions, self.methods = {"examples": examples}, {"examples": examples}
         self.requests: dict[str, Request] = {}
@@ -197,8 +188,20 @@ class Signatures:
         self._add("embed", _Traced(encode, inputs, keys=keys), request, lambda outputs, _: outputs)
 
 
-def _traced(python: Callable[[Any], Any], spec: Any) -> Any:
-    return tf.function(python, autograph=False).get_concrete_function(spec)
+def _unread(inputs: Tensors, outputs: Tensors) -> set[str]:
+    """The keys of those inputs of the function being traced that no output depends on."""
+
+    def node(tensor: tf.Tensor) -> str:
+        return tensor.name.partition(":")[0]
+
+    whole = tf.compat.v1.get_default_graph().as_graph_def()
+    needed = tf.compat.v1.graph_util.extract_sub_graph(whole, list(map(node, outputs.values())))
+    names = {kept.name for kept in needed.node}
+    return {key for key, tensor in inputs.items() if node(tensor) not in names}
+
+
+def _traced(python: Callable[..., Any], *specs: Any) -> Any:
+    return tf.function(unclustered()(python), autograph=False).get_concrete_function(*specs)
 
 
 def _function(python: Callable[[Any], Tensors], spec: Any) -> Any:

@@ -1,5 +1,6 @@
 """Keras layers for trees."""
 
+from tf_mtree.backend import require_tensorflow
 from tf_mtree.layers.bidirectional import Bidirectional
 from tf_mtree.layers.embedding import Embedding
 from tf_mtree.layers.field_embedding import FieldEmbedding
@@ -18,3 +19,5 @@ __all__ = [
     "SplitPair",
     "TreeVectorization",
 ]
+
+require_tensorflow()

@@ -1,5 +1,6 @@
 """Layers that let one encoder read both sides of a batch of pairs in one pass."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,9 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.data.layout import SIDES
-from tf_mtree.engine.graph import on_host
+from tf_mtree.engine.forest import STRUCTURE
+from tf_mtree.engine.graph import on_host, once
+from tf_mtree.layers.batch_layer import BatchLayer
 
 
 def _stack(a: Any, b: Any) -> Any:
@@ -24,21 +27,26 @@ def _stack(a: Any, b: Any) -> Any:
     return tf.ensure_shape(tf.concat([widen(a), widen(b)], 0), [None, None, *a.shape[2:]])
 
 
+def join_sides(a: Mapping[str, Any], b: Mapping[str, Any]) -> dict[str, Any]:
+    """Two batches as one. The same trees, joined twice in a graph, still make one `Forest`."""
+    joined = {}
+    with on_host():
+        for name in a:
+            stack = functools.partial(_stack, a[name], b[name])
+            joined[name] = once("joined", stack, a[name], b[name]) if name in STRUCTURE else stack()
+    return joined
+
+
 @keras.saving.register_keras_serializable("tf_mtree")
-class JoinPair(keras.layers.Layer):
+class JoinPair(BatchLayer):
     """Turns a batch of n pairs into a batch of 2n trees: every `a`, then every `b`.
 
     One pass over both sides is faster than two, and shares the subtrees that they have in
     common. `SplitPair` takes the result apart again.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(autocast=False, **kwargs)
-
     def call(self, pairs: Mapping[str, Any]) -> dict[str, Any]:
-        a, b = (pairs[side] for side in SIDES)
-        with on_host():
-            return {name: _stack(a[name], b[name]) for name in a}
+        return join_sides(*(pairs[side] for side in SIDES))
 
     def compute_output_spec(self, pairs: Mapping[str, Any]) -> dict[str, Any]:
         return {

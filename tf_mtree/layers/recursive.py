@@ -8,14 +8,13 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.cells.base import Cell
+from tf_mtree.engine.batch import Batch, make_batch
+from tf_mtree.engine.cell import state_shapes
+from tf_mtree.engine.forest import Forest, refuse
 from tf_mtree.engine.graph import on_host, take
-from tf_mtree.layers import fusing, tracing
-from tf_mtree.layers.batch import Batch, make_batch
+from tf_mtree.engine.kernel import fusing
+from tf_mtree.engine.loop.cell_loop import Loop
 from tf_mtree.layers.embedding import Embedding
-from tf_mtree.layers.forest import Forest, refuse
-from tf_mtree.layers.lookups import looked_up
-from tf_mtree.layers.loop import Loop, state_shapes
-from tf_mtree.layers.served_forest import forest_of
 from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
 
 READOUTS = ("root", "max", "mean", "root+max")
@@ -47,13 +46,14 @@ class Recursive(keras.layers.Layer):
         dropout: The share of each node's input to drop in training.
         recurrent_dropout: The share of each node's output to hide from its parents in training.
         share_subtrees: Whether to compute identical subtrees once where that is exact: while
-            no dropout is active, with `embedding` or, in the fused kernel, with frozen inputs.
+            no dropout is active, with `embedding` or, in the fused kernel, outside training.
         jit_compile: Whether XLA compiles the loop.
         seed: For dropout.
         use_fused: Whether the fused CPU kernel stands in for the loop. `"auto"` takes it for the
             built-in LSTM cells where there is no GPU, in eager calls and in Keras' `fit`,
-            `evaluate` and `predict`. `True` also takes it in your own `tf.function`, and raises
-            an error for what it does not cover. Exports always hold the loop.
+            `evaluate` and `predict`. `True` also takes it in a `tf.function` of your own that
+            calls with `training=True`, and raises an error for what it does not cover. Exports
+            always hold stock ops.
 
     Call arguments:
         inputs: `[batch, nodes, size]` vectors or, with `embedding`, `[batch, nodes]` ids.
@@ -144,10 +144,9 @@ class Recursive(keras.layers.Layer):
         training: bool = False,
         initial_state: Any = None,
     ) -> Any:
-        tracing.leave_step_uncompiled()
-        forest = forest_of(trees)
-        if self._pools_in_kernel(initial_state):
-            return self._pooled_in_kernel(forest, inputs, bool(training))
+        forest, training = Forest.of(trees), bool(training)
+        if self._pools_in_kernel(training, initial_state):
+            return self._pooled_in_kernel(forest, inputs, training)
         with on_host():
             every = tf.range(forest.size)
         at_roots = self.readout == "root" and not self.go_backwards
@@ -157,7 +156,7 @@ class Recursive(keras.layers.Layer):
             every if self.return_sequences else read,
             *others * (len(self.cell.state_size) - 1),
         ]
-        parts = self._run(forest, inputs, wanted, bool(training), initial_state)
+        parts = self._run(forest, inputs, wanted, training, initial_state)
         sequence = parts[0]
         if not at_roots:
             parts = [
@@ -174,7 +173,7 @@ class Recursive(keras.layers.Layer):
 
     def node_states(self, inputs: Any, trees: Mapping[str, Any]) -> tuple[Any, ...]:
         """Returns every part of every node's state, such as h and c, from a built layer."""
-        forest = Forest(trees)
+        forest = Forest.of(trees)
         parts = self._run(forest, inputs, [tf.range(forest.size)] * len(self.cell.state_size))
         return tuple(forest.nodes.unflatten(part, inputs) for part in parts)
 
@@ -182,7 +181,7 @@ class Recursive(keras.layers.Layer):
         """Returns how much of each node's c its parent keeps, `[batch, nodes]`, from 0 to 1."""
         if len(self.cell.state_size) != 2 or self.go_backwards:
             raise ValueError("Only a bottom-up cell with the state (h, c) has forget gates.")
-        forest = Forest(trees)
+        forest = Forest.of(trees)
         gates = self._loop.forget_gates(self._batch(forest, inputs)._replace(share=False))
         return forest.nodes.unflatten(gates, inputs)
 
@@ -191,15 +190,18 @@ class Recursive(keras.layers.Layer):
     ) -> list[tf.Tensor]:
         """Each part of the state, flat, for the nodes that `wanted` has for that part."""
         batch = self._batch(forest, inputs, training, initial)
-        if fusing.is_chosen(self.use_fused, self.cell, initial is not None):
+        if self._fuses(training, initial):
             return fusing.run_fused(self.cell, batch, wanted, training)
         parts = self._loop(batch, wanted, training)
         return [tf.reshape(part, [-1, math.prod(part.shape[1:])]) for part in parts]
 
-    def _pools_in_kernel(self, initial: Any) -> bool:
+    def _fuses(self, training: bool, initial: Any) -> bool:
+        return fusing.is_chosen(self.use_fused, self.cell, initial is not None, training)
+
+    def _pools_in_kernel(self, training: bool, initial: Any) -> bool:
         readouts = ("max",) if self.go_backwards else ("max", "root+max")
         is_enough = self.readout in readouts and not self.return_sequences
-        return is_enough and fusing.is_chosen(self.use_fused, self.cell, initial is not None)
+        return is_enough and self._fuses(training, initial)
 
     def _pooled_in_kernel(self, forest: Forest, inputs: Any, training: bool) -> Any:
         """What `call` returns, though no node's state leaves the kernel."""
@@ -217,10 +219,6 @@ class Recursive(keras.layers.Layer):
         dtype, shapes = self.cell.compute_dtype, state_shapes(self.cell)
         if self.embedding is not None:
             table, rows = self._embed(forest, inputs)
-        elif lookup := looked_up(inputs):
-            with on_host():
-                words, rows = tf.unique(forest.nodes.flatten(lookup[1], "inputs"))
-            table = take(lookup[0], words)
         else:
             table, rows = forest.nodes.flatten(inputs, "inputs"), None
         table = tf.cast(table, dtype)

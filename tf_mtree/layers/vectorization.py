@@ -7,8 +7,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_mtree.data.layout import SIDES
+from tf_mtree.data.layout import SIDES, TEXT, WORDLESS_TAGS
+from tf_mtree.engine.forest import Forest, row_lengths
 from tf_mtree.engine.graph import on_host
+from tf_mtree.layers.batch_layer import BatchLayer
 from tf_mtree.trees.tree import Example, trees_of
 
 PADDING_ID = 0
@@ -16,7 +18,7 @@ UNKNOWN_ID = 1
 FIRST_WORD_ID = 2
 UNKNOWN_RELATION_ID = 0
 
-_TEXT = ("tokens", "tags", "relations", "extra_relations")
+_COUNTED = {"length": "parents", "extra_length": "extra_edges"}
 
 # Keras traces a subclassed model on float32 inputs, and looks for no tables once that has failed.
 _EXPORT_ADVICE = "Export a subclassed model with `mt.export(model, folder, inputs=mt.Input())`."
@@ -45,11 +47,12 @@ def _sides(batch: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
-class TreeVectorization(keras.layers.Layer):
+class TreeVectorization(BatchLayer):
     """Replaces the strings in a batch of trees or pairs with ids, and passes the rest on.
 
     Token id 0 is padding and 1 is any unknown word; the vocabulary starts at 2. Relation id 0 is
-    any unknown relation. Both vocabularies are saved with the model.
+    any unknown relation. Both vocabularies are saved with the model. The layer can also be mapped
+    over the batches of a `tf.data` pipeline, for a model on `Input(ids=True)`.
 
     >>> import tf_mtree as mt
     >>> vectorize = TreeVectorization()
@@ -63,6 +66,7 @@ class TreeVectorization(keras.layers.Layer):
         vocabulary: The words, in place of `adapt`.
         relations: The relations, in place of `adapt`.
         ragged: Give ragged tensors. By default they are padded, which stock layers need.
+        complete: Add `length` and `levels` to a batch that lacks them.
     """
 
     def __init__(
@@ -72,13 +76,15 @@ class TreeVectorization(keras.layers.Layer):
         vocabulary: Sequence[str] | None = None,
         relations: Sequence[str] | None = None,
         ragged: bool = False,
+        complete: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(autocast=False, **kwargs)
+        super().__init__(**kwargs)
         if max_tokens is not None and max_tokens <= FIRST_WORD_ID:
             raise ValueError(f"`max_tokens` must be at least 3. Received: max_tokens={max_tokens}")
         self.max_tokens = max_tokens
         self.ragged = ragged
+        self.complete = complete
         self.supports_jit = False
         self._adapted = False
         if vocabulary is not None or relations is not None:
@@ -86,7 +92,7 @@ class TreeVectorization(keras.layers.Layer):
 
     def adapt(self, data: tf.data.Dataset | Iterable[Example]) -> None:
         """Learns the vocabularies from trees or pairs, or from a `dataset` of them."""
-        counts: dict[str, Counter[str]] = {name: Counter() for name in _TEXT}
+        counts: dict[str, Counter[str]] = {name: Counter() for name in TEXT}
         for item in data:
             if isinstance(item, Example):
                 for tree in trees_of(item):
@@ -148,16 +154,28 @@ class TreeVectorization(keras.layers.Layer):
                 f"If this is Keras' `model.export`, it guessed that type. {_EXPORT_ADVICE}"
             )
         with on_host():
-            return self._side(trees)
+            ids = self._side({key: x for key, x in trees.items() if key != WORDLESS_TAGS})
+            if "levels" in self._keys(trees) and ids.get("levels") is None:
+                forest = Forest.of(ids)
+                ids["levels"] = forest.nodes.unflatten(forest.levels, ids["parents"])
+        return ids
 
-    def _side(self, trees: Mapping[str, Any]) -> dict[str, Any]:
+    def _keys(self, trees: Mapping[str, Any]) -> set[str]:
+        """The keys of the result for one side's batch."""
+        added = {"length", "levels"} | ({"extra_length"} if "extra_edges" in trees else set())
+        return (trees.keys() - {WORDLESS_TAGS}) | (added if self.complete else set())
+
+    def _side(self, trees: dict[str, Any]) -> dict[str, Any]:
+        for count, counted in _COUNTED.items():
+            if count in self._keys(trees) and trees.get(count) is None:
+                trees[count] = row_lengths(trees[counted], count)
         result = dict(trees)
         for name, values in trees.items():
             if values is None or values.shape.rank < 2:
                 continue
             if self.ragged:
                 values = _as_ragged(trees, name)
-            if name in _TEXT and (name != "tags" or values.dtype == tf.string):
+            if name in TEXT and (name != "tags" or values.dtype == tf.string):
                 table = self._word_table if name in ("tokens", "tags") else self._relation_table
                 values = tf.ragged.map_flat_values(table.lookup, values)
             if not self.ragged and isinstance(values, tf.RaggedTensor):
@@ -171,20 +189,25 @@ class TreeVectorization(keras.layers.Layer):
     def compute_output_spec(self, trees: Mapping[str, Any]) -> dict[str, Any]:
         if "parents" not in trees:
             return {side: self.compute_output_spec(trees[side]) for side in SIDES}
-        return {
-            name: keras.KerasTensor(
-                spec.shape,
-                "int32" if name in _TEXT else spec.dtype,
-                ragged=self.ragged and len(spec.shape) > 1,
-            )
-            for name, spec in trees.items()
-        }
+
+        def spec(name: str) -> keras.KerasTensor:
+            shape = trees["parents"].shape[: 1 if name in _COUNTED else 2]
+            shape = trees[name].shape if name in trees else shape
+            dtype = trees[name].dtype if name in trees and name not in TEXT else "int32"
+            return keras.KerasTensor(shape, dtype, ragged=self.ragged and len(shape) > 1)
+
+        return {name: spec(name) for name in sorted(self._keys(trees))}
 
     def get_config(self) -> dict[str, Any]:
-        config = {**super().get_config(), "max_tokens": self.max_tokens, "ragged": self.ragged}
+        config = super().get_config()
+        config |= {name: getattr(self, name) for name in ("max_tokens", "ragged", "complete")}
         if self._adapted:
             config.update(vocabulary=list(self._words), relations=list(self._relations))
         return config
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "TreeVectorization":
+        return super().from_config({"complete": False} | config)
 
 
 def _as_ragged(trees: Mapping[str, Any], name: str) -> tf.RaggedTensor:

@@ -1,10 +1,18 @@
 """`tf.custom_gradient`, without its leak."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+
+
+def enclosing_functions() -> Iterator[Any]:
+    """The graph of the function being traced, and those of the functions that it is traced in."""
+    graph = tf.compat.v1.get_default_graph()
+    while graph.building_function:
+        yield graph
+        graph = graph.outer_graph
 
 
 def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -18,10 +26,8 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
         if not tf.inside_function():
             return result, gradient
         # Not in a collection, which the graphs traced inside this one would copy.
-        graph = tf.compat.v1.get_default_graph()
-        while graph.building_function:
+        for graph in enclosing_functions():
             graph.tf_mtree_gradients = [*getattr(graph, "tf_mtree_gradients", ()), gradient]
-            graph = graph.outer_graph
         weak: Any = weakref.ref(gradient)
         return result, lambda *given: weak()(*given)
 

@@ -1,21 +1,20 @@
-"""A forest as one cell reads it, which is what both the loop and the fused kernel take."""
+"""A forest as one cell reads it, which the loop, the kernel and the forward-only sweep take."""
 
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_mtree.cells.base import Cell
+from tf_mtree.engine.cell import Cell
+from tf_mtree.engine.forest import Forest, refuse
 from tf_mtree.engine.graph import Graph, on_host, take
 from tf_mtree.engine.levels import edge_positions, lowest_descendants
-from tf_mtree.layers.forest import Forest, refuse
 
 
 class Batch(NamedTuple):
-    """Checked indices, and the tables that they point into."""
+    """A forest, the tables that a cell reads, and the rows of them that it points to."""
 
-    graph: Graph
-    tree: tf.Tensor  # [nodes] each node's tree
-    trees: tf.Tensor  # [] how many there are
+    forest: Forest
+    graph: Graph  # The forest in the direction of the pass.
     table: tf.Tensor  # The inputs of `cell.project`.
     edge_table: tf.Tensor | None
     edge_features: tf.Tensor | None  # What `edge_table` was made from.
@@ -52,7 +51,7 @@ def make_batch(
         graph, nodes = graph.reversed() if go_backwards else graph, forest.nodes
         if initial is not None:
             graph = _with_sources(graph, nodes.tree, nodes.count, own_rows, tf.shape(table)[0])
-    return Batch(graph, nodes.tree, nodes.count, table, edge_table, features, initial=initial)
+    return Batch(forest, graph, table, edge_table, features, initial=initial)
 
 
 def _edge_rows(cell: Cell, forest: Forest, table: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -69,7 +68,7 @@ def _edge_rows(cell: Cell, forest: Forest, table: tf.Tensor) -> tuple[tf.Tensor,
         f"A node has more than {table.shape[0]} children, the cell's `arity`. "
         "Binarise the trees with `tf_mtree.transforms.binarize`."
     )
-    trees = take(forest.nodes.tree, forest.child)
+    trees = take(forest.nodes.position, forest.child)
     return tf.zeros_like(forest.parents), refuse(
         positions >= table.shape[0], trees, cause, positions
     )
