@@ -2,6 +2,7 @@
 
 import pickle
 
+import keras
 import numpy as np
 import pytest
 from sklearn import config_context
@@ -108,3 +109,10 @@ def test_weights_of_zero_hide_wrong_labels_of_several():
     both, weights = np.concatenate([rows, 1 - rows]), np.repeat([1.0, 0.0], len(rows))
     estimator = mt.TreeClassifier(**FAST, head="sets").fit(TREES * 2, both, weights)
     assert (estimator.predict(TREES) == rows).mean() > 0.9
+
+
+def test_each_example_trains_with_its_own_weight():
+    history, wrong = keras.callbacks.History(), np.where(Y == "pos", "neg", "pos")
+    estimator = mt.TreeClassifier(**FAST, callbacks=[history])
+    estimator.fit(TREES * 2, [*Y, *wrong], np.repeat([1.0, 1e-6], len(Y)))
+    assert history.history["loss"][-1] < 0.1  # With equal weights it stays at log 2.

@@ -83,12 +83,15 @@ class _TreeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         callbacks, seed = callback_list(options.pop("callbacks")), options.pop("random_state")
         seed = seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**30))
         examples = [example.replace(label=label) for example, label in zip(x, labels, strict=True)]
-        if weights is not None:  # Training finds an example's weight by its source.
-            examples = [each.replace(source=f"example {i}") for i, each in enumerate(examples)]
+        if weights is not None:
+            # Training finds an example's weight by its source. One of weight 0 is left out, or it
+            # would help to choose the epoch, for which dev is not weighted.
+            weights = {f"example {i}": w for i, w in enumerate(np.asarray(weights, "float32"))}
+            named = zip(examples, weights, strict=True)
+            examples = [each.replace(source=source) for each, source in named if weights[source]]
         data = prepare(task, train=examples, seed=seed, per_node=False, **options)
         if weights is not None:
-            sources = (example.source for example in examples)
-            data.weigh(dict(zip(sources, np.asarray(weights, "float32"), strict=True)))
+            data.weigh(weights)
         # Keras seeds the global generators, from which a splitter may draw its next fold.
         states = random.getstate(), np.random.get_state()
         try:
