@@ -70,6 +70,11 @@ def xs(trees):
         (["56.3%", "7 %", ".5%"], "number", [56.3, 7, 0.5]),
         (["1 day", "2 days"], "number", [1, 2]),
         (["2024-03-01", "2024-03-01T02:00:01.5+02:00"], "number", [DAY, DAY + 1.5]),
+        (["3/1/2024", "3/13/2024 12:00 PM"], "number", [DAY, DAY + 12.5 * 86400]),
+        (["01/03/2024", "13/03/2024"], "number", [DAY, DAY + 12 * 86400]),
+        (["01.03.2024", "1 Mar 2024", "March 1, 2024", "1-Mar-2024"], "number", [DAY] * 4),
+        (["(3.5)", "3.5-", "１２．５"], "number", [-3.5, -3.5, 12.5]),
+        (["(3,4)", "(1,2)"], "text", ["(3,4)", "(1,2)"]),
         (["0:01:05", "PT2H", "1 day, 0:00:00"], "number", [65, 7200, 86400]),
         (["True", "FALSE", "true"], "category", ["true", "false", "true"]),
         (["Yes", "no"], "category", ["true", "false"]),
@@ -127,6 +132,7 @@ def test_trees_that_were_read_without_the_run_keep_their_numbers(settle, tmp_pat
         (["$5", "$6", "€7"], "csv:4: .*one unit"),
         (["120", "300", "1.2k"], "csv:4: .*one unit"),
         (["3", "1,250"], "csv:3: .*thousands or decimals"),
+        (["01/01/2024", "01/02/2024"], "csv:3: .*its day or its month first"),
     ],
 )
 def test_what_training_leaves_open_is_refused(settle, cells, message):
@@ -286,6 +292,8 @@ def test_memory_follows_the_input_s_size(tmp_path):
         reading.examples({"plan": own_keys, "kb": "a" * 100_000})
     with pytest.raises(mt.InputError, match="example 0: the name of the field"):
         reading.examples({"plan": {"a" * 100_000: own_keys}, "kb": "a"})
+    settings = dict.fromkeys(range(700), 1)
+    assert len(mt.from_objects(own_keys, "Plans", context={"kb": settings}).fields) == 3701
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 15e6  # A slot for each field on each node would take 72 MB.

@@ -6,7 +6,7 @@ from the model's, and a field that a node lacks takes no room.
 
 import re
 
-from tf_mtree.trees.fields import NO_FIELDS, Sparse, Value, given_in
+from tf_mtree.trees.fields import NO_FIELDS, Value, counts_in, given_in
 from tf_mtree.trees.tree import Tree
 
 # These patterns mean the same to Python and to RE2, which runs them in a model.
@@ -59,10 +59,8 @@ def node_texts(tree: Tree) -> list[str]:
     lines: list[list[str]] = [[] for _ in tree.parents]
     for name, column in sorted((tree.fields or NO_FIELDS).columns.items()):
         start = spaced(name) + "\t"
-        for node, value in (
-            column.values.items() if isinstance(column, Sparse) else enumerate(column)
-        ):
-            if value is not None and (text := value_text(value)):
+        for node, value in given_in(column).items():
+            if text := value_text(value):
                 lines[node].append(start + text)
     return list(map("\n".join, lines))
 
@@ -70,9 +68,10 @@ def node_texts(tree: Tree) -> list[str]:
 def text_size(tree: Tree) -> int:
     """About how many characters `node_texts` would give, at a cost that does not grow with them."""
     return sum(
-        len(name) + 2 + (len(value) if isinstance(value, str) else 8)
+        count * (len(name) + 2 + (len(value) if isinstance(value, str) else 8))
         for name, column in (tree.fields or NO_FIELDS).columns.items()
-        for value in given_in(column).values()
+        for value, count in counts_in(column).items()
+        if value is not None
     )
 
 

@@ -6,6 +6,7 @@ import fnmatch
 import functools
 import sys
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -34,7 +35,18 @@ class Sparse:
         return self.size
 
 
-Column = tuple[Value, ...] | Sparse
+@dataclass(frozen=True, slots=True)
+class Repeated:
+    """The column of a field that has one value on every node, as a context does."""
+
+    size: int
+    value: Value
+
+    def __len__(self) -> int:
+        return self.size
+
+
+Column = tuple[Value, ...] | Sparse | Repeated
 
 
 def column_of(values: dict[int, Value], size: int) -> Column:
@@ -46,8 +58,24 @@ def column_of(values: dict[int, Value], size: int) -> Column:
 
 def given_in(column: Column) -> dict[int, Value]:
     """A column's values by node, without the nodes that have none."""
+    if isinstance(column, Repeated):
+        return dict.fromkeys(range(column.size), column.value)
     items = column.values.items() if isinstance(column, Sparse) else enumerate(column)
     return {node: value for node, value in items if value is not None}
+
+
+def counts_in(column: Column) -> Mapping[Value, int]:
+    """How many nodes have each of a column's values. `None` may be among them."""
+    if isinstance(column, Repeated):
+        return {column.value: column.size}
+    return Counter(column.values.values() if isinstance(column, Sparse) else column)
+
+
+def translated(column: Column, new_values: Mapping[Value, Value]) -> Column:
+    """A column with another value for each of its own."""
+    if isinstance(column, Repeated):
+        return Repeated(column.size, new_values[column.value])
+    return column_of({node: new_values[old] for node, old in given_in(column).items()}, len(column))
 
 
 class Fields(Mapping[str, tuple[Value, ...]]):
@@ -74,7 +102,7 @@ class Fields(Mapping[str, tuple[Value, ...]]):
     def __getitem__(self, name: str) -> tuple[Value, ...]:
         if isinstance(column := self._columns[name], Sparse):
             return tuple(map(column.values.get, range(column.size)))
-        return column
+        return (column.value,) * column.size if isinstance(column, Repeated) else column
 
     def __contains__(self, name: object) -> bool:
         return name in self._columns

@@ -11,6 +11,7 @@ from tf_mtree.trees.fields import (
     NO_FIELDS,
     Fields,
     Names,
+    Repeated,
     Value,
     by_name,
     listed_names,
@@ -37,7 +38,7 @@ def with_context(tree: Tree, context: Mapping[str, Any], drop: tuple[str, ...] =
             f"the context has {size:,} characters, which on each of {len(tree):,} nodes is over "
             f"{_MOST_REPEATED:,}, the limit. Shorten it, or make it a field of the top node."
         )
-    spread = {name: (value,) * len(tree) for name, value in values.items()}
+    spread = {name: Repeated(len(tree), value) for name, value in values.items()}
     return tree.replace(fields=Fields({**fields.columns, **spread})) if spread else tree
 
 

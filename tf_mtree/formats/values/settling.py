@@ -8,7 +8,7 @@ from functools import cached_property
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.options import CATEGORY, NUMBER
-from tf_mtree.formats.values.quantities import DATE, Quantity, is_known_unit, quantity
+from tf_mtree.formats.values.quantities import DATE, DIGITS, Quantity, is_known_unit, quantity
 from tf_mtree.formats.values.spelling import TRUTH_WORDS, Spelling, category_name, is_gap
 from tf_mtree.trees.fields import Value
 
@@ -53,7 +53,7 @@ class FieldValues:
 
     @cached_property
     def marks(self) -> Counter[str]:
-        """For each decimal mark, how many of the values are numbers with it alone."""
+        """For each decimal mark or order of a date, how many of the values fit it alone."""
         marks: Counter[str] = Counter()
         for value, amount in self._quantities.items():
             if len(amount.by_mark) == 1:
@@ -125,13 +125,13 @@ class FieldValues:
     def _number(self, unit: str, usual_mark: str | None) -> Spelling:
         units = {unit} if unit == DATE else {unit, ""}
         numbers = {value for value, amount in self._quantities.items() if amount.unit in units}
-        ambiguous = [v for v, amount in self._quantities.items() if amount.is_ambiguous]
+        usual_mark = None if unit == DATE else usual_mark
         mark = max(sorted(self.marks, reverse=True), key=self.marks.__getitem__, default=usual_mark)
         is_mixed = len(self.marks) > 1 and min(self.marks.values()) > _STRAY * self.marks.total()
-        for value in ambiguous:
-            if is_mixed or (mark is None and "," in str(value)):
-                cause = "which may have thousands or decimals. Write its numbers as 1234 or 1.2340"
-                raise self._error(value, cause)
+        for value, amount in self._quantities.items() if is_mixed or mark is None else ():
+            # Where both marks are common, a point leaves as much open as a comma does.
+            if value in numbers and (doubt := amount.doubt(not is_mixed and "," not in str(value))):
+                raise self._error(value, f"which {doubt}")
         strings = {v.strip() for v in self._given.keys() - numbers if isinstance(v, str)}
         known = tuple(sorted(strings)) if len(strings) <= _MOST_STRINGS else None
         return Spelling(NUMBER, mark, unit, strings=known)
@@ -145,4 +145,5 @@ class FieldValues:
 def usual_mark(fields: Mapping[str, FieldValues]) -> str | None:
     """The decimal mark of all the fields that show theirs, if they agree."""
     marks = {values.marks.most_common(1)[0][0] for values in fields.values() if values.marks}
+    marks &= DIGITS.keys()
     return marks.pop() if len(marks) == 1 else None

@@ -10,7 +10,7 @@ from tf_mtree.formats.labels import MISSING
 from tf_mtree.formats.options import CATEGORY, ID, NUMBER, option, plain
 from tf_mtree.formats.values.keyed_words import with_keyed_fields
 from tf_mtree.formats.values.quantities import DATE, quantity
-from tf_mtree.trees.fields import Column, Fields, Sparse, Value, column_of, given_in
+from tf_mtree.trees.fields import Column, Fields, Value, column_of, counts_in, given_in, translated
 from tf_mtree.trees.labels import label_name
 from tf_mtree.trees.tree import Tree
 
@@ -38,7 +38,8 @@ class Spelling:
 
     Attributes:
         kind: `"number"`, `"category"`, `"text"`, or `"id"` for a field that is left out.
-        decimal: A number's decimal mark; `None` if the training data did not show it.
+        decimal: A number's decimal mark, or a date's order of day and month; `None` if the
+            training data did not show it.
         unit: The unit or the currency of its numbers, which a value may leave out.
         is_boolean: Whether it says yes or no, for which `true`, `yes` and 1 are then alike.
         width: The digits of a code with leading zeros, to which a shorter one is padded.
@@ -78,8 +79,8 @@ class Spelling:
     def _number(self, text: str) -> Value:
         found = quantity(text)
         if found and (found.unit == self.unit or (not found.unit and self.unit != DATE)):
-            if self.decimal is None and found.is_ambiguous and "," in text:
-                raise InputError("may have thousands or decimals. Write it as 1234 or 1.234.")
+            if self.decimal is None and (doubt := found.doubt("," not in text)):
+                raise InputError(f"{doubt}.")
             return found.by_mark.get(self.decimal or ".", next(iter(found.by_mark.values())))
         if self.strings is None:
             return text
@@ -136,13 +137,11 @@ class Spellings:
             if spelling := self._fields.get(name):
                 if spelling.kind == ID:
                     continue
-                values = column.values.values() if isinstance(column, Sparse) else column
-                read = {v: self._value(given, spelling, v) for v in dict.fromkeys(values)}
+                read = {v: self._value(given, spelling, v) for v in counts_in(column)}
                 if all(value is None for value in read.values()):
                     continue
                 if any(new != old for old, new in read.items()):
-                    own = {node: read[value] for node, value in given_in(column).items()}
-                    column = column_of(own, len(tree))
+                    column = translated(column, read)
             if name in columns:
                 merged = twins[name] = twins.get(name) or given_in(columns[name])
                 own = given_in(column)
