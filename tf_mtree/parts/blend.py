@@ -9,12 +9,12 @@ import tensorflow as tf
 
 from tf_mtree import migrations
 from tf_mtree.data.field_kinds import CATEGORY, NUMBER, TEXT
+from tf_mtree.engine.forest import Rows
 from tf_mtree.engine.graph import on_host, take, where_true
 from tf_mtree.heads.base import Counted, full_precision
 from tf_mtree.heads.calibration import FLOOR, Calibration
 from tf_mtree.heads.linear import fit_classes
 from tf_mtree.layers.field_cells import Cells
-from tf_mtree.layers.forest import Rows
 from tf_mtree.parts.embedders.spelled import pieces_of
 
 _Entries = tuple[tf.Tensor, tf.Tensor, float]  # Hashes, the tree of each, and their weight.

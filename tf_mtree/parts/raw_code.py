@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_mtree.engine.forest import refuse
 from tf_mtree.engine.graph import on_host
-from tf_mtree.layers.forest import refuse
 from tf_mtree.trees.abstract_code import BODIES, OPERATOR_EDGES
 
 _CAUSE = (

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_mtree.engine.forest import refuse
 from tf_mtree.layers import Recursive
-from tf_mtree.layers.forest import refuse
 from tf_mtree.layers.vectorization import FIRST_WORD_ID
 from tf_mtree.part import misplaced
 from tf_mtree.parts.catalog import MAX_ALIGNED_NODES
