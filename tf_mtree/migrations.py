@@ -218,6 +218,11 @@ def blend_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
     return {str(i): array for i, array in enumerate([*kept, 0 * arrays["3"]])}
 
 
+def upgrade_vectorization(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Before version 3 the layer added no keys, and a stored graph finds its outputs by place."""
+    return {"complete": False, **config}
+
+
 def upgrade_compile(config: dict[str, Any]) -> dict[str, Any]:
     """A `TreeModel`'s arguments to `compile`. The head's own loss is no longer among them."""
     is_own = isinstance(loss := config.get("loss"), dict) and loss["class_name"] == "TaskLoss"
