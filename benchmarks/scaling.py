@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 import tf_mtree as mt
 from benchmarks.measuring import RESULTS, peak_mib, publish, seconds, table
 
-SIZES = (1_000, 3_000, 10_000, 30_000, 100_000)
+SIZES = (1_000, 10_000, 100_000)
 UNITS = 64
 SHAPES = {
     "chain": lambda node: node - 1,

@@ -58,7 +58,8 @@ class Recursive(keras.layers.Layer):
     Call arguments:
         inputs: `[batch, nodes, size]` vectors or, with `embedding`, `[batch, nodes]` ids.
         trees: A dict with `parents`; `length` if that is padded; and what the cell reads of
-            `relations` (as ids), `edge_features` and `extra_edges`. `levels` saves some work.
+            `relations` (as ids), `edge_features` and `extra_edges`. `levels`, each node's height
+            above the leaves, is computed if it is not given.
         training: Whether dropout is active.
         initial_state: The parts of a state, `[batch, size]` each. Each leaf, or the root in a
             top-down pass, receives its tree's as that of a first child with its own relation.

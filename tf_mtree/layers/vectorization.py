@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_mtree import migrations
 from tf_mtree.data.layout import SIDES, TEXT, WORDLESS_TAGS
 from tf_mtree.engine.forest import Forest, row_lengths
 from tf_mtree.engine.graph import on_host
@@ -207,7 +208,7 @@ class TreeVectorization(BatchLayer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "TreeVectorization":
-        return super().from_config({"complete": False} | config)
+        return super().from_config(migrations.upgrade_vectorization(config))
 
 
 def _as_ragged(trees: Mapping[str, Any], name: str) -> tf.RaggedTensor:

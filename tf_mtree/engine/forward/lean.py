@@ -42,9 +42,7 @@ def lean_sweep(equations: Equations, operands: Operands, receive: Tensors, steps
     @unclustered()
     def inner_step(step: tf.Tensor, carry: Tensors, stored: Tensors) -> Any:
         with on_host():
-            first_edge, end_edge, start, _, begun, kept, count = tf.unstack(
-                take(steps.bounds, step)
-            )
+            first_edge, end_edge, start, begun, kept, count = tf.unstack(take(steps.bounds, step))
             edges = take(steps.edges, tf.range(first_edge, end_edge))
             child, parent_rows, edge_rows, lanes = tf.unstack(edges, 4, axis=1)
             rows = tf.math.segment_max(parent_rows, lanes)
@@ -69,6 +67,7 @@ def lean_sweep(equations: Equations, operands: Operands, receive: Tensors, steps
     def run(start: tf.Tensor, end: tf.Tensor) -> Tensors:
         return loop(lambda step, *_: step < end, inner_step, start, carry, stored)[-1]
 
+    # A step is too small to keep two cores busy, so the halves run side by side, each on a copy.
     halves = zip(run(zero, steps.second_step), run(steps.second_step, count), strict=True)
     joined = [
         tf.concat([one[: steps.second_node], other[steps.second_node :]], 0)

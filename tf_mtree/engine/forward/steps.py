@@ -25,7 +25,7 @@ class Steps(NamedTuple):
     leaves: tf.Tensor  # [] how many there are
     edges: tf.Tensor  # [edges, 4] child, parent's input row, edge row, parent's place in its step
     edge_rows: tf.Tensor  # The rows of the edge table that `edges` numbers.
-    # [steps, 7] where the edges start and end, and where their parents do; whether the first parent
+    # [steps, 6] where the edges start and end; where their parents start; whether the first parent
     # has edges in the step before; how many parents the step finishes, and how many it has.
     bounds: tf.Tensor
     second_step: tf.Tensor  # [] where the second half starts
@@ -79,6 +79,6 @@ def in_steps(graph: Graph, half: tf.Tensor) -> tuple[Steps, tf.Tensor]:
         edge_rows=used,
         second_step=tf.reduce_sum(tf.cast(keys < _LATER, tf.int32)),
         second_node=tf.reduce_sum(tf.cast(levels < _LATER, tf.int32)),
-        bounds=tf.stack([starts, ends, first, last + 1, begun, kept, count], 1),
+        bounds=tf.stack([starts, ends, first, begun, kept, count], 1),
     )
     return steps, places

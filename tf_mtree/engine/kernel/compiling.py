@@ -1,4 +1,8 @@
-"""How the kernel's functions are compiled and cached."""
+"""How the kernel's functions are compiled and cached.
+
+This file relies on Numba's insides: its own cache fails the run on a damaged file or a full disk,
+and has no public way to be replaced. `requirements.txt` therefore bounds Numba's version.
+"""
 
 import contextlib
 import hashlib

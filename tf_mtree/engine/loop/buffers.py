@@ -1,7 +1,11 @@
 """In-place updates of a loop's buffers.
 
 No stock op is in place both with and without XLA, and a copy per tile would make the sweep
-quadratic. So each mode has its own ops, chosen when the loop is traced.
+quadratic. So each mode has its own ops, chosen when the loop is traced. All have the
+semantics of values: TensorFlow reuses a buffer only if nothing else holds it.
+
+This file imports a private module, because XLA's `dynamic_slice` and `dynamic_update_slice` have no
+public names. `requirements.txt` therefore bounds TensorFlow's version.
 """
 
 from typing import Any

@@ -79,9 +79,7 @@ def dot(values: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     return tf.reshape(flat, [-1, *values.shape[1:-1], kernel.shape[-1]])
 
 
-def loop(
-    condition: Callable[..., tf.Tensor], body: Callable[..., Any], *initial: Any, at_once: int = 1
-) -> Any:
+def loop(condition: Callable[..., tf.Tensor], body: Callable[..., Any], *initial: Any) -> Any:
     """`tf.while_loop` over buffers whose first axis is known only when it runs."""
 
     def loose(value: Any) -> tf.TensorShape:
@@ -91,7 +89,7 @@ def loop(
 
     # Overlapping iterations may hold two references to a buffer, so that a write copies it.
     shapes = tf.nest.map_structure(loose, initial)
-    return tf.while_loop(condition, body, initial, shapes, parallel_iterations=at_once)
+    return tf.while_loop(condition, body, initial, shapes, parallel_iterations=1)
 
 
 def only(valid: tf.Tensor, values: tf.Tensor) -> tf.Tensor:

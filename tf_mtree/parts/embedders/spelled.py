@@ -139,7 +139,7 @@ class Spelling(keras.layers.Layer):
         return tf.math.unsorted_segment_sqrt_n(self.pieces(buckets), owner, tf.size(words))
 
     def _recalled(self, words: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
-        """`_spelled` for training, which meets the same words so often that it hashes them once."""
+        """`_spelled` for training, with the vocabulary's words hashed once and then looked up."""
         if self._memory.known is None:
             with tf.init_scope(), on_host():
                 self._memory.known = self._by_word(tf.constant(list(self._words), tf.string))
@@ -150,9 +150,7 @@ class Spelling(keras.layers.Layer):
                 lambda: self._by_word(words),
             )
             (buckets, rows), owner = tf.unique(found.values), found.value_rowids()
-            # Without an op here, TensorFlow rewrites the lookup below into a copy of the table.
-            buckets = tf.cast(buckets, tf.int32)
-        return tf.sparse.segment_sqrt_n(self.pieces.rows(buckets), rows, owner)
+        return tf.sparse.segment_sqrt_n(self.pieces(buckets), rows, owner)
 
     def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
         return (*input_shape, self.embedding.output_dim)
