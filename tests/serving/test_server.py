@@ -25,7 +25,7 @@ from tf_mtree.exporting import versions
 from tf_mtree.formats.language import spacy_parser
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.serving import app, server
-from tf_mtree.serving.service import BadInstance, Question, Service
+from tf_mtree.serving.service import BadInstance, Question, Service, TooLarge
 
 pytestmark = pytest.mark.slow
 
@@ -121,6 +121,8 @@ def test_an_instance_is_never_a_path(run, url, tmp_path, monkeypatch):
         (None, "empty"),
         (7, "not int"),
         ({"title": "good"}, "hold no review"),
+        (["a", "good", "film"], "not trained on nested JSON"),
+        ({"review": {"text": {"en": "good"}}}, "not trained on nested JSON"),
         ({"tokens": ["a", "b"], "parents": [1, 0]}, "cycle|root"),
         ({side: {"tokens": ["a"], "parents": [-1]} for side in "ab"}, "one tree"),
         ("half \ud800", "half of a character"),
@@ -251,6 +253,35 @@ def test_instances_go_through_the_stored_reading(version, backend, tmp_path, opt
     (tree,), (body,) = Reading(**options).examples([instance]), backend.received
     assert body["inputs"]["parents"] == [list(tree.parents)] and len(tree) > 1
     assert prediction["source"] == "instance 0"
+
+
+def test_a_key_that_many_nodes_repeat_is_refused_before_it_is_copied(version, backend, tmp_path):
+    service = Service(reading_as(version, tmp_path, columns=["doc"], takes_json=True), backend.url)
+    large, small = ([{"doc": {"k" * 1000: [1] * count}}] for count in (40_000, 4))
+    refused, (answer,) = service.answer([Question(large), Question(small)])
+    assert isinstance(refused, TooLarge) and "label" in answer and len(backend.received) == 1
+
+
+def test_a_plan_model_refuses_what_it_cannot_see_or_hold(tmp_path):
+    rows = (
+        {"plan": {"op": "ab"[n % 2], "rows": n}, "sql": "ab"[n % 3 == 0], "ms": n}
+        for n in range(30)
+    )
+    (data := tmp_path / "plans.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    options = {"columns": ["plan"], "children": "Plans", "context": ["sql"], "label_column": "ms"}
+    mt.train("regress", tmp_path / "run", train=data, epochs=1, **options, **TINY)
+    good = {"plan": {"op": "a", "rows": 3}, "sql": "a"}
+    wide = {"plan": good["plan"] | {"Plans": [{}] * 1000}, "sql": "a" * 15_000}
+    with running(server.service_for(str(tmp_path / "run"), None, 30)) as url:
+        assert ask(url, good)[0] == 200
+        for plan in ({}, {"error": "timeout"}, {"kind": "a", "Plans": [{"size": 3}]}):
+            status, answer = ask(url, good, good | {"plan": plan})
+            assert (status, answer["instance"]) == (422, 1) and "none of the model's" in answer[
+                "error"
+            ]
+        for instances in ([wide | {"sql": "a" * 50_000}], [wide] * 3):
+            status, answer = ask(url, *instances)
+            assert status == 422 and "characters" in answer["error"]
 
 
 def test_callers_texts_pile_up_neither_on_disk_nor_in_spacy(

@@ -7,16 +7,18 @@ import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tf_mtree.data.field_text import text_size
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.objects import decoded
 from tf_mtree.formats.entries import attempt
 from tf_mtree.formats.source import PathLike
 from tf_mtree.serving.client import Client, Model, checked_array
 from tf_mtree.serving.rest import Unavailable
-from tf_mtree.trees.tree import Example, Tree
+from tf_mtree.trees.tree import Example, Tree, trees_of
 
 Answer = list[dict[str, Any]]
 
+MOST_CHARACTERS = 2**25  # In the fields of one batch.
 _POSITION = re.compile(r"(?:example|row) (\d+)")  # How a `Reading` names the items of a list.
 
 
@@ -33,6 +35,10 @@ class BadInstance(InputError):
     def __init__(self, cause: str, position: int) -> None:
         super().__init__(cause, f"instance {position}")
         self.position = position
+
+
+class TooLarge(InputError):
+    """A request whose trees hold far more text than its body did."""
 
 
 class Service(Client):
@@ -90,7 +96,7 @@ class Service(Client):
 
     def _located(self, question: Question, error: Exception) -> Exception:
         """A request's error, with the position of the instance that caused it, if one did."""
-        if not isinstance(error, InputError):
+        if isinstance(error, TooLarge) or not isinstance(error, InputError):
             return error
         if named := _POSITION.fullmatch(error.place):
             return BadInstance(error.cause, int(named[1]))
@@ -113,6 +119,14 @@ class Service(Client):
         read, others = self._examples([question.instances for question in questions])
         wanted = any(question.probabilities for question in questions)
         examples = list(itertools.chain.from_iterable(read))
+        # Nodes share a context's value or a field's name here, but each has a copy in a tensor.
+        size = sum(text_size(tree) for example in examples for tree in trees_of(example))
+        if size > MOST_CHARACTERS:
+            raise TooLarge(
+                f"the trees' fields would hold {size:,} characters, and a request may have "
+                f"{MOST_CHARACTERS:,}. A context's value and a field's name count once for each "
+                "node. Shorten those, or send fewer instances at once."
+            )
         predictions = iter(self._predict_with(examples, self._model, wanted, others))
         answers, start = [], 0
         for question, own in zip(questions, read, strict=True):
