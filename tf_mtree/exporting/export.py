@@ -11,8 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree import atomic, migrations
+from tf_mtree.engine.modes import exporting
 from tf_mtree.errors import InputError
-from tf_mtree.exporting import metadata, parts, remote, server_files, versions
+from tf_mtree.exporting import compatibility, metadata, parts, remote, server_files, versions
 from tf_mtree.exporting import warmup as warming
 from tf_mtree.exporting.response import is_per_node
 from tf_mtree.exporting.signatures import Signatures
@@ -20,7 +21,6 @@ from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import PathLike
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.heads import Classes, Head
-from tf_mtree.layers.tracing import tracing_with_xla
 from tf_mtree.parts.top import ENCODING
 from tf_mtree.runs.folder import is_finished
 from tf_mtree.runs.run import Run
@@ -149,7 +149,7 @@ def write_version(
         scores: Those of the run, for the notes.
     """
     names = list(map(label_name, head.labels)) if head and head.labels else None
-    with tracing_with_xla(xla), parts.without_cudnn(model):
+    with exporting(xla), parts.without_cudnn(model):
         signatures = Signatures(
             model,
             inputs,
@@ -179,7 +179,7 @@ def write_version(
 
         def check_compatible() -> None:
             if not force:
-                versions.check_compatible(folder, notes)
+                compatibility.check_compatible(folder, notes)
 
         def prepare_folder() -> None:
             check_compatible()  # Again, since another export may have added a version meanwhile.

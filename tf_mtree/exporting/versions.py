@@ -7,7 +7,6 @@ from typing import Any
 from tf_mtree import atomic, migrations
 from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
-from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.runs.folder import read_json
 
 NOTES = "assets.extra/tf_mtree.json"
@@ -58,43 +57,3 @@ def read_notes(version: Path) -> dict[str, Any]:
     except (KeyError, TypeError, AttributeError) as error:
         cause = f"the notes are damaged ({error}). Export the model again."
         raise InputError(cause, str(version / NOTES)) from None
-
-
-def check_compatible(folder: Path, notes: dict[str, Any]) -> None:
-    """Refuses a version that would break the clients of the one before it."""
-    if (last := latest_version(folder)) is None:
-        return
-    before = read_notes(last) if (last / NOTES).exists() else {}
-    changed = [key for key in ("inputs", "labels", "outputs") if before.get(key) != notes[key]]
-    if changed := changed or _changed_requests(before, notes):
-        raise InputError(
-            f"its {changed[0]} differ from the new version's, which a server would pick up at "
-            "once. Give another --out, or --force.",
-            str(last),
-        )
-
-
-def _requests(notes: dict[str, Any]) -> dict[str, Any]:
-    """What decides the tensors that `Client` makes of an item. `None` stands for no opinion."""
-    reading, run = Reading.from_json(notes["reading"]), notes["run"] or {}
-    parser = reading.text_parser and reading.text_parser.get_config()
-    return {
-        "parses": parser and parser | {"model_dir": None},
-        "parses' versions": reading.parser_version,
-        "grammars": reading.grammars or None,
-        "encoder's vectors": [reading.encoder_revision],
-        "input columns": reading.columns or None,
-        "has usual columns": reading.any_columns,
-        "nodes and context": [reading.children, reading.nodes, reading.context, reading.drop],
-        "hidden inputs": [reading.hidden_part],
-        "transforms": [reading.transforms, run.get("binarize", False)],
-        "trees' structures": run.get("structure"),
-        "tokens (see read_tags)": run["settings"]["read_tags"] if run else None,
-    }
-
-
-def _changed_requests(before: dict[str, Any], notes: dict[str, Any]) -> list[str]:
-    old, new = _requests(before), _requests(notes)
-    if all([old.pop("has usual columns"), new.pop("has usual columns")]):
-        del old["input columns"]  # One usual name stands in for another.
-    return [name for name in old if None not in (old[name], new[name]) and old[name] != new[name]]
