@@ -89,16 +89,16 @@ def _current(stored: Mapping[str, Any], what: str, place: str) -> dict[str, Any]
     return {**stored, "format_version": FORMAT_VERSION}
 
 
-def _reading(about: Mapping[str, Any]) -> dict[str, Any]:
+def _reading(model: Mapping[str, Any]) -> dict[str, Any]:
     """How version 1 read input for a model, as far as its description tells."""
-    structure = about.get("structure")
+    structure = model.get("structure")
     reading = {
-        "parser": about.get("parser") or ({"name": "words"} if structure == "sequence" else None),
-        "prefer_scores": "target" in about and about["target"].get("labels") is None,
+        "parser": model.get("parser") or ({"name": "words"} if structure == "sequence" else None),
+        "prefer_scores": "target" in model and model["target"].get("labels") is None,
         "constituency": structure == "constituency",
     }
     return reading | (
-        {"format": "logic", "looks_like": "logic"} if about.get("task") == "logic" else {}
+        {"format": "logic", "looks_like": "logic"} if model.get("task") == "logic" else {}
     )
 
 
@@ -131,19 +131,19 @@ def _head(target: Mapping[str, Any]) -> dict[str, Any]:
 
 def upgrade_description(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]:
     """What a `.keras` file says of its task. A run's config and an export's notes hold one too."""
-    about = _current(stored, "model", place)
-    reading = _READING | (about.get("reading") or _reading(about))
-    settings = _SETTINGS | about["settings"]
-    if "head" not in about["settings"] and settings["cell"] in ("lstm", "bag-of-words"):
+    model = _current(stored, "model", place)
+    reading = _READING | (model.get("reading") or _reading(model))
+    settings = _SETTINGS | model["settings"]
+    if "head" not in model["settings"] and settings["cell"] in ("lstm", "bag-of-words"):
         settings |= {
             "top_down": False,
             "readout": "root",
         }  # They were ignored, and are now refused.
-    if "labels" in about.get("target", ()):
-        head = _head(about["target"])
-        about["target"] = {"head": head, "per_node": about["target"]["per_node"]}
+    if "labels" in model.get("target", ()):
+        head = _head(model["target"])
+        model["target"] = {"head": head, "per_node": model["target"]["per_node"]}
         settings["head"] = head if "double" in head["config"] else "auto"
-    return about | {"settings": settings, "reading": reading}
+    return model | {"settings": settings, "reading": reading}
 
 
 def upgrade(config: Mapping[str, Any], place: str = "") -> dict[str, Any]:

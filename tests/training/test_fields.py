@@ -9,6 +9,8 @@ import pytest
 import tensorflow as tf
 
 import tf_mtree as mt
+from tests.cli.test_field_options import corpus_of
+from tests.formats.test_values import table
 from tests.serving.graphs import operations
 
 pytestmark = pytest.mark.slow
@@ -108,3 +110,49 @@ def test_a_new_model_starts_with_what_the_run_found(trained):
     model = mt.TreeModel.from_examples(few, "regress", init_from=run.folder)
     assert model.description.fields == run.description.fields
     np.testing.assert_allclose(model.predict(TEST), run.model.predict(TEST), rtol=1e-4)
+
+
+def test_a_run_reads_its_spelling_by_every_route_and_hands_it_on(tmp_path):
+    rng = random.Random(0)
+    sizes = [round(rng.uniform(1, 2000), 1) for _ in range(200)]
+    rows = [
+        {"thread": n, "id": node, "parent": node - 1, "Time": cell, "label": int(size > 1000)}
+        for n, size in enumerate(sizes)
+        for node, cell in ((1, "NULL"), (2, "NULL"), (3, f"{size} ms".replace(".", ",")))
+    ]
+    rows[2]["Time"] = "k.A."
+    path, folder = table(rows, tmp_path / "a.csv"), tmp_path / "run"
+    options = {"train": path, "nodes": "thread,id,parent", "keep_fields": "Time", "epochs": 6}
+    assert mt.train("classify", folder, **options)["dev"]["accuracy"] > 0.9
+    run, plain = (
+        mt.Run(folder),
+        mt.Tree(parents=[-1, 0, 1], relations=["child"] * 3, tokens=[""] * 3),
+    )
+    shouted = [{key.upper(): value for key, value in row.items()} for row in rows]
+    trees = [plain.replace(fields={"time": [None, None, size]}) for size in sizes]
+    wanted, *others = (
+        [answer["probabilities"]["1"] for answer in run.predict(given)][1:]
+        for given in (path, shouted, trees)
+    )
+    np.testing.assert_allclose(others, [wanted] * 2, atol=1e-6)
+    for tree in (plain, plain.replace(fields={"Time": ["2 s", None, None]})):
+        with pytest.raises(mt.InputError, match=r"^tree 0: "):
+            run.model.predict([tree])
+
+    del options["keep_fields"]
+    mt.train("classify", folder, resume=True, **options | {"epochs": 7})
+    assert mt.Run(folder).reading == run.reading
+    few = [tree.replace(label=n % 2) for n, tree in enumerate(trees[:8])]
+    started = mt.TreeModel.from_examples(few, init_from=folder).description.reading
+    assert started.fields == run.reading.fields
+
+
+def test_streamed_records_settle_their_fields_too(tmp_path):
+    trees = [
+        mt.Tree(parents=[-1], fields={"x": [f"{n % 7},5 ms"], "row_id": [n]}, label=n % 2)
+        for n in range(60)
+    ]
+    mt.write_records(trees, tmp_path / "records")
+    corpus = corpus_of("classify", train=tmp_path / "records", stream=True)
+    assert {tree.fields["x"][0] for tree in corpus.train} == {n + 0.5 for n in range(7)}
+    assert corpus.reading.left_out == {"row_id"}
