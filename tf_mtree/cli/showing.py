@@ -20,14 +20,14 @@ log = logging.getLogger(__name__)
 
 
 def gates(run: Run | None, example: Example) -> list[Picture]:
-    """The trees and, given a run, their forget gates."""
+    """Pictures an example's trees and, given a run, their forget gates."""
     if run is None:
         return [Picture(tree) for tree in trees_of(example)]
     return [Picture(tree, gates=found) for tree, found in run.forget_gates(example)]
 
 
 def falls(run: Run, label: str | None, example: Example) -> list[Picture]:
-    """The trees with what `explain` gives."""
+    """Pictures an example's trees, with how far the answer falls without each subtree."""
     found = run.model.explain(example, label)
     sides = zip(trees_of(example), found if isinstance(example, Pair) else [found], strict=True)
     return [Picture(tree, falls=side.tolist()) for tree, side in sides]

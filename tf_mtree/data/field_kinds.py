@@ -50,7 +50,7 @@ class FieldKind:
 
 
 def samples_of(examples: Iterable[Example]) -> Iterator[Sample]:
-    """What `find_kinds` takes."""
+    """Yields each tree's fields with its group, as `find_kinds` takes them."""
     for position, example in enumerate(examples):
         key = (position,) if example.group is None else example.group
         yield from ((tree.fields or {}, key) for tree in trees_of(example))
@@ -176,7 +176,7 @@ def _common(groups: Mapping[str, set[int]], least: int) -> list[str]:
 
 
 def _scale(numbers: np.ndarray) -> dict[str, Any]:
-    """Nothing here depends on the unit in which the numbers are given."""
+    """Finds a number field's scale and quantiles, in a way that its unit cannot change."""
     sizes = np.abs(numbers[numbers != 0])
     unit = float(np.quantile(sizes, 0.05)) if len(sizes) else 1.0
     with np.errstate(over="ignore"):
@@ -193,13 +193,13 @@ def _scale(numbers: np.ndarray) -> dict[str, Any]:
 
 
 def listed(names: Sequence[str]) -> str:
-    """Names in a sentence."""
+    """Quotes names for a message, and counts those that are too many."""
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(map(repr, names[:_MOST_NAMED])) + more
 
 
 def described(kinds: Sequence[FieldKind]) -> list[str]:
-    """A line for each kind that there is."""
+    """Tells the user which fields are of which kind, in a line for each kind."""
     lines = {
         NUMBER: "Fields read as numbers: {}.",
         CATEGORY: "Fields read as categories: {}.",

@@ -73,7 +73,7 @@ def _usual_names(trees: Sequence[Tree]) -> dict[str, str]:
 def _values(
     reading: Reading, examples: Sequence[Example], known: Mapping[str, Spelling] | None
 ) -> tuple[dict[str, FieldValues], dict[str, FieldValues]]:
-    """By name, the values of the fields; and those with the JSON or XML words under that name."""
+    """Collects each field's values, and for each JSON or XML key its words and values."""
     placed = [(t, place_of(e, at)) for at, e in enumerate(examples) for t in trees_of(e)]
     usual, earlier = _usual_names([tree for tree, _ in placed]), Spellings(known or {})
     fields: dict[str, FieldValues] = {}
@@ -97,7 +97,7 @@ def _values(
 def _spellings(
     reading: Reading, examples: Sequence[Example], known: Mapping[str, Spelling] | None
 ) -> dict[str, Spelling | None]:
-    """By name. A key whose words stay words, and that is no field besides, has `None`."""
+    """Finds each field's spelling. A JSON or XML key that makes no field has `None`."""
     fields, keyed = _values(reading, examples, known)
     mark = usual_mark(both := fields | keyed)
     if known is not None:

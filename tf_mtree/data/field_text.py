@@ -29,7 +29,7 @@ def spaced(text: str) -> str:
 
 
 def value_text(value: Value) -> str:
-    """`""` stands for no value. A table may give 7 or 7.0, and both are `"7"`."""
+    """A value as a batch holds it: `""` for none, and `"7"` for both 7 and 7.0."""
     if isinstance(value, str):
         return spaced(value)
     if value is None:
@@ -46,7 +46,7 @@ def number_in(value: Value) -> float | None:
 
 
 def words_in(text: str) -> list[str]:
-    """In lower case.
+    """Splits a text into its words and signs, in lower case.
 
     >>> words_in("(part.p_size <= 13)")
     ['part', 'p_size', '<', '=', '13']

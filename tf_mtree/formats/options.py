@@ -185,12 +185,12 @@ class Options(ReadingOptions):
     found: dict[str, Any] = field(default_factory=dict)
 
     def asked(self, name: str) -> Any:
-        """A flag, or else what the training file was read with."""
+        """An option's value for this file, or else the one that the training file was read with."""
         return getattr(self, name) or getattr(self.earlier, name)
 
     @property
     def grammar(self) -> str | None:
-        """The parser's, if raw text is source code."""
+        """The parser's grammar, if raw text is source code."""
         library, _, grammar = self.parser.partition(":")
         return grammar if library == "tree-sitter" else None
 
@@ -217,7 +217,7 @@ class Options(ReadingOptions):
 
     @property
     def wanted_columns(self) -> tuple[str, ...]:
-        """Those of the flag, or else of the training file."""
+        """The input columns that the flag names, or else those of the training file."""
         return self.columns or self.earlier.columns
 
     @property

@@ -87,7 +87,7 @@ class Reading(ReadingOptions):
             raise InputError(f"there is no transform {unknown[0]!r}. Use one of {_TRANSFORMS}.")
 
     def to_json(self) -> dict[str, Any]:
-        """What `from_json` takes back."""
+        """Returns the reading as the plain values that `from_json` takes back."""
         return json.loads(json.dumps(dataclasses.asdict(self)))
 
     @classmethod
@@ -111,7 +111,7 @@ class Reading(ReadingOptions):
 
     @functools.cached_property
     def spellings(self) -> Spellings:
-        """What reads the values of `fields`."""
+        """The object that reads a tree's values as `fields` says."""
         return Spellings(self.fields or {})
 
     def is_context(self, name: str) -> bool:
@@ -134,18 +134,18 @@ class Reading(ReadingOptions):
 
     @property
     def text_encoder(self) -> TextEncoder | None:
-        """What gives the words their vectors, once a tree has the shape that the model reads."""
+        """The encoder that gives the words their vectors, once a tree has the shape that the model reads."""
         if not self.encoder:
             return None
         return TextEncoder(self.encoder, self.encoder_revision or "", self.encoder_prefix)
 
     def with_parser(self, parser: Parser) -> "Reading":
-        """With this parser and, if it has parsed anything, its model's version."""
+        """Returns the reading with this parser and, if that has run, its model's version."""
         version = parser.model_version if parser.used else None
         return replace(self, parser=parser.get_config(), parser_version=version)
 
     def settled(self, path: Paths, *, labels: PathLike | None = None) -> "Reading":
-        """With the format and columns that the training file has. A pipe is left unread."""
+        """Returns the reading with the training file's format and columns. A pipe stays unread."""
         if not can_reread(path):
             return self
         flags = {name: getattr(self, name) for name in FILE_FLAGS}
@@ -181,7 +181,7 @@ class Reading(ReadingOptions):
         return entries_of(path, self.options(**{name: getattr(self, name) for name in FILE_FLAGS}))
 
     def examples(self, items: Iterable[Any], *, parser: Parser | None = None) -> list[Example]:
-        """Takes trees, pairs, strings, tuples of two, and rows like the training file's.
+        """Reads trees, pairs, strings, tuples of two, and rows like the training file's.
 
         Rows are dicts, or a pandas or pyarrow table.
         """
@@ -198,7 +198,7 @@ class Reading(ReadingOptions):
         return list(self._accepted(examples_of(entries, parser or self.text_parser, None), None))
 
     def options(self, parser: Parser | None = None, **flags: Any) -> Options:
-        """What the readers are told of a file for which these options were given."""
+        """Builds the readers' `Options` for a file for which these flags were given."""
         if unknown := sorted(flags.keys() - {*FILE_FLAGS, *_FOR_ALL_FILES, *_OF_THE_TASK}):
             raise TypeError(f"there is no option {unknown[0]!r} for reading.")
         given = {name: value for name, value in flags.items() if value is not None}
@@ -215,7 +215,7 @@ class Reading(ReadingOptions):
         return options
 
     def without_file(self) -> "Reading":
-        """What holds for a file that shares no columns and no format with the training file."""
+        """Returns the reading without the training file's flags, format and columns."""
         kept = (*_OF_THE_TASK, "fields", "takes_json")
         return Reading(**{name: getattr(self, name) for name in kept})
 

@@ -32,15 +32,15 @@ from tf_mtree.trees.tree import trees_of
 
 
 class Prepared:
-    """Does all that can fail on bad data, before anything is written.
+    """A job's data, ready for a model. Bad data fails here, before anything is written.
 
     Attributes:
         job: The options, resolved.
         description: For the model.
         corpus: The examples as they were read.
-        train: Those packed, or spooled; `dev` and `test` are `None` if they are empty.
+        train: The training examples packed, or spooled; `dev` and `test` are `None` if they are empty.
         sample: `train`, or the part of a stream that memory holds.
-        survey: What they say about the model.
+        survey: The words, relations and fields that the model's parts adapt to.
         origin: The run that the model starts from, if any.
     """
 
@@ -110,7 +110,7 @@ class Prepared:
         return self.sample if same else self.description.pack(self.corpus.sample)
 
     def fingerprint(self) -> str:
-        """Changes if the training data, the dev data or the vectors do."""
+        """A hash that changes if the training data, the dev data or the vectors do."""
         digest = hashlib.sha256()
         for array in (*self.train.arrays(), *self.dev.arrays(), self.survey.vectors):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)

@@ -58,7 +58,7 @@ def starting_from(job: Job) -> Job:
 
 
 def _with_encoder_of(run: Run, job: Job) -> Job:
-    """The run's weights fit no other vectors. A copy of its encoder's folder may stand in."""
+    """Gives a job the run's encoder, or a copy of its folder. The weights fit no other."""
     name, revision = run.job.encoder, run.job.encoder_revision
     is_same = job.encoder in (None, name) or (name and Path(job.encoder or "").is_dir())
     if not is_same or job.encoder_revision not in (None, revision):
@@ -108,6 +108,6 @@ def resumed_settings(job: Job, folder: Path) -> Settings:
 
 
 def require_same_data(folder: Path, fingerprint: str) -> None:
-    """Files may have moved: it is their content that has to be the same."""
+    """Refuses to resume a run on other data. Its files may have moved, though."""
     if Run(folder).config.get("data_sha256") != fingerprint:
         raise InputError(f"the data or the vectors have changed. {_ADVICE}", str(folder))

@@ -33,7 +33,7 @@ def origin_of(example: Example, position: int) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Description:
-    """The attributes are keys of a run's `config.json`. A model and an export carry them too."""
+    """A model's task, settings, inputs and head. Runs, models and exports all store it."""
 
     task: str
     structure: str
@@ -182,7 +182,7 @@ class Description:
         probabilities: bool = False,
         start: int = 0,
     ) -> Iterator[dict[str, Any]]:
-        """What `mtree predict` prints, given `by_example`."""
+        """Yields the line that `mtree predict` prints for each output of `by_example`."""
         head = self.target.head
         for position, (example, output) in enumerate(zip(examples, outputs, strict=True), start):
             prediction = origin_of(example, position)

@@ -46,7 +46,7 @@ class Skipper:
             log.warning(f"Skipped {error}")
 
     def report(self, path: Paths) -> None:
-        """Says how many there were."""
+        """Says how many examples were skipped."""
         if self.count:
             plural = "s" if self.count > 1 else ""
             log.warning(f"{names_of(path)}: skipped {self.count:,} invalid example{plural}.")
@@ -61,7 +61,7 @@ def record_count(path: PathLike) -> int:
 
 
 def is_records(path: Paths) -> bool:
-    """Whether `write_records` wrote all of these."""
+    """Whether `write_records` wrote all of these folders."""
     return all((Path(folder) / "records.json").is_file() for folder in _listed(path))
 
 
@@ -98,7 +98,7 @@ def _is_path(text: str) -> bool:
 
 
 def _in_classes(examples: Iterable[Example]) -> Iterator[Example]:
-    """Without the source files that lie beside the classes' subfolders, if there are classes."""
+    """Leaves out the source files that lie beside the classes' subfolders, if there are any."""
     loose, has_classes = [], False
     for example in examples:
         if example.label is None and is_source(example.source.rpartition(":")[0]):

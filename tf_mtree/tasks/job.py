@@ -96,7 +96,7 @@ class Job(ReadingOptions, Conventions):
 
     @classmethod
     def of(cls, task: str, **options: Any) -> "Job":
-        """Takes settings, such as `cell` and `epochs`, among the options."""
+        """Builds a job from the keywords of `train`, among which are settings such as `cell`."""
         own = {*option_names(cls)} - {*_UNSTORED} | {"examples"}
         given = {name: value for name, value in options.items() if value is not None}
         if "parser" in given:
@@ -112,33 +112,33 @@ class Job(ReadingOptions, Conventions):
 
     @classmethod
     def from_json(cls, config: Mapping[str, Any]) -> "Job":
-        """From a run's config, or a search's note."""
+        """Builds the job that a run's config or a search's note holds."""
         names = [name for name in option_names(cls) if name not in _UNSTORED]
         return cls(**{name: config[name] for name in names}).remembering(config.get("parser"))
 
     def continuing(self, before: "Job") -> "Job":
-        """With the choices of the run or search that it resumes, since they decide the numbers."""
+        """Returns the job with the conventions, split and fields of the run that it resumes."""
         names = (*option_names(Conventions), *option_names(ReadingOptions, kept=True))
         kept = {name: getattr(before, name) for name in names}
         fields = before.reading.fields if before.reading else self.known_fields
         return dataclasses.replace(self, **kept, split=before.split, known_fields=fields)
 
     def kept_in(self, folder: Path) -> "Job":
-        """With a file in `folder` for each split that was given as examples."""
+        """Returns the job with a file in `folder` for each split that was given as examples."""
         paths: Any = {split: str(folder / f"examples-{split}.jsonl") for split in self.examples}
         return dataclasses.replace(self, **paths)
 
     def files(self) -> list[Path]:
-        """Those of its splits."""
+        """The paths of the job's splits."""
         return [Path(path).resolve() for split in SPLITS if (path := getattr(self, split))]
 
     def write_examples(self) -> None:
-        """Writes those files, so that the run can be scored, searched and resumed from them."""
+        """Writes the splits that were given as examples, so that the run can read them again."""
         for split, examples in self.examples.items():
             write(examples, getattr(self, split))
 
     def to_json(self) -> dict[str, Any]:
-        """With absolute paths, so that it means the same from any folder."""
+        """Returns the options with absolute paths, which mean the same from any folder."""
         values = {name: value for name, value in vars(self).items() if name not in _UNSTORED}
         for name in (*_PATHS, "parser_dir", "init_from"):
             if values[name] not in (None, "-") and not (name == "vectors" and self._wants_glove()):
@@ -166,7 +166,7 @@ class Job(ReadingOptions, Conventions):
         return Parser(self.language, structure, self.parser_dir, self.pretokenized, name=name)
 
     def unsettled_reading(self, prefer_scores: bool) -> Reading:
-        """What the options say of reading, apart from the flags for the user's own files."""
+        """Builds the job's `Reading`, without the flags for the user's own files."""
         parses = self.structure != "amr" or self.parser_name
         return Reading(
             **{name: getattr(self, name) for name in option_names(ReadingOptions, help=False)},

@@ -192,7 +192,7 @@ def from_tree_sitter(node: Any, *, label: Label | None = None, id: Id = None) ->
 
 
 def _dependencies(rows: Sequence[tuple[str, int, str, str]], **details: Any) -> Tree:
-    """Each row is a word, its head or -1, its relation and its tag."""
+    """Builds a dependency tree from rows of a word, its head or -1, its relation and its tag."""
     if not rows:
         raise InputError("there are no words. Give a text that has some.")
     nodes = [(word, tag) for word, _, _, tag in rows]

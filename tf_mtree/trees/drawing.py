@@ -61,7 +61,7 @@ class Picture:
 
     @functools.cached_property
     def _fields(self) -> list[tuple[str, Sequence[Value], bool]]:
-        """Each with whether all nodes have one value. Those that tell nodes apart come first."""
+        """The fields, each with whether all nodes share its value. Those that vary come first."""
         fields = (self.tree.fields or {}).items()
         return sorted(((k, v, len(set(v)) == 1) for k, v in fields), key=lambda field: field[2])
 

@@ -87,7 +87,7 @@ class NodeTable:
         return {self.tree, self.node, self.parent, self.label, self.group}
 
     def trees(self, rows: Iterable[tuple[str, Row]]) -> Iterator[Tree | InputError]:
-        """Takes each row after its place. A fault spoils its own tree alone, so it is yielded."""
+        """Yields the trees of `(place, row)` pairs, and an error in place of each bad tree."""
         members: dict[str, list[tuple[str, Row]]] = {}
         for place, row in rows:
             try:

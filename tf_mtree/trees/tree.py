@@ -283,7 +283,7 @@ def _unchecked(values: dict[str, Any]) -> Tree:
 def trusted_tree(
     tokens: list[str], relations: list[str], tags: list[str], parents: list[int], levels: list[int]
 ) -> Tree:
-    """For a reader whose trees are valid by construction, and whose strings are interned."""
+    """Builds a tree unchecked, for a reader whose trees are valid and whose strings interned."""
     names = ("tokens", "relations", "tags", "parents", "levels")
     columns = (*tokens,), (*relations,), (*tags,), (*parents,), (*levels,)
     return _unchecked(dict(zip(names, columns, strict=True), extra_edges=(), source=""))

@@ -13,7 +13,7 @@ _NAMES = {
 
 
 def with_parents(row: Any) -> Any:
-    """Such a row as a tree's own JSON form, beside its other keys. Any other value as it is."""
+    """Adds a tree's own JSON keys to a row with lists of words and heads. Other values stay."""
     if not isinstance(row, dict) or "parents" in row or row.keys().isdisjoint(_NAMES["heads"]):
         return row
     lists = {

@@ -48,7 +48,7 @@ def holds_trees(name: str, sample: Sequence[Any]) -> bool:
 
 
 def _code_tree(text: str, options: Options) -> Tree:
-    """For a model that was trained on source files, and has no one grammar for cells."""
+    """Parses a cell for a model that was trained on source files, and has no parser for cells."""
     if [*options.grammars] == [AST]:
         return python_tree(text)
     cause = "the model reads several languages, and only a file's extension tells them apart."

@@ -25,7 +25,7 @@ _NOT_IN_JSON = re.compile("decimal|binary|uuid|date|time|duration")
 
 
 def _needed(names: list[str], options: Options) -> list[str]:
-    """Only these are read, since a table may hold images beside its trees."""
+    """The columns to read. The others are skipped, since they may hold images."""
     named = [*options.columns, *options.earlier.columns, *usual_inputs(names, options.is_code)]
     if are_nodes([dict.fromkeys(names)], options):
         return names
@@ -77,7 +77,7 @@ def _named(number: Any, names: list[str], as_score: bool) -> Any:
 
 
 def _rows(stream: Any, options: Options) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each row after its place, in which its number stands in for a line's."""
+    """Yields each row after its place, which is `FILE:ROW`."""
     import pyarrow
     import pyarrow.parquet
 

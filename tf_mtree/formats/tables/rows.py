@@ -16,7 +16,7 @@ Row = tuple[int, list[str]]
 
 
 def _split_at_tabs(line: str) -> list[str]:
-    """Most TSV files do not quote, and may start a cell with the word `"`."""
+    """Splits a line of TSV. Most such files do not quote, and may start a cell with a `"`."""
     if '"' not in line:
         return line.split("\t") if line.strip() else []
     quoted = ((cell, _QUOTED.fullmatch(cell)) for cell in line.split("\t"))
