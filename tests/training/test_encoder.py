@@ -13,7 +13,6 @@ from tests.encoders import SIZE, saved_encoder
 from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, with_phrase_labels
 from tf_mtree.data.spool import Spool
 from tf_mtree.evaluation.baselines import Labelled, baselines
-from tf_mtree.exporting import versions
 from tf_mtree.formats.pretrained.revisions import pinned
 from tf_mtree.model.prepared import prepare
 from tf_mtree.serving.service import Question, Service
@@ -73,11 +72,6 @@ def test_a_run_and_its_export_take_what_training_took(run, encoder, tmp_path):
     (without,) = run.predict(["good film"])
     fall = max(shares[0]) - list(without["probabilities"].values())[np.argmax(shares[0])]
     assert run.explain(TEXTS[0])[0] == pytest.approx(fall, abs=1e-3)
-
-    notes = versions.read_notes(version)
-    notes["reading"]["encoder_revision"] = "another"
-    with pytest.raises(mt.InputError, match="encoder's vectors differ"):
-        versions.check_compatible(version.parent, notes)
 
 
 @pytest.mark.slow

@@ -15,12 +15,12 @@ _LISTS = {"expression_list", "Tuple"}  # As on the left of `a, b = f()`.
 _BINDS = re.compile(r"declarat|definition|parameter|pattern|assignment|for_|_spec$|_item$|Def$")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def _is_name(tag: str) -> bool:
     return tag in ("Name", "arg") or (tag.endswith("identifier") and tag != "type_identifier")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def _declares(relation: str, above: str) -> bool:
     """Whether a name at this edge, below a node of the type `above`, is being declared."""
     is_named = relation in ("name", "left", "child") and bool(_BINDS.search(above))

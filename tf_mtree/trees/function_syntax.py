@@ -5,6 +5,7 @@ The node types are those of tree-sitter's grammars and of Python's `ast`.
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ _DOTS = {".", "->", "::", "?."}
 _SELVES = {"self", "cls", "this", "Self"}
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def is_definition(kind: str) -> bool:
     """Whether a node of this type defines a named function, provided that it has a body."""
     return bool(_DEFINITION.fullmatch(kind))
@@ -68,15 +69,20 @@ class Syntax:
 
     def functions(self) -> Iterator[Function]:
         """Yields each function that has a body and is not inside another."""
-        pending = [self._root]
+        pending, taken = [(self._root, self._root)], set()
         while pending:
-            kind = self._tags[node := pending.pop()]
+            node, top = pending.pop()
+            kind, children = self._tags[node], self._children[node]
             is_function = is_definition(kind) or kind in LITERALS or kind in PROPERTIES
             if is_function and (bodies := self._bodies(node)):
-                top = self._top(node)
+                taken.add(top := node if top in taken else top)
                 yield Function(node, top, bodies, {*self._below([top], bodies)} - {node})
+            elif node != self._root and (kind in WRAPPERS or kind in BINDINGS or kind in CASTS):
+                # `let f = ..., g = ...` belongs to neither function.
+                alike = Counter(self._tags[child] for child in children)
+                pending += ((c, top if alike[self._tags[c]] == 1 else c) for c in children)
             else:
-                pending += self._children[node]
+                pending += zip(children, children, strict=True)
 
     def parameter_uses(self, function: Function) -> list[int]:
         """The nodes in a function's body that name one of its parameters or its receiver."""
@@ -124,23 +130,9 @@ class Syntax:
         return nodes
 
     def _bodies(self, node: int) -> list[int]:
-        bodies = []
-        for child in self._children[node]:
-            if self._edges[child] == "body" or self._tags[child] in _BODIES:
-                bodies.append(child)
-            elif self._edges[child] == "accessors":
-                bodies += (body for each in self._children[child] for body in self._bodies(each))
-        return bodies
-
-    def _top(self, node: int) -> int:
-        while (above := self._parents[node]) not in (-1, self._root):
-            kind, alike = self._tags[above], self._tags[node]
-            is_wrapper = kind in WRAPPERS or kind in BINDINGS or kind in CASTS
-            # `let f = ..., g = ...` belongs to neither.
-            if not is_wrapper or sum(self._tags[n] == alike for n in self._children[above]) > 1:
-                break
-            node = above
-        return node
+        accessors = (a for each in self._along(node, {"accessors"}) for a in self._children[each])
+        parts = (child for owner in (node, *accessors) for child in self._children[owner])
+        return [n for n in parts if self._edges[n] == "body" or self._tags[n] in _BODIES]
 
     def _names(self, nodes: Iterable[int]) -> Iterator[int]:
         for node in nodes:
@@ -169,7 +161,7 @@ class Syntax:
             if self._parents[node] == function.node
             or self._tags[self._parents[node]].endswith("function_declarator")
         ]
-        return self._declared(lists, {"key"})
+        return self._declared(lists, {"key", "parameters"})
 
     def _own_names(self, function: Function) -> list[int]:
         """The function's name, and that of the variable which holds it."""
