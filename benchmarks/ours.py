@@ -5,10 +5,10 @@ import numpy as np
 
 import tf_mtree as mt
 from benchmarks import workloads as w
+from tf_mtree.data.batching import EpochBatches
 from tf_mtree.data.layout import Layout
 from tf_mtree.heads import Classes
 from tf_mtree.heads.target import Target
-from tf_mtree.model.epochs import Epochs
 from tf_mtree.parts.comparison import Matching
 from tf_mtree.parts.survey import Survey
 from tf_mtree.recipes.settings import Settings
@@ -51,7 +51,7 @@ class AsTrained:
 
     def data(self, batch_size: int) -> object:
         """The batches of `mtree train`, in the order that the peers get."""
-        return Epochs(self.packed, batch_size, 0, shuffle=False).dataset
+        return EpochBatches(self.packed, batch_size).dataset
 
     def unlabelled(self, batch_size: int) -> object:
         return mt.dataset(self.workload.examples, batch_size=batch_size, padded=True)

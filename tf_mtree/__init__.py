@@ -24,7 +24,7 @@ from tf_mtree.trees.tree import Pair, Tree
 from tf_mtree.version import __version__
 
 if TYPE_CHECKING:
-    from tf_mtree import cells, embedders, heads, layers, logic
+    from tf_mtree import callbacks, cells, embedders, heads, layers, logic
     from tf_mtree.data.inputs import Input
     from tf_mtree.data.pipeline import dataset
     from tf_mtree.data.records import read_records, write_records
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from tf_mtree.tuning.hypermodel import HyperModel
     from tf_mtree.tuning.tune import tune
 
-_MODULES = ("cells", "embedders", "heads", "layers", "logic")
+_MODULES = ("callbacks", "cells", "embedders", "heads", "layers", "logic")
 _HOMES = {
     "Client": "serving.client",
     "DistributedFit": "training.distributed",
@@ -83,6 +83,7 @@ __all__ = [
     "TreeModel",
     "TreeRegressor",
     "__version__",
+    "callbacks",
     "cells",
     "dataset",
     "embedders",

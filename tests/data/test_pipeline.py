@@ -39,6 +39,12 @@ def test_a_batch_is_ragged_or_padded():
     assert (labels, weights) == ([[0, 1], [0, 0]], [[0, 1], [1, 0]])
 
 
+def test_further_stages_log_no_error(capfd):
+    data = mt.dataset([DOGS, NO], ["neg", "pos"])
+    capfd.readouterr()
+    assert len(list(data.take(1).cache())) == 1 and not capfd.readouterr().err
+
+
 def test_shuffling_is_seeded_and_differs_between_epochs():
     trees = [NO.replace(label=i) for i in range(20)]
 

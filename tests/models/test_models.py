@@ -1,7 +1,5 @@
 """The parts that the recipes' models are built from."""
 
-import time
-
 import keras
 import numpy as np
 import pytest
@@ -9,7 +7,6 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import TINY, as_ids, sentences, served, write_jsonl
-from tf_mtree.model.predicting import Overlapped
 from tf_mtree.parts.encoders.aligned import Alignment, Overlap
 
 
@@ -69,23 +66,6 @@ def test_a_model_with_attention_predicts_alike_by_every_route(tmp_path, mtree, m
         ["train", "classify", "--train", both, "--set=attention=4", "--out", tmp_path / "other"],
     ):
         assert "large.jsonl:2: the tree has 1,001 nodes" in mtree(*command, fails=True)
-
-
-def test_overlapped_batches_keep_their_order_and_their_errors():
-    def slow_if_even(x):
-        time.sleep(0.02 * (x % 2 == 0))
-        return x
-
-    def step(x):
-        tf.debugging.assert_less(x, tf.constant(9, tf.int64), "too large")
-        return tf.numpy_function(slow_if_even, [x], tf.int64)
-
-    def results(count):
-        return list(Overlapped(step).over(tf.data.Dataset.range(count), tf.TensorSpec([], "int64")))
-
-    assert results(9) == list(range(9))
-    with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
-        results(20)
 
 
 def test_child_sum_on_a_chain_is_keras_lstm():

@@ -11,7 +11,7 @@ import pytest
 
 import tf_mtree as mt
 from tests.samples import TINY, TINY_OPTIONS, finish, free_port, read_json, sentences, start
-from tests.training.one_step import global_batches, make_model
+from tests.training.one_step import make_models, steps
 
 pytestmark = pytest.mark.slow
 
@@ -25,12 +25,13 @@ def records(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def one_device(records):
-    model, steps = make_model(), []
-    for batch in global_batches(records):
-        model.fit(batch, verbose=0, shuffle=False)
-        steps.append(np.concatenate([weight.ravel() for weight in model.get_weights()]))
-    assert np.abs(np.diff(steps, axis=0)).max(axis=1).min() > 1e-3
-    return steps
+    def step(model, data):
+        return model.fit(data, verbose=0, shuffle=False).history["loss"][0]
+
+    found = np.array(steps(make_models(), records, step))
+    is_loss = found[0] > 100
+    assert is_loss.sum() == 2 and np.abs(np.diff(found[:, ~is_loss], axis=0)).max(1).min() > 1e-3
+    return found
 
 
 def two_workers():
@@ -54,7 +55,7 @@ def test_steps_equal_those_of_one_device(records, one_device, tmp_path, strategy
         *(subprocess.Popen([*command, out], env=os.environ | e, **options) for out, e in workers)
     )
     for out in outs:
-        np.testing.assert_allclose(np.load(out), one_device, atol=1e-5)
+        np.testing.assert_allclose(np.load(out), one_device, rtol=1e-6, atol=1e-5)
 
 
 def test_the_command_matches_one_device_and_only_the_chief_writes(records, tmp_path):

@@ -91,7 +91,7 @@ def test_the_setting_class_weight_goes_by_label_also_once_stored():
     trees = [tree.replace(label=1 + (tree.label == "pos")) for tree in DEV]
     model = mt.TreeModel.from_examples(trees, **TINY, class_weight={1: 9})
     for each in (model, keras.models.clone_model(model)):
-        each.weighted(each.dataset(trees))
+        each.fit(trees, epochs=0)
         assert each.class_weights.tolist() == [9, 1]
 
 

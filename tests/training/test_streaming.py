@@ -10,8 +10,9 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import TINY, read_json, sentences
+from tf_mtree.callbacks.shuffling import Reshuffle
+from tf_mtree.data.batching import EpochBatches
 from tf_mtree.data.spool import Spool
-from tf_mtree.model.epochs import Epochs
 from tf_mtree.model.prepared import Prepared
 from tf_mtree.runs import run
 from tf_mtree.tasks import job as jobs
@@ -89,11 +90,11 @@ def test_memory_holds_dev_and_a_sample_while_an_epoch_shuffles_all_the_rest(tmp_
     trained = sorted(set(words) - ids(data.corpus.dev))
     assert len(trained) == 390 and sorted(data.survey.words) == trained
 
-    epochs, orders = Epochs(data.train, 32, 0, shuffle=True), []
-    epochs.set_model(model := mt.TreeModel.for_data(data, seed=0))
+    epochs, orders = EpochBatches(data.train, 32), []
+    (shuffling := Reshuffle(epochs)).set_model(model := mt.TreeModel.for_data(data, seed=0))
     for epoch in (0, 1, 0):
         model.optimizer.iterations.assign(epoch * epochs.steps)
-        epochs.on_epoch_begin(epoch)
+        shuffling.on_epoch_begin(epoch)
         batches = list(epochs.dataset.as_numpy_iterator())
         orders.append([word.decode() for x, _ in batches for word in x["tokens"][:, 0]])
         assert sorted(orders[-1]) == trained and set(batches[0][1]) == {0, 1}

@@ -226,6 +226,7 @@ def test_nodes(tmp_path):
     data = mt.dataset(test, model.labels, per_node=True, batch_size=3)
     for route in (test, data.map(lambda *batch: batch)):
         assert model.evaluate(route, verbose=0)[1] == 1
+    assert_same(100 * model.evaluate(data, verbose=0)[0], 100 * model.evaluate(test, verbose=0)[0])
     assert model.embed(TEST).shape == (40, 16)
     by_export = served(model.export(tmp_path), TEST)["probabilities"]
     for padded in (model.predict(data, verbose=0)[0], by_export):
@@ -238,7 +239,7 @@ def test_a_head_that_is_trained_on_nodes_predicts_from_the_roots_vector(settings
     trees = list(map(with_phrase_labels, TEST))
     model = mt.TreeModel.from_examples(trees, supervise_nodes=True, **FAST, **settings)
     x, y, _ = next(iter(model.dataset(trees, batch_size=40)))
-    at_nodes = model.network.view("taught_at_nodes")(x).numpy()
+    at_nodes = model.network.view("node_loss_input")(x).numpy()
     assert y.shape == at_nodes.shape[:2]
     assert_same(model.predict(trees), at_nodes[np.arange(40), [tree.root for tree in trees]])
 
@@ -249,7 +250,7 @@ def test_a_root_counts_for_root_weight_nodes_in_training_alone(padded):
     still = FAST | {"learning_rate": 0.0, "input_dropout": 0.0, "word_dropout": 0.0}
     model = mt.TreeModel.from_examples(trees, supervise_nodes=True, root_weight=5.0, **still)
     x, y, given = next(iter(mt.dataset(trees, LABELS, per_node=True, batch_size=40, padded=padded)))
-    losses = model.loss.call(y, model.network.view("taught_at_nodes")(x)).numpy()
+    losses = model.loss.call(y, model.network.view("node_loss_input")(x)).numpy()
     weights = given.numpy()
     weights[np.arange(40), [tree.root for tree in trees]] *= 5
     assert_same(model.test_on_batch(x, y, given)[0], np.average(losses, weights=given))

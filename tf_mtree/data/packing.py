@@ -113,15 +113,14 @@ class Packed:
         self.weights = np.append(weights, 0).astype("float32")
 
     def changed(self, **attributes: Any) -> "Packed":
-        """A copy that shares all other arrays."""
+        """Returns a copy with these attributes, which shares all other arrays."""
         other = copy.copy(self)
-        for name in ("_tensors", "string_tensor"):
-            vars(other).pop(name, None)
+        vars(other).pop("_tensors", None)
         vars(other).update(attributes)
         return other
 
     def reading_tags(self) -> "Packed":
-        """With its tag as the token of each node that has no word."""
+        """Returns a copy in which each node without a word has its tag as its token."""
         if not self._tagged:
             return self
         tokens = self.columns["tokens"].copy()
@@ -131,7 +130,7 @@ class Packed:
         return self.changed(columns=self.columns | {"tokens": tokens}, strings=strings, _tagged={})
 
     def carrying_tags(self) -> "Packed":
-        """With batches from which a model can do what `reading_tags` does, if it wants to."""
+        """Returns a copy whose batches have those tokens as `wordless_tags`, beside their own."""
         if not self._tagged or self.layout.tags:
             return self
         read = self.reading_tags()
@@ -155,23 +154,23 @@ class Packed:
         return self.columns["features"][:-1]
 
     def arrays(self) -> list[np.ndarray]:
-        """All the content, as numbers."""
+        """Returns all of the content as arrays of numbers, for a checksum."""
         text = np.frombuffer("\0".join(self.strings).encode(), np.uint8)
         labels = [self.numbers, self.weights] if self.target else []
         groups = [] if self.groups is None else [self.groups]
         return [text, *self.columns.values(), *self.counts.values(), *labels, *groups]
 
     def truth(self) -> tuple[np.ndarray, np.ndarray]:
-        """The labels end to end, and which of them are given."""
+        """Returns the labels end to end, and which of them are given."""
         return self.numbers[:-1], self.weights[:-1] > 0
 
     def trees(self, indices: tf.Tensor, padded: bool = True) -> dict[str, Any]:
-        """The trees or pairs at `indices`."""
+        """Returns the trees or pairs at `indices` as a batch, without labels."""
         sides = len(self.layout.prefixes())
         return self.layout.nest([self._side(indices * sides + i, padded) for i in range(sides)])
 
     def batch(self, indices: tf.Tensor, padded: bool = True) -> Any:
-        """The examples at `indices` as `fit` takes them, with labels and weights if there are."""
+        """Returns the examples at `indices` as `fit` takes them, with any labels and weights."""
         held, x = self._tensors, self.trees(indices, padded)
         inputs, y, weights = tf.nest.map_structure(
             lambda rows: None if rows is None else tf.gather(rows, indices), held["given"]
@@ -196,11 +195,6 @@ class Packed:
         return x if y is None else (x, y) if weights is None else (x, y, weights)
 
     @functools.cached_property
-    def string_tensor(self) -> tf.Tensor:
-        """`strings`. TensorFlow keeps those on the host by itself."""
-        return tf.constant(self.strings)
-
-    @functools.cached_property
     def _tensors(self) -> dict[str, Any]:
         names = ("columns", "counts", "starts", "numbers", "weights")
         held = {name: getattr(self, name) for name in names}
@@ -208,7 +202,7 @@ class Packed:
         held["given"] = (self.inputs, self.targets, self.sample_weight)
         with tf.init_scope(), tf.device("CPU"):
             held = tf.nest.map_structure(lambda x: None if x is None else tf.constant(x), held)
-            return held | {"strings": self.string_tensor}
+            return held | {"strings": tf.constant(self.strings)}
 
     def _side(self, trees: tf.Tensor, padded: bool) -> dict[str, Any]:
         held = self._tensors

@@ -1,19 +1,17 @@
-"""The `tf.data` pipeline: shuffle, batch, prefetch."""
+"""`mt.dataset`: examples as a `tf.data` pipeline that remembers the order of its classes."""
 
 import hashlib
 import itertools
 import warnings
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.handover import handed_over
+from tf_mtree.data.batching import dataset_order, draw
 from tf_mtree.data.layout import WORDLESS_TAGS
 from tf_mtree.data.packing import Packed
-from tf_mtree.data.sizes import runs_of
 from tf_mtree.errors import InputError
 from tf_mtree.heads.scores import needs_double
 from tf_mtree.heads.target import Labels, Target
@@ -21,9 +19,6 @@ from tf_mtree.trees.labels import class_key
 from tf_mtree.trees.tree import Example, Label
 
 _CLASSES = "tf_mtree classes "
-# The examples of each unshuffled dataset that no stage has followed. Sorting them by size makes
-# prediction faster than joining the batches, and gives the same answers.
-UNTOUCHED: weakref.WeakKeyDictionary[tf.data.Dataset, Packed] = weakref.WeakKeyDictionary()
 
 
 def dataset(
@@ -97,7 +92,7 @@ def dataset(
 
 
 def rows_of(name: str, values: Any, count: int, dtype: str | None = None) -> Any:
-    """An array, or a dict of them, that is checked to have a row for each example."""
+    """Returns `values` as an array, or a dict of them, and checks for a row for each example."""
     if values is None or isinstance(values, Mapping):
         return values and {k: rows_of(f"{name}[{k!r}]", v, count, dtype) for k, v in values.items()}
     array = np.asarray(values, dtype)
@@ -115,57 +110,33 @@ def batches(
     seed: int | None,
     padded: bool = True,
 ) -> tf.data.Dataset:
-    """`dataset`, of examples that are already packed."""
-    if batch_size < 1:
-        raise ValueError(f"`batch_size` must be at least 1. Received: batch_size={batch_size}")
-    indices = tf.data.Dataset.range(packed.size, output_type=tf.int32)
-    if shuffle and packed.target and packed.groups is not None:
-        order = np.random.default_rng(seed).permutation(packed.size).astype("int32")
-        runs = runs_of(order, packed.groups, packed.target.head.group_run, batch_size)
-        rows = tf.RaggedTensor.from_row_lengths(np.concatenate(runs), list(map(len, runs)))
-        indices = tf.data.Dataset.from_tensor_slices(rows).shuffle(len(runs), seed)
-        indices = indices.flat_map(tf.data.Dataset.from_tensor_slices)
-        indices = indices.apply(tf.data.experimental.assert_cardinality(packed.size))
-    elif shuffle:
-        indices = indices.shuffle(packed.size, seed)
-    indices = indices.batch(batch_size)
-    if max_nodes is not None and batch_size * int(packed.longest.max()) > max_nodes:
-        longest = tf.constant(packed.longest, tf.int64)
-
-        def split(batch: tf.Tensor) -> tf.data.Dataset:
-            fitting = tf.maximum(max_nodes // tf.reduce_max(tf.gather(longest, batch)), 1)
-            return tf.data.Dataset.from_tensor_slices(batch).batch(fitting)
-
-        indices = indices.flat_map(split)
-    gather = tf.autograph.experimental.do_not_convert(lambda batch: packed.batch(batch, padded))
-    data = marked(indices.map(gather).prefetch(2), packed.target.labels if packed.target else None)
-    data = handed_over(data, has_one_width=np.ptp(packed.counts["length"]) == 0)
-    if not shuffle:
-        UNTOUCHED[data] = packed
-    return data
+    """Returns what `dataset` does, for examples that are already packed."""
+    data = draw(packed, dataset_order(packed, batch_size, max_nodes, shuffle, seed), padded)
+    return with_classes(data, packed.target.labels if packed.target else None)
 
 
-def _mark(classes: Sequence[Label]) -> str:
+def _class_digest(classes: Sequence[Label]) -> str:
     return (
         _CLASSES + hashlib.sha256(repr([class_key(x, False) for x in classes]).encode()).hexdigest()
     )
 
 
-def marked(data: tf.data.Dataset, classes: Sequence[Label] | None) -> tf.data.Dataset:
+def with_classes(data: tf.data.Dataset, classes: Sequence[Label] | None) -> tf.data.Dataset:
     """Notes the order of the classes in the options, which pass through all further stages."""
     # A model on a plain `Input` has no use for these tags, and is right to ignore them.
     warnings.filterwarnings("ignore", f"(?s)The structure of `inputs`.*{WORDLESS_TAGS}")
     if not classes:
         return data
     options = tf.data.Options()
-    options.dataset_name = _mark(classes)
+    # Not `dataset_name`, for which TensorFlow logs an error at every further stage.
+    options.framework_type = [_class_digest(classes)]
     return data.with_options(options)
 
 
 def require_classes(data: tf.data.Dataset, classes: Sequence[Label] | None) -> tf.data.Dataset:
     """Returns `data`, unless it was made for other classes than these, or another order."""
-    name = data.options().dataset_name or ""
-    if name.startswith(_CLASSES) and name != _mark(classes or ()):
+    noted = {name for name in data.options().framework_type or () if name.startswith(_CLASSES)}
+    if noted - {_class_digest(classes or ())}:
         raise InputError(
             f"the dataset numbers its classes otherwise than the model, which has "
             f"{str(classes)[:200]}. Make it with `model.labels`, or by `model.dataset`."

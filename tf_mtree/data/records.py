@@ -12,9 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree import atomic
-from tf_mtree.data.handover import handed_over
 from tf_mtree.data.layout import WORDLESS_TAGS, Field, Layout, tree_columns
-from tf_mtree.data.pipeline import marked
+from tf_mtree.data.pipeline import with_classes
 from tf_mtree.data.protos import parse_fields, parse_trees, serialize
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import label_from_text
@@ -117,9 +116,9 @@ def read_records(
     seed: int | None = None,
     padded: bool = False,
 ) -> tf.data.Dataset:
-    """`dataset`, streamed from what `write_records` wrote. Shuffling mixes 10,000 at a time.
+    """Returns the batches of `dataset`, streamed from what `write_records` wrote.
 
-    Labels that are sets of classes come as rows of 0 and 1.
+    Shuffling mixes 10,000 examples at a time. Sets of classes come as rows of 0 and 1.
     """
     layout, _, files = _open(folder)
     targets = Target.of(labels, per_node)
@@ -171,7 +170,7 @@ def read_records(
 
     records = _in_order(files)
     records = records.shuffle(_SHUFFLE_BUFFER, seed) if shuffle else records
-    return handed_over(marked(records.batch(batch_size).map(parse).prefetch(2), classes or None))
+    return with_classes(records.batch(batch_size).map(parse).prefetch(2), classes or None)
 
 
 def _are_double(examples: Iterable[Any], per_node: bool) -> bool:
@@ -193,7 +192,7 @@ def _tags(serialized: tf.Tensor, prefix: str, padded: bool) -> Any:
 
 
 def decode_records(folder: PathLike) -> Iterator[Example]:
-    """The examples again, in the order in which they were written."""
+    """Yields the examples of a folder of records, in the order in which they were written."""
     layout, count, files = _open(folder)
     number = 0
     try:

@@ -19,7 +19,7 @@ from tf_mtree.errors import InputError
 
 
 class Spool:
-    """What training needs of a `Packed`. Memory holds each example's place and size alone.
+    """Stands in for a `Packed` in training. Memory holds only each example's place and size.
 
     A batch may take any examples, so an epoch shuffles them all, however the corpus is sorted.
 
@@ -64,14 +64,14 @@ class Spool:
         groups = [] if self.groups is None else [self.groups]
         return [np.frombuffer(self._digest, np.uint8), *groups]
 
-    def batch(self, indices: tf.Tensor) -> Any:
-        """The examples at `indices` as `fit` takes them, padded."""
+    def batch(self, indices: tf.Tensor, padded: bool = True) -> Any:
+        """Returns the examples at `indices` as `fit` takes them."""
         assert self.target
         records = tf.ensure_shape(tf.numpy_function(self._read, [indices], tf.string), [None])
         dtype = self.target.head.dtype
         kinds = {"numbers": "string" if dtype == "float64" else dtype, "weights": "float32"}
         labels = parse_fields(records, {k: Field(kind, "length", 0) for k, kind in kinds.items()})
-        x, y = parse_trees(records, self.layout, padded=True), labels["numbers"]
+        x, y = parse_trees(records, self.layout, padded), labels["numbers"]
         y = y.with_values(tf.strings.to_number(y.values, dtype)) if dtype == "float64" else y
         if self.groups is not None:
             x[GROUPS] = tf.gather(self.groups, indices)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from tf_mtree.callbacks import Averaging, Calibrate, Decay, FitBag, RecipeCallback, Whiten
 from tf_mtree.data.field_kinds import listed
 from tf_mtree.data.layout import Layout
 from tf_mtree.embedders import Embedder, Features, Fields, Joined, Spelled, WordEmbedder, Words
@@ -82,6 +83,18 @@ class Recipe:
             table_scale=settings.embedding_scale,
             averaging=settings.averaging,
         )
+
+    def callbacks(self, network: Network) -> list[RecipeCallback]:
+        """Returns new callbacks for all that `fit` does to `network` besides taking steps."""
+        settings, blend = self.settings, network.blend
+        every = [
+            (Decay(settings.decay_epochs, settings.epochs), settings.decay_epochs),
+            (Averaging(), settings.averaging),
+            (Whiten(), network.whitening),
+            (FitBag(), blend and blend.buckets),
+            (Calibrate(), blend),
+        ]
+        return [callback for callback, is_wanted in every if is_wanted]
 
     def embedder_of(self, network: Network, layout: Layout) -> Embedder:
         """Returns the embedder of a network that was made by this recipe, for trees of `layout`.

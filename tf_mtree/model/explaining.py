@@ -15,7 +15,7 @@ _NODES_AT_ONCE = 200_000
 
 
 def _reduced(example: Example) -> Iterator[Example]:
-    """The example without each subtree, side by side. A root's stands for the whole example."""
+    """Yields the example without each node's subtree in turn, and whole for a root."""
     for side, tree in zip("ab", trees_of(example), strict=False):
         for node, parent in enumerate(tree.parents):
             rest = tree if parent < 0 else without_subtree(tree, node)
@@ -23,10 +23,10 @@ def _reduced(example: Example) -> Iterator[Example]:
 
 
 def shares(model: Any, tree: Tree) -> np.ndarray:
-    """See `TreeModel.shares`."""
+    """Returns each node's part of the score that a model with `sum_nodes` predicts."""
     if "log_shares" not in model.network.stages:
         raise InputError("the model's answer is no sum. Train with sum_nodes=true, or use explain.")
-    packed = model.description.pack([tree], labelled=False)
+    packed = model.require_description().pack([tree], labelled=False)
     if packed.longest[0] != len(tree):
         cause = "the model reads other nodes than the tree has. Transform the tree yourself."
         raise InputError(cause, place_of(tree, 0))
@@ -34,22 +34,23 @@ def shares(model: Any, tree: Tree) -> np.ndarray:
 
 
 def explain(model: Any, example: Example, label: Any = None) -> Any:
-    """See `TreeModel.explain`."""
+    """Returns, for each node, how far the model's answer falls without its subtree."""
     require_example(example, 0)
-    about, sizes, place = model.description, list(map(len, trees_of(example))), place_of(example, 0)
-    if about.target.per_node:
+    description, place = model.require_description(), place_of(example, 0)
+    sizes = list(map(len, trees_of(example)))
+    if description.target.per_node:
         raise InputError("the model has an answer for each node, and no one answer to explain.")
     if max(sizes) > MAX_EXPLAINED_NODES:
         cause = f"the tree has {max(sizes):,} nodes, and explain takes {MAX_EXPLAINED_NODES:,}."
         raise InputError(f"{cause} Split it.", place)
-    (answered,) = whole = model.outputs_of(about.pack([example], labelled=False))
+    (answered,) = whole = model.outputs_of(description.pack([example], labelled=False))
     if label is not None:
-        if not about.target.labels:
+        if not description.target.labels:
             raise InputError("the model has no classes. Leave the label out.")
-        answered = np.arange(len(answered)) == about.target.column(label, "label")
+        answered = np.arange(len(answered)) == description.target.column(label, "label")
     strengths, remaining = [], _reduced(example)
     while chunk := list(itertools.islice(remaining, _NODES_AT_ONCE // sum(sizes))):
-        outputs = model.outputs_of(about.pack(chunk, labelled=False))
+        outputs = model.outputs_of(description.pack(chunk, labelled=False, edited=True))
         strengths.append(model.head.strength(outputs, answered))
     falls = model.head.strength(whole, answered) - np.concatenate(strengths)
     sides = np.split(falls, sizes[:-1])

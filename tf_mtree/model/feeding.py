@@ -19,7 +19,7 @@ def is_listed(x: Any) -> bool:
 
 
 def listed(x: Any) -> Any:
-    """Examples as a list, from an array, a data frame's column or an iterator."""
+    """Returns an example, or an array or iterator of them, as a list, and all else as it is."""
     if isinstance(x, Example):
         return [x]
     if getattr(x, "dtype", None) == np.dtype(object):
@@ -33,33 +33,33 @@ def listed(x: Any) -> Any:
 
 
 def packed(
-    about: Description, x: Sequence[Any], y: Any, weights: Any, training: bool = False
+    description: Description, x: Sequence[Any], y: Any, weights: Any, training: bool = False
 ) -> Packed:
-    """Examples with their own labels, or with `y` in any form that Keras knows."""
+    """Packs examples with their own labels, or with `y` in any form that Keras knows."""
     weights = rows_of("sample_weight", weights, len(x), "float32")
     if y is None:
-        return about.pack(x, training=training).changed(sample_weight=weights)
+        return description.pack(x, training=training).changed(sample_weight=weights)
     if len(y := y.numpy() if tf.is_tensor(y) else y) != len(x):
         raise ValueError(f"`y` has {len(y):,} labels for {len(x):,} examples.")
-    if about.target.per_node:
+    if description.target.per_node:
         x = [tree.replace(node_labels=row) for tree, row in zip(x, y, strict=True)]
-    elif (rows := _rows(y, about.target.labels)) is None:
-        x = [e.replace(label=label) for e, label in zip(x, _labels(y, about), strict=True)]
-    elif about.settings.supervise_nodes:  # The nodes' own labels are needed too.
-        return packed(about, x, rows.argmax(1), weights, training)
+    elif (rows := _rows(y, description.target.labels)) is None:
+        x = [e.replace(label=label) for e, label in zip(x, _labels(y, description), strict=True)]
+    elif description.settings.supervise_nodes:  # The nodes' own labels are needed too.
+        return packed(description, x, rows.argmax(1), weights, training)
     else:
-        return about.pack(x, labelled=False).changed(targets=rows, sample_weight=weights)
-    return packed(about, x, None, weights, training)
+        return description.pack(x, labelled=False).changed(targets=rows, sample_weight=weights)
+    return packed(description, x, None, weights, training)
 
 
-def packed_validation(about: Description, data: Any) -> Packed:
-    """Examples, or a tuple of them with their labels and weights."""
+def packed_validation(description: Description, data: Any) -> Packed:
+    """Packs `validation_data`: examples, or a tuple of them with their labels and weights."""
     parts = (data,) if not data or isinstance(data[0], Example) else (listed(data[0]), *data[1:])
-    return packed(about, *keras.utils.unpack_x_y_sample_weight(parts))
+    return packed(description, *keras.utils.unpack_x_y_sample_weight(parts))
 
 
 def split_off(arrays: Sequence[Any], share: float) -> tuple[list[Any], tuple[Any, ...]]:
-    """Keras' `validation_split`: the start of each array, and the end."""
+    """Cuts each array as Keras' `validation_split` does, and returns the starts and the ends."""
     if not 0 < (cut := int(len(arrays[0]) * (1 - share))) < len(arrays[0]):
         raise ValueError(f"validation_split={share} leaves a side empty.")
     starts = [None if array is None else array[:cut] for array in arrays]
@@ -67,7 +67,7 @@ def split_off(arrays: Sequence[Any], share: float) -> tuple[list[Any], tuple[Any
 
 
 def _rows(y: Any, classes: Sequence[Any] | None) -> np.ndarray | None:
-    """`y`, if it has a number for each column, as one-hot labels have."""
+    """Returns `y` if it has a number for each column, as one-hot labels do, and else `None`."""
     try:
         rows = np.asarray(y)
     except ValueError:  # Lists of classes, of unlike lengths.
@@ -78,9 +78,12 @@ def _rows(y: Any, classes: Sequence[Any] | None) -> np.ndarray | None:
     return rows.astype("float32") if fits else None
 
 
-def _labels(y: Any, about: Description) -> list[Any]:
-    """A label for each example. Where every class is a word, a number can only be a column."""
-    classes, y = about.target.labels, np.asarray(y).tolist() if hasattr(y, "shape") else list(y)
+def _labels(y: Any, description: Description) -> list[Any]:
+    """Returns a label for each example. If every class is a word, a number names a column."""
+    classes, y = (
+        description.target.labels,
+        np.asarray(y).tolist() if hasattr(y, "shape") else list(y),
+    )
     y = [
         one[0] if isinstance(one, list | tuple | np.ndarray) and len(one) == 1 else one for one in y
     ]

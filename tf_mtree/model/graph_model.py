@@ -1,7 +1,6 @@
-"""The Keras side of `TreeModel`: its graph, its steps, and what is stored of it."""
+"""The half of `TreeModel` that works on batches: its steps, and what Keras stores of it."""
 
 import random
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,39 +9,44 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree import migrations
+from tf_mtree.data.batching import EpochBatches
 from tf_mtree.data.layout import GROUPS
 from tf_mtree.data.packing import Packed
-from tf_mtree.model.loss import HeadLoss
+from tf_mtree.data.spool import Spool
+from tf_mtree.model.loss import HeadLoss, label_count, replica_loss
 from tf_mtree.model.network import Network
-from tf_mtree.model.predicting import Overlapped
-from tf_mtree.model.recipe import own_optimizer
+from tf_mtree.model.optimizer import FusedOptimizer
+from tf_mtree.model.pacing import unpacking_in_graph
+from tf_mtree.model.predicting import Runner
 from tf_mtree.parts.wordless import as_read
 from tf_mtree.tasks.description import Description
 
 
 class GraphModel(keras.Model):
-    """A model round a graph from `build_graph`. It takes batches, and knows nothing of lists.
+    """A Keras model that trains and runs a `Network`. It knows nothing of lists of examples.
 
-    It wraps the graph and is not one itself, or `clone_model` would make a plain Keras model of it.
+    It wraps the network's graph and is not that graph itself, or `clone_model` would make a plain
+    Keras model of it.
 
     Attributes:
-        network: The graph's parts and views.
-        description: What it knows of its task. A run's `model.keras` may leave that to the run.
+        network: The graph, with its parts and its intermediate outputs, the stages.
+        description: The task, labels and settings. An old `model.keras` leaves them to its run.
         order_seed: Decides the order of the examples in each epoch.
-        class_weights: Those of the last `fit`, by column.
+        class_weights: The class weights of the last `fit`, by column.
     """
 
     steps_per_execution: int
     train_function: Any
+    test_function: Any
 
-    def __init__(self, graph: keras.Model, description: Description | None, **kwargs: Any) -> None:
+    def __init__(self, network: Network, description: Description | None, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
-        self._graph, self.network, self.built = graph, Network(graph), True
+        self._graph, self.network, self.built = network.graph, network, True
         self.description = description
         self.order_seed = random.randrange(2**30)
         self.class_weights: np.ndarray | None = None
-        self._runners: dict[str, Overlapped] = {}
-        self._trained: frozenset[int] = frozenset()
+        self._runners: dict[str, Runner] = {}
+        self._trained_ids: frozenset[int] = frozenset()
 
     @property
     def layers(self) -> list[keras.layers.Layer]:
@@ -58,74 +62,43 @@ class GraphModel(keras.Model):
 
     @property
     def has_bag(self) -> bool:
+        """Whether a linear model on a bag of words stands beside the tree."""
         return bool(self.network.blend and self.network.blend.buckets)
 
-    @property
-    def _about(self) -> Description:
+    def require_description(self) -> Description:
+        """Returns `description`, or says how to get a model that has one."""
         if self.description is None:
             raise ValueError("This model does not hold its labels. Open it by `Run(folder).model`.")
         return self.description
 
-    def __dir__(self) -> list[str]:
-        # Keras stores each weight under the first attribute that leads to it, which is `layers`.
-        return [name for name in super().__dir__() if name != "encoder"]
+    def own_optimizer(self) -> FusedOptimizer | None:
+        """Returns the optimizer, out of its loss scaler, unless the user has compiled another."""
+        optimizer = getattr(self, "optimizer", None)
+        optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+        return optimizer if isinstance(optimizer, FusedOptimizer) else None
+
+    def epoch_batches(self, train: Packed | Spool, batch_size: int | None = None) -> EpochBatches:
+        """Returns the training batches that the settings ask for."""
+        settings = self.require_description().settings
+        with self.distribute_strategy.scope():
+            padded = tf.distribute.has_strategy()
+        return EpochBatches(train, batch_size or settings.batch_size, settings.max_nodes, padded)
 
     def call(self, inputs: Any, training: bool = False) -> Any:
-        return self.network.answering(self.as_read(inputs), training=training)
+        return self.network.answering(self.graph_inputs(inputs), training=training)
 
     def compute_output_spec(self, inputs: Any, training: bool = False) -> Any:
         return keras.tree.map_structure(lambda x: keras.KerasTensor(x.shape, x.dtype), self.output)
 
-    def is_distributed(self) -> bool:
-        """Whether it was made, or is being used, under a strategy of `tf.distribute`."""
-        with self.distribute_strategy.scope():
-            return tf.distribute.has_strategy()
+    def graph_inputs(self, x: Any) -> Any:
+        """Returns a batch of trees with just the tensors that the graph takes."""
+        known = self.description
+        return as_read(x, bool(known and known.settings.read_tags), known.layout if known else None)
 
-    def as_read(self, x: Any) -> Any:
-        """A batch as the graph takes it."""
-        about = self.description
-        return as_read(x, bool(about and about.settings.read_tags), about.layout if about else None)
-
-    def outputs_of(self, packed: Packed) -> np.ndarray:
-        """The model's rows for packed examples, or for their nodes end to end."""
-        return self.stage_runner("answer").rows(packed, self.network.per_node)
-
-    def runner(self, name: str, step: Callable[[Any], Any]) -> Overlapped:
-        """Runs `step`, which is traced once under this name."""
-        if name not in self._runners:
-            self._runners[name] = Overlapped(step)
-        return self._runners[name]
-
-    def stage_runner(self, name: str) -> Overlapped:
-        """Runs the graph up to one of its stages."""
-        return self.runner(name, lambda x: self.network.view(name)(self.as_read(x), training=False))
-
-    def is_at_nodes(self, y: Any, weights: Any) -> bool:
-        """Whether a head that answers at the root is given a label for every node."""
-        by_node = len(y.shape) > 1 and (
-            y.shape[1] is None or len(getattr(weights, "shape", ())) > 1
-        )
-        return self.network.teaches_nodes and by_node
-
-    def lesson(self, data: Any, training: bool) -> tuple[Any, Any, Any]:
-        """For a batch: what the loss compares with `y`, its weights, and what the metrics see."""
-        x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
-        x, stages = self.as_read(x), self.network.stages
-        # What is fitted on validation data must not steer the gradients.
-        taught = shown = "plain" if training else "answer"
-        if self.is_at_nodes(y, weights):
-            taught = shown = "taught_at_nodes"
-        elif isinstance(self.loss, HeadLoss) and stages["taught"] is not stages["plain"]:
-            taught = "taught"
-        outputs = tf.nest.flatten(
-            self.network.view(*dict.fromkeys([taught, shown]))(x, training=training)
-        )
-        factor = self.description.settings.root_weight if self.description and training else 1
-        if factor != 1 and len(getattr(weights, "shape", ())) > 1:
-            parents = x["parents"]
-            parents = parents.to_tensor() if isinstance(parents, tf.RaggedTensor) else parents
-            weights = tf.where(tf.equal(parents, -1), factor * weights, weights)
-        return outputs[0], weights, outputs[-1]
+    def has_auxiliary_labels(self, y: Any, weights: Any) -> bool:
+        """Whether a batch labels every node, for a head that answers only at the root."""
+        by_node = len(y.shape) > 1 and (y.shape[1] is None or _is_by_node(weights))
+        return self.network.supervises_nodes and by_node
 
     def compute_loss(
         self,
@@ -135,47 +108,123 @@ class GraphModel(keras.Model):
         sample_weight: Any = None,
         training: bool = True,
     ) -> Any:
-        """Keras' own, plus the head's `group_loss` where a training batch has groups."""
+        """Returns Keras' loss, plus the head's `group_loss` if a training batch has groups."""
         loss = super().compute_loss(x, y, y_pred, sample_weight, training)
         compares = isinstance(self.loss, HeadLoss) and self.loss.head.compares_groups
         if not (training and compares and x and GROUPS in x):
             return loss
         return loss + self.loss.within_groups(y, y_pred, x[GROUPS], sample_weight)
 
+    def loss_and_outputs(self, data: Any, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns this replica's part of a batch's loss, and the outputs that metrics score."""
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
+        stages = self.network.stages
+        # What is fitted on validation data must not steer the gradients.
+        for_loss = for_metrics = "uncalibrated" if training else "answer"
+        if self.has_auxiliary_labels(y, weights):
+            for_loss = for_metrics = "node_loss_input"
+        elif isinstance(self.loss, HeadLoss) and stages["loss_input"] is not stages["uncalibrated"]:
+            for_loss = "loss_input"
+        view = self.network.view(*dict.fromkeys([for_loss, for_metrics]))
+        outputs = tf.nest.flatten(view(self.graph_inputs(x), training=training))
+        root_weight = self.description.settings.root_weight if self.description else 1
+        if training and root_weight != 1 and _is_by_node(weights):
+            weights = tf.where(_is_root(x), root_weight * weights, weights)
+        return replica_loss(self, x, y, outputs[0], weights, training), outputs[-1]
+
     def train_step(self, data: Any) -> dict[str, Any]:
         with tf.GradientTape() as tape:
-            loss, results = self._step(data, training=True)
-            loss = self.optimizer.scale_loss(loss)
-        self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
-        return results
+            loss, outputs = self.loss_and_outputs(data, training=True)
+            scaled = self.optimizer.scale_loss(loss)
+        self.optimizer.apply(tape.gradient(scaled, self.trainable_weights), self.trainable_weights)
+        return self._update_metrics(data, outputs, loss, tf.shape(outputs)[0])
 
     def test_step(self, data: Any) -> dict[str, Any]:
-        return self._step(data, training=False)[1]
+        loss, outputs = self.loss_and_outputs(data, training=False)
+        # By its labels, so that the mean over nodes does not depend on how the trees are batched.
+        count = label_count(self.loss, outputs, keras.utils.unpack_x_y_sample_weight(data)[2])
+        return self._update_metrics(data, outputs, loss, count)
 
-    def _step(self, data: Any, training: bool) -> tuple[tf.Tensor, dict[str, Any]]:
+    def _update_metrics(self, data: Any, outputs: Any, loss: Any, count: Any) -> dict[str, Any]:
+        """Adds a batch to the metrics. `count` is its weight in the mean loss."""
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
-        taught, stressed, shown = self.lesson(data, training)
-        loss = self.compute_loss(x, y, taught, stressed, training)
+        replica = tf.distribute.get_replica_context()
+        count, replicas = tf.cast(count, tf.float32), replica.num_replicas_in_sync
+        count = replica.all_reduce("MEAN", count) if replicas > 1 else count
         tracker = next(metric for metric in self.metrics if metric.name == "loss")
-        replicas = tf.distribute.get_strategy().num_replicas_in_sync
-        tracker.update_state(loss * replicas, sample_weight=tf.shape(y)[0])
-        if len(shown.shape) == 3:  # Keras' metrics take a row for each label.
+        tracker.update_state(loss * replicas, sample_weight=count)
+        if len(outputs.shape) == 3:  # Keras' metrics take a row for each label.
             y = tf.reshape(y, [-1, *y.shape[2:]])
-            shown = tf.reshape(shown, [-1, shown.shape[-1]])
+            outputs = tf.reshape(outputs, [-1, outputs.shape[-1]])
             weights = None if weights is None else tf.reshape(weights, [-1])
-        return loss, self.compute_metrics(x, y, shown, weights)
+        return self.compute_metrics(x, y, outputs, weights)
 
-    def make_train_function(self, force: bool = False) -> Any:
-        """The model comes compiled, so freezing or unfreezing a layer has to work without that."""
-        trained, before = frozenset(map(id, self.trainable_weights)), self._trained
-        self._trained = trained
-        if optimizer := own_optimizer(self):
+    def make_train_function(self, force: bool = False) -> None:
+        # The model comes compiled, so freezing a layer has to take effect without `compile`.
+        trained_ids = frozenset(map(id, self.trainable_weights))
+        if optimizer := self.own_optimizer():
             with self.distribute_strategy.scope():
                 optimizer.build(self.trainable_weights)
-        return super().make_train_function(force or trained != before)
+        if force or self.train_function is None or trained_ids != self._trained_ids:
+            super().make_train_function(force=True)
+            self.train_function = unpacking_in_graph(self, self.train_function)
+            self._trained_ids = trained_ids
+
+    def make_test_function(self, force: bool = False) -> None:
+        if force or self.test_function is None:
+            super().make_test_function(force=True)
+            self.test_function = unpacking_in_graph(self, self.test_function)
+
+    def runner(self, name: str, step: Callable[[Any], Any]) -> Runner:
+        """Returns a `Runner` of `step`, which is kept under this name so that it is traced once."""
+        if name not in self._runners:
+            self._runners[name] = Runner(step)
+        return self._runners[name]
+
+    def stage_runner(self, stage: str) -> Runner:
+        """Returns a `Runner` that takes a batch of trees as far as one of the graph's stages."""
+        view = self.network.view(stage)
+        return self.runner(stage, lambda x: view(self.graph_inputs(x), training=False))
+
+    def outputs_of(self, packed: Packed) -> np.ndarray:
+        """Returns the model's answer for each packed example, or for their nodes end to end."""
+        return self.stage_runner("answer").rows(packed, self.network.per_node)
+
+    def run_labelled(
+        self, name: str, step: Callable[[Any], Any], data: tf.data.Dataset
+    ) -> tuple[tuple[Any, ...], np.ndarray, np.ndarray]:
+        """Runs `step` on the trees of labelled batches. `name` is as for `runner`.
+
+        Returns its result for each batch, and then the labels and their weights, which have one
+        entry for each row of the model's answers.
+        """
+        head: Any = self.require_description().target.head
+        rank = 2 + self.network.per_node
+
+        def labelled_step(batch: Any) -> Any:
+            x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
+            if self.has_auxiliary_labels(y, weights):
+                roots = tf.argmax(_is_root(x), 1)
+                y = tf.gather(y, roots, batch_dims=1)
+                weights = None if weights is None else tf.gather(weights, roots, batch_dims=1)
+            y = head.columns_of(y, rank) if head.exclusive else y
+            y = tf.reshape(y, [-1, *y.shape[rank - 1 :]])
+            weights = tf.ones(tf.shape(y)[:1]) if weights is None else tf.reshape(weights, [-1])
+            return step(self.graph_inputs(x)), y, weights
+
+        results, labels, weights = zip(*self.runner(name, labelled_step).over(data), strict=True)
+        return results, np.concatenate(labels), np.concatenate(weights)
+
+    def labels_and_outputs(self, stage: str, data: tf.data.Dataset) -> tuple[Any, Any]:
+        """Returns the labels of all the batches, and one of the graph's stages for each."""
+        view = self.network.view(stage)
+        outputs, labels, _ = self.run_labelled(
+            f"labelled {stage}", lambda x: view(x, training=False), data
+        )
+        return labels, np.concatenate(outputs)
 
     def save_own_variables(self, store: Any) -> None:
-        """What decides the next epoch's order and masks, so that a backup resumes to the same."""
+        """Stores what decides the next epoch's order and masks, so that a backup resumes alike."""
         store["order_seed"] = np.array(self.order_seed)
         if self.class_weights is not None:
             store["class_weights"] = self.class_weights
@@ -190,16 +239,13 @@ class GraphModel(keras.Model):
             self.network.seeds[name].assign(arrays[name])
 
     def get_config(self) -> dict[str, Any]:
-        about = self.description and self.description.to_json()
-        return {"name": self.name, "graph": self._graph.get_config(), "description": about}
+        description = self.description and self.description.to_json()
+        return {"name": self.name, "description": description} | self.network.get_config()
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        about = config.get("description") and Description.from_json(config["description"])
-        with warnings.catch_warnings():  # Keras calls the layers before `ending_mask` can.
-            warnings.filterwarnings("ignore", ".*does not support masking")
-            graph = migrations.staged_graph(config)
-        return cls(graph, about, name=config["name"])
+        description = config.get("description") and Description.from_json(config["description"])
+        return cls(Network.from_config(config), description, name=config["name"])
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()
@@ -208,3 +254,13 @@ class GraphModel(keras.Model):
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(migrations.upgrade_compile(config)))
         self.optimizer.build(self.trainable_variables)
+
+
+def _is_by_node(weights: Any) -> bool:
+    return weights is not None and len(weights.shape) > 1
+
+
+def _is_root(trees: Any) -> tf.Tensor:
+    """`[batch, nodes]`. Padding may count as a root too, but it comes last and has no weight."""
+    parents = trees["parents"]
+    return tf.equal(parents.to_tensor() if isinstance(parents, tf.RaggedTensor) else parents, -1)

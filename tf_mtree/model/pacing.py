@@ -1,51 +1,66 @@
-"""How many steps Keras takes in one call, which is faster but hides them from callbacks."""
+"""How many steps Keras takes in one call. Many are faster, but hide batches from callbacks."""
 
 import contextlib
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
+import tensorflow as tf
 
-# Keras spends a few milliseconds in Python on each call, half of a small batch's step.
+from tf_mtree.callbacks.base import Periodic
+
+# Keras spends about a millisecond in Python on each call, which a small batch's step would feel.
 STEPS_PER_EXECUTION = 32
 _HOOKS = [f"on_{kind}batch_{when}" for kind in ("", "train_", "test_") for when in ("begin", "end")]
 
 
-def _counts_batches(callback: keras.callbacks.Callback) -> bool:
-    """Whether a callback may depend on being told of every batch."""
-    frequency = getattr(callback, "update_freq", getattr(callback, "save_freq", None))
-    # Keras-Tuner adds one that has every hook, and passes them on to methods that do nothing.
-    is_idle = isinstance(callback, keras.callbacks.ProgbarLogger) or hasattr(callback, "tuner")
-    if frequency == "epoch" or is_idle or getattr(callback, "skips_batches", False):
-        return False
-    plain = keras.callbacks.Callback
-    return any(
-        getattr(getattr(callback, hook), "__func__", None) is not getattr(plain, hook)
+def _watches_batches(callback: keras.callbacks.Callback) -> bool:
+    """Whether a callback overrides a batch hook, in its class or as `LambdaCallback` does."""
+    return not isinstance(callback, Periodic) and any(
+        getattr(getattr(callback, hook), "__func__", None)
+        is not getattr(keras.callbacks.Callback, hook)
         for hook in _HOOKS
     )
 
 
 @contextlib.contextmanager
-def paced(model: Any, callbacks: Sequence[Any], *counts: int | None) -> Iterator[None]:
-    """Takes fewer steps at once where Keras would round a count up, or a callback miss some."""
+def paced(model: keras.Model, callbacks: Sequence[Any], *counts: int | None) -> Iterator[None]:
+    """Makes the model take one step a call, if more would hide batches or overshoot a count.
 
-    def execute(steps: int) -> None:
-        if steps != model.steps_per_execution:
-            model.steps_per_execution = steps
-            model.train_function = model.test_function = None
-
+    A `steps_per_execution` of the user's own choice holds against callbacks, as it does in Keras.
+    """
     usual = model.steps_per_execution
-    is_watched = usual == STEPS_PER_EXECUTION and any(map(_counts_batches, callbacks))
-    execute(1 if is_watched else math.gcd(usual, *filter(None, counts)))
+    is_watched = usual == STEPS_PER_EXECUTION and any(map(_watches_batches, callbacks))
+    if is_watched or any(count % usual for count in counts if count):
+        model.steps_per_execution = 1
     try:
         yield
     finally:
-        execute(usual)
+        model.steps_per_execution = usual
+
+
+def unpacking_in_graph(model: keras.Model, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Wraps Keras' train or test function so that a single step unpacks its batch in the graph.
+
+    Keras does that for several steps. For one it takes the batch through Python, which is slow
+    for a dozen tensors, and traces the step again for other widths.
+    """
+    one_step = tf.function(lambda batch: function(iter([batch.get_value()])), autograph=False)
+
+    def step(batches: Any) -> Any:
+        if model.steps_per_execution > 1:
+            return function(batches)
+        if model.run_eagerly or not isinstance(batches, tf.data.Iterator):
+            return function(iter([next(batches)]))
+        if not (batch := batches.get_next_as_optional()).has_value():
+            raise StopIteration
+        return one_step(batch)
+
+    return step
 
 
 def callback_list(callbacks: Any) -> list[keras.callbacks.Callback]:
-    """From nothing, one callback, several, or a `CallbackList`."""
+    """Returns a list, given nothing, one callback, several, or a `CallbackList`."""
     if isinstance(callbacks, keras.callbacks.CallbackList):
         return list(callbacks.callbacks)
     return keras.tree.flatten(callbacks) if callbacks else []

@@ -1,4 +1,4 @@
-"""Prediction that keeps every core busy: one batch is read and looked up while another runs."""
+"""Runs a step of inference over many batches, a few at a time, to keep every core busy."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -8,59 +8,41 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.compact import Compact
-from tf_mtree.data.joining import joined, padded_spec
-from tf_mtree.data.layout import Layout
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.sizes import NODE_BUDGET, by_size
-from tf_mtree.layers.tracing import call_flat, step_function
+from tf_mtree.engine.modes import step_function
 
-_AT_ONCE = 3  # Each needs its own memory.
+_THREADS = 3  # Each batch in flight needs its own memory.
 
 
-class Overlapped:
-    """Runs `step` on batches of one layout, several at a time."""
+class Runner:
+    """Traces `step` once for padded batches of any size, and runs it."""
 
     def __init__(self, step: Callable[[Any], Any]) -> None:
-        self._step, self._function = step, step_function(step)
-        self._traced: dict[str, Any] = {}
-        self._compact: dict[Layout, tuple[Compact, Any]] = {}
+        self._function = step_function(step)
+        self._traces: dict[str, Any] = {}
 
-    def over(
-        self, items: Iterable[Any], spec: Any, batch: Callable[[Any], Any] = lambda x: x
-    ) -> Iterator[Any]:
-        """Yields the step's results on `batch(item)`, in order and as arrays."""
-        if (key := repr(spec)) not in self._traced:
-            self._traced[key] = self._function.get_concrete_function(spec)
-
-        def run(item: Any) -> Any:
-            return tf.nest.map_structure(lambda x: x.numpy(), self._traced[key](batch(item)))
-
-        return _in_threads(run, items)
-
-    def _over_groups(self, packed: Packed, groups: list[np.ndarray]) -> Iterator[np.ndarray]:
-        if packed.layout not in self._compact:
-            form = Compact(packed.layout)
-            traced = step_function(lambda *arguments: self._step(form.batch(arguments)))
-            self._compact[packed.layout] = form, traced.get_concrete_function(*form.specs())
-        compact, function = self._compact[packed.layout]
-
-        def run(group: np.ndarray) -> np.ndarray:
-            return call_flat(function, compact.arguments(packed, group)).numpy()
-
-        return _in_threads(run, groups) if len(groups) > 1 else map(run, groups)
-
-    def joined_rows(self, data: tf.data.Dataset) -> np.ndarray:
-        """The step's output for a dataset, whose labels it passes over."""
-        spec = padded_spec(data)
-        if isinstance(spec, tuple):
-            return np.concatenate(list(self.over(joined(data), spec[0], lambda batch: batch[0])))
-        return np.concatenate(list(self.over(joined(data), spec)))
+    def over(self, data: tf.data.Dataset) -> Iterator[Any]:
+        """Yields the step's results for each of a dataset's batches, in order and as arrays."""
+        data = data.map(_padded)
+        spec = tf.nest.map_structure(
+            lambda part: tf.TensorSpec([None, *part.shape[1:]], part.dtype), data.element_spec
+        )
+        return _in_threads(self._traced(spec), data)
 
     def rows(self, packed: Packed, per_node: bool = False, callbacks: Any = None) -> np.ndarray:
-        """The step's output in the examples' order: a row for each or, `per_node`, each node."""
-        groups = by_size(packed.longest, NODE_BUDGET)
-        outputs = self._over_groups(packed, groups)
+        """Returns the step's output in the examples' order, with a row for each example or node.
+
+        `callbacks`, a Keras `CallbackList`, is told of each batch as it is by Keras' `predict`.
+        """
+        groups, step = by_size(packed.longest, NODE_BUDGET), self._traced(packed.layout.spec())
+
+        def run(indices: np.ndarray) -> np.ndarray:
+            with tf.device("CPU"):
+                trees = packed.trees(tf.constant(indices))
+            return step(trees)
+
+        outputs = _in_threads(run, groups) if len(groups) > 1 else map(run, groups)
         outputs = outputs if callbacks is None else _announced(outputs, len(groups), callbacks)
         sizes, rows = packed.longest, None
         for group, output in zip(groups, outputs, strict=True):
@@ -68,28 +50,42 @@ class Overlapped:
                 count = sizes.sum() if per_node else packed.size
                 rows = np.empty((count, *output.shape[1 + per_node :]), output.dtype)
             if per_node:  # Only single trees have answers at their nodes.
-                steps = np.arange(output.shape[1])
-                real = steps < sizes[group, None]
-                rows[(packed.starts["length"][group, None] + steps)[real]] = output[real]
+                nodes = np.arange(output.shape[1])
+                real = nodes < sizes[group, None]
+                rows[(packed.starts["length"][group, None] + nodes)[real]] = output[real]
             else:
                 rows[group] = output
         assert rows is not None
         return rows
 
+    def _traced(self, spec: Any) -> Callable[[Any], Any]:
+        if (key := repr(spec)) not in self._traces:
+            self._traces[key] = self._function.get_concrete_function(spec)
+        function = self._traces[key]
+        return lambda batch: tf.nest.map_structure(lambda x: x.numpy(), function(batch))
+
+
+@tf.autograph.experimental.do_not_convert
+def _padded(*parts: Any) -> Any:
+    """Pads a batch's ragged tensors, so that both forms of a batch share one trace."""
+    return tf.nest.map_structure(
+        lambda x: x.to_tensor() if isinstance(x, tf.RaggedTensor) else x,
+        parts if len(parts) > 1 else parts[0],
+    )
+
 
 def _in_threads(run: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    """`map`, a few items ahead."""
+    """Yields what `map` would. `Executor.map` would read all of `items` into memory first."""
     pending: deque[Future[Any]] = deque()
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
+    with ThreadPoolExecutor(_THREADS) as pool:
         for item in items:
             pending.append(pool.submit(run, item))
-            if len(pending) > _AT_ONCE:
+            if len(pending) > _THREADS:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
 
 
 def _announced(outputs: Iterator[Any], steps: int, callbacks: Any) -> Iterator[Any]:
-    """Tells a Keras `CallbackList` of each batch, as `predict` does."""
     callbacks.set_params({"verbose": 0, "epochs": 1, "steps": steps})
     callbacks.on_predict_begin()
     for step in range(steps):

@@ -12,31 +12,30 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree import migrations
+from tf_mtree.callbacks.calibration import evidence_of
+from tf_mtree.callbacks.merging import with_recipe
+from tf_mtree.callbacks.shuffling import Reshuffle
+from tf_mtree.cells import Cell
+from tf_mtree.data.batching import draw, size_order
 from tf_mtree.data.inputs import Input
-from tf_mtree.data.joining import joined, padded_spec
 from tf_mtree.data.packing import Packed
-from tf_mtree.data.pipeline import UNTOUCHED, batches, require_classes
-from tf_mtree.data.sizes import NODE_BUDGET
+from tf_mtree.data.pipeline import batches, require_classes
 from tf_mtree.exporting.export import export
 from tf_mtree.formats.source import PathLike
 from tf_mtree.heads import Head
+from tf_mtree.heads.calibration import out_of_fold
 from tf_mtree.model import feeding
-from tf_mtree.model.assembly import parts_for
-from tf_mtree.model.calibrating import held_out_outputs
-from tf_mtree.model.epochs import Epochs, grouped
+from tf_mtree.model.assembly import Recipe
 from tf_mtree.model.explaining import explain, shares
 from tf_mtree.model.feeding import is_listed, listed
 from tf_mtree.model.graph_model import GraphModel
 from tf_mtree.model.loss import HeadLoss
-from tf_mtree.model.network import build_graph
-from tf_mtree.model.optimizer import FusedOptimizer
 from tf_mtree.model.pacing import STEPS_PER_EXECUTION, callback_list, paced
-from tf_mtree.model.predicting import Overlapped
+from tf_mtree.model.predicting import Runner
 from tf_mtree.model.prepared import Prepared, prepare
-from tf_mtree.model.recipe import own_optimizer, recipe_callbacks
 from tf_mtree.model.transfer import transfer
-from tf_mtree.model.weighting import weighted
-from tf_mtree.model.whole_split import labelled_outputs
+from tf_mtree.model.weighting import with_class_weights
+from tf_mtree.parts.embedders.base import Embedder
 from tf_mtree.parts.survey import Survey
 from tf_mtree.recipes.settings import Settings
 from tf_mtree.tasks.description import Description
@@ -86,25 +85,21 @@ class TreeModel(GraphModel):
     def for_data(
         cls, data: Prepared, settings: Settings | None = None, seed: int | None = None
     ) -> "TreeModel":
-        """`from_examples`, for data that is prepared already."""
+        """Does what `from_examples` does, for data that is prepared already."""
         if seed is not None:
             keras.utils.set_random_seed(seed)
-        about = dataclasses.replace(
-            data.description, settings=settings or data.description.settings
-        )
-        model = cls.assembled(about, data.survey)
+        settings = settings or data.description.settings
+        model = cls.assembled(dataclasses.replace(data.description, settings=settings), data.survey)
         model.order_seed = model.order_seed if seed is None else seed
         if data.origin:
             source = data.origin.model
-            alike = type(source.head) is type(model.head) and source.labels == model.labels
-            transfer(source.network, model.network, alike)
+            transfer(source.network, model.network, source.head.has_outputs_of(model.head))
         return model
 
     @classmethod
-    def assembled(cls, about: Description, data: Survey) -> "TreeModel":
-        """A compiled model of the parts that the settings name."""
-        parts = parts_for(about.settings, data, about.target, about.objective.name)
-        model = cls(build_graph(parts, data), about)
+    def assembled(cls, description: Description, data: Survey) -> "TreeModel":
+        """Returns a compiled model of the parts that the settings name."""
+        model = cls(_recipe_of(description).network(data), description)
         model.compile_for_task()
         model.optimizer.build(model.trainable_variables)
         return model
@@ -115,9 +110,20 @@ class TreeModel(GraphModel):
         return self.head.labels
 
     @property
+    def embedder(self) -> Embedder:
+        """The part that gives each node its input vector."""
+        description = self.require_description()
+        return _recipe_of(description).embedder_of(self.network, description.layout)
+
+    @property
+    def cell(self) -> Cell | None:
+        """The cell that makes a node's state from its children's; `None` in a baseline."""
+        return self.network.cell
+
+    @property
     def head(self) -> Head:
         """The kind of answer that the model gives, as it has adapted to the training labels."""
-        return self._about.target.head
+        return self.require_description().target.head
 
     @functools.cached_property
     def encoder(self) -> keras.Model:
@@ -126,24 +132,28 @@ class TreeModel(GraphModel):
         If training read nodes by their tags, it takes `Input(tags=True)`. Its `input` always fits.
         It is not the pretrained `encoder=`, whose vectors it takes as `features`.
         """
+        settings, layout = (description := self.require_description()).settings, description.layout
         words = self.network.vectorization.get_vocabulary(False)
-        reads = self._about.settings.read_tags and any(re.fullmatch("<.+>", w) for w in words)
-        layout = self._about.layout
-        inputs = Input(**vars(dataclasses.replace(layout, pair=False, tags=layout.tags or reads)))
-        return self.network.encoder(inputs, reads)
+        reads_tags = settings.read_tags and any(re.fullmatch("<.+>", word) for word in words)
+        layout = dataclasses.replace(layout, pair=False, tags=layout.tags or reads_tags)
+        return self.network.encoding_model(Input(**vars(layout)), reads_tags)
+
+    @functools.cached_property
+    def recipe_callbacks(self) -> list[keras.callbacks.Callback]:
+        """The `mt.callbacks` that `fit` runs before yours. Change the list, or assign another.
+
+        A model that is loaded or cloned has those of its settings again.
+        """
+        return _recipe_of(self.require_description()).callbacks(self.network)
+
+    def __dir__(self) -> list[str]:
+        # Keras stores a weight under the first attribute that leads to it, which must be `layers`.
+        return [name for name in super().__dir__() if name not in ("cell", "embedder", "encoder")]
 
     def compile_for_task(self) -> None:
         """Compiles with the optimizer that the settings name, and the head's loss and metrics."""
-        settings, metrics = self._about.settings, self.head.keras_metrics()
-        optimizer = FusedOptimizer(
-            settings.optimizer,
-            float(settings.learning_rate),
-            l2=settings.l2,
-            global_clipnorm=settings.clip_norm or None,
-            table_rule=settings.embedding_optimizer,
-            table_scale=settings.embedding_scale,
-            averaging=settings.averaging,
-        )
+        optimizer = _recipe_of(self.require_description()).optimizer()
+        metrics = self.head.keras_metrics()
         self.compile(optimizer, metrics=metrics, steps_per_execution=STEPS_PER_EXECUTION)
         if metrics and not tf.distribute.has_strategy():
             # A first step that has to create the metrics' variables is traced twice.
@@ -161,14 +171,14 @@ class TreeModel(GraphModel):
         *args: Any,
         **kwargs: Any,
     ) -> None:
-        """Keras' `compile`. Without a `loss` it takes the head's.
+        """Does what Keras' `compile` does. Without a `loss`, it takes the head's.
 
         Metrics such as `AUC`, `Precision` and `F1Score` take the model's labels as they are. Of
         two classes, the second is the positive one.
         """
         if self.description:
             migrations.recover_moments(self.head, self._graph)
-            at_nodes = self.network.per_node or self.network.teaches_nodes
+            at_nodes = self.network.per_node or self.network.supervises_nodes
             loss = HeadLoss(self.head, at_nodes) if loss is None else loss
             metrics, weighted_metrics = (
                 [self.head.for_metric(metric) for metric in keras.tree.flatten(given or [])]
@@ -178,8 +188,8 @@ class TreeModel(GraphModel):
                 metrics, weighted_metrics = [], metrics + weighted_metrics
         arguments = (loss_weights, metrics or None, weighted_metrics or None, *args)
         super().compile(optimizer, loss, *arguments, **kwargs)
-        if own := own_optimizer(self):
-            own.name_weights(self.network.variables)
+        if own := self.own_optimizer():
+            own.name_weights(self.network.variables, self.network.tables)
 
     def dataset(
         self,
@@ -190,8 +200,9 @@ class TreeModel(GraphModel):
         seed: int | None = None,
         labelled: bool = True,
     ) -> tf.data.Dataset:
-        """`tf_mtree.dataset` with this model's labels, structure and tags, for a pipeline."""
-        settings, packed = self._about.settings, self._about.pack(examples, labelled, labelled)
+        """Returns what `mt.dataset` would, with this model's labels, structure and tags."""
+        settings = (description := self.require_description()).settings
+        packed = description.pack(examples, labelled=labelled, training=labelled)
         size = batch_size or settings.batch_size
         return batches(packed, size, settings.max_nodes or None, shuffle, seed)
 
@@ -214,79 +225,58 @@ class TreeModel(GraphModel):
         validation_batch_size: int | None = None,
         validation_freq: Any = 1,
     ) -> keras.callbacks.History:
-        """Keras' `fit`, which also takes lists and arrays of examples.
+        """Does what Keras' `fit` does, and also takes lists and arrays of examples.
 
         Labels come from the examples, or from `y`. `class_weight` is `"balanced"`, or is keyed by
-        column or by class name. The recipe's decay, averaging, bag and calibration are callbacks
-        that go before yours. The last two need validation data.
+        column or by class name. `recipe_callbacks` run before `callbacks`; one of those gives its
+        place to an instance of its class among `callbacks`.
         """
         x, validation_data, callbacks = listed(x), listed(validation_data), callback_list(callbacks)
         if is_list := is_listed(x):
             if validation_split and validation_data is None:
-                parts = (x, y, sample_weight)
-                (x, y, sample_weight), validation_data = feeding.split_off(parts, validation_split)
-            train, settings = (
-                feeding.packed(self._about, x, y, sample_weight, True),
-                self._about.settings,
-            )
-            order = Epochs(
-                train,
-                batch_size or settings.batch_size,
-                settings.max_nodes,
-                shuffle,
-                self.is_distributed(),
-            )
-            x = order.dataset
-            y, sample_weight, validation_split, callbacks = None, None, 0.0, [order, *callbacks]
+                arrays = (x, y, sample_weight)
+                (x, y, sample_weight), validation_data = feeding.split_off(arrays, validation_split)
+            packed = feeding.packed(self.require_description(), x, y, sample_weight, training=True)
+            train = self.epoch_batches(packed, batch_size)
+            x, y, sample_weight, validation_split = train.dataset, None, None, 0.0
+            callbacks = [Reshuffle(train), *callbacks] if shuffle else callbacks
         if is_listed(validation_data):
-            validation_data = grouped(feeding.packed_validation(self._about, validation_data))
+            packed = feeding.packed_validation(self.require_description(), validation_data)
+            validation_data = draw(packed, size_order(packed))
+        validation = None
+        if isinstance(validation_data, tf.data.Dataset):
+            validation = self._with_own_classes(validation_data).take(validation_steps or -1)
+            validation_batch_size = None
         if isinstance(x, tf.data.Dataset):
             batch_size, shuffle = None, False
-        if isinstance(held := validation_data, tf.data.Dataset):
-            held, validation_batch_size = self._checked(held).take(validation_steps or -1), None
-        if self.description:
-            if isinstance(x, tf.data.Dataset):
-                x, class_weight = self.weighted(x, class_weight, steps_per_epoch, held), None
-            callbacks = recipe_callbacks(self, x, held, callbacks, epochs, steps_per_epoch)
-        x = x.repeat() if is_list and steps_per_epoch else x
+            if self.description:
+                x = with_class_weights(self, x, class_weight, steps_per_epoch, validation)
+                class_weight = None
         for board in (c for c in callbacks if isinstance(c, keras.callbacks.TensorBoard)):
             # For `embeddings_freq`. Keras makes the folder in time only for its own two classes.
             tf.io.gfile.makedirs(tf.io.gfile.join(board.log_dir, "train"))
-        try:
-            with paced(self, callbacks, steps_per_epoch, validation_steps):
-                return super().fit(
-                    x,
-                    y,
-                    batch_size,
-                    epochs,
-                    verbose,
-                    callbacks,
-                    validation_split,
-                    validation_data,
-                    shuffle,
-                    class_weight,
-                    sample_weight,
-                    initial_epoch,
-                    steps_per_epoch,
-                    validation_steps,
-                    validation_batch_size,
-                    validation_freq,
-                )
-        finally:
-            if optimizer := own_optimizer(self):  # An interruption skips the callbacks' end.
-                optimizer.decay_over(0)
-
-    def weighted(
-        self,
-        data: tf.data.Dataset,
-        class_weight: Any = None,
-        steps: int | None = None,
-        held: Any = None,
-    ) -> Any:
-        """Training batches under `class_weight`, or else under the setting of that name."""
-        asked = self._about.settings.class_weight if class_weight is None else class_weight
-        is_unweighted = isinstance(held, tf.data.Dataset) and len(held.element_spec) == 2
-        return weighted(self, self._checked(data), asked, steps, is_unweighted)
+        with (
+            with_recipe(self, callbacks, x, validation, steps_per_epoch) as callbacks,
+            paced(self, callbacks, steps_per_epoch, validation_steps),
+        ):
+            return super().fit(
+                x.repeat() if is_list and steps_per_epoch else x,
+                y,
+                batch_size,
+                epochs,
+                verbose,
+                callbacks,
+                validation_split,
+                validation_data,
+                shuffle,
+                class_weight,
+                sample_weight,
+                initial_epoch,
+                steps_per_epoch,
+                validation_steps,
+                validation_batch_size,
+                validation_freq,
+            )
 
     def evaluate(
         self,
@@ -300,26 +290,23 @@ class TreeModel(GraphModel):
         return_dict: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """Keras' `evaluate`, which also takes a list of examples. Small batches are joined."""
+        """Does what Keras' `evaluate` does, and also takes a list of examples."""
         if is_listed(x := listed(x)):
-            x = grouped(feeding.packed(self._about, x, y, sample_weight))
-            y = batch_size = sample_weight = None
-        elif isinstance(x, tf.data.Dataset) and self._checked(x) is x and not (steps or kwargs):
-            x = tf.data.Dataset.from_generator(
-                functools.partial(joined, x, NODE_BUDGET), output_signature=padded_spec(x)
-            )
-        arguments = (batch_size, verbose, sample_weight, steps, callbacks, return_dict)
+            packed = feeding.packed(self.require_description(), x, y, sample_weight)
+            x, y, batch_size, sample_weight = draw(packed, size_order(packed)), None, None, None
+        if is_dataset := isinstance(x, tf.data.Dataset):
+            x = self._with_own_classes(x)
+        # `fit` passes `kwargs` when it validates, and has set the pace already.
         with paced(self, [] if kwargs else callback_list(callbacks), steps):
-            found = super().evaluate(x, y, *arguments, **kwargs)
-        if not (
-            self.description and self.head.scores_whole_split and isinstance(x, tf.data.Dataset)
-        ):
+            found = super().evaluate(
+                x, y, batch_size, verbose, sample_weight, steps, callbacks, return_dict, **kwargs
+            )
+        if not (is_dataset and self.description and self.head.scores_whole_split):
             return found
-        whole = self.head.metrics(*labelled_outputs(self, "answer", x.take(steps or -1)))
-        whole = {
-            name: math.nan if whole[name] is None else whole[name] for name in self.head.measures
-        }
-        return found | whole if return_dict else [*keras.tree.flatten(found), *whole.values()]
+        # Such metrics compare all examples with each other, and are no mean over batches.
+        scores = self.head.metrics(*self.labels_and_outputs("answer", x.take(steps or -1)))
+        scores = {k: math.nan if scores[k] is None else scores[k] for k in self.head.measures}
+        return found | scores if return_dict else [*keras.tree.flatten(found), *scores.values()]
 
     def predict(
         self,
@@ -331,27 +318,21 @@ class TreeModel(GraphModel):
     ) -> Any:
         """Returns probabilities in the order of `labels`, or scores on a last axis of 1.
 
-        For a list, a per-node model gives an array for each tree. Small batches are joined, so
-        `batch_size` changes nothing.
+        For a list, a per-node model gives an array for each tree. A list goes in large batches of
+        trees of like size, whatever `batch_size` is. A dataset goes in its own batches.
         """
         if is_listed(x := listed(x)):
-            packed = self._about.pack(x, labelled=False)
-            told = (
-                keras.callbacks.CallbackList(callback_list(callbacks), model=self)
-                if callbacks
-                else None
-            )
+            packed = (description := self.require_description()).pack(x, labelled=False)
+            callbacks = callback_list(callbacks)
+            told = keras.callbacks.CallbackList(callbacks, model=self) if callbacks else None
             rows = self.stage_runner("answer").rows(packed, self.network.per_node, told)
-            return self._about.by_example(packed, rows, x)
-        special = callbacks or steps or self.run_eagerly or tf.distribute.has_strategy()
-        if special or self.network.per_node or not isinstance(x, tf.data.Dataset):
-            # Within one execution, Keras can neither stop nor join outputs of unequal widths.
-            usual, self.steps_per_execution = self.steps_per_execution, 1
-            try:
-                return super().predict(x, batch_size, verbose, steps, callbacks)
-            finally:
-                self.steps_per_execution = usual
-        return self._rows(self.stage_runner("answer"), x)
+            return description.by_example(packed, rows, x)
+        needs_keras = callbacks or steps or self.run_eagerly or tf.distribute.has_strategy()
+        if isinstance(x, tf.data.Dataset) and not (needs_keras or self.network.per_node):
+            return _rows(self.stage_runner("answer"), x)
+        # Within one execution, Keras can neither stop nor join outputs of unequal widths.
+        with paced(self, [], 1):
+            return super().predict(x, batch_size, verbose, steps, callbacks)
 
     def embed(self, x: Any) -> np.ndarray:
         """Returns the vector that the head reads for each tree; for pairs, `[pairs, 2, size]`.
@@ -360,15 +341,16 @@ class TreeModel(GraphModel):
         """
 
         def step(batch: Any) -> tf.Tensor:
-            vectors = self.network.view("encoding")(self.as_read(batch), training=False)
+            vectors = self.network.view("encoding")(self.graph_inputs(batch), training=False)
             vectors = tf.cast(vectors, self.variable_dtype)
             return vectors if "parents" in batch else tf.stack(tf.split(vectors, 2), 1)
 
         if not is_listed(x := listed(x)):
-            return self._rows(self.runner("embed", step), x)
-        single = self._about.layout.pair and all(isinstance(example, Tree) for example in x)
+            return _rows(self.runner("embed", step), x)
+        description = self.require_description()
+        single = description.layout.pair and all(isinstance(example, Tree) for example in x)
         x = [Pair(tree, tree, source=tree.source) for tree in x] if single else x
-        vectors = self.runner("embed", step).rows(self._about.pack(x, labelled=False))
+        vectors = self.runner("embed", step).rows(description.pack(x, labelled=False))
         return vectors[:, 0] if single else vectors
 
     def explain(self, example: Example, label: Label | None = None) -> Any:
@@ -384,16 +366,12 @@ class TreeModel(GraphModel):
         return shares(self, tree)
 
     def held_out_outputs(self, dev: Packed) -> np.ndarray:
-        """`outputs_of` the examples that it was calibrated on, each scored out of fold."""
-        return held_out_outputs(self, dev)
+        """Returns the answers for `dev`, each under a calibration that has not seen its example."""
+        if (blend := self.network.blend) is None:
+            return self.outputs_of(dev)
+        return out_of_fold(evidence_of(self, dev), blend.thresholds)
 
-    def _rows(self, runner: Overlapped, data: tf.data.Dataset) -> np.ndarray:
-        if (packed := UNTOUCHED.get(data)) is None:
-            return runner.joined_rows(data)
-        reads_tags = self.description and self.description.settings.read_tags
-        return runner.rows(packed.reading_tags() if reads_tags else packed)
-
-    def _checked(self, data: tf.data.Dataset) -> tf.data.Dataset:
+    def _with_own_classes(self, data: tf.data.Dataset) -> tf.data.Dataset:
         return require_classes(data, self.labels) if self.description else data
 
     def export(self, filepath: PathLike, *args: Any, **options: Any) -> Any:
@@ -406,3 +384,14 @@ class TreeModel(GraphModel):
         if args or options.keys() & {"format", "input_signature"} or not self.description:
             return self.network.answering.export(filepath, *args, **options)
         return export(self, filepath, **options)
+
+
+def _recipe_of(description: Description) -> Recipe:
+    return Recipe(description.settings, description.target, description.objective.name)
+
+
+def _rows(runner: Runner, data: tf.data.Dataset) -> np.ndarray:
+    """Returns a runner's outputs for a dataset's trees, end to end. Its labels are passed over."""
+    if isinstance(data.element_spec, tuple):
+        data = data.map(tf.autograph.experimental.do_not_convert(lambda x, *_: x))
+    return np.concatenate(list(runner.over(data)))

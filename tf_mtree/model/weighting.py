@@ -1,4 +1,4 @@
-"""`class_weight`, for names, for labels on nodes and beside other weights, which Keras' is not."""
+"""`class_weight`. Unlike Keras' own, it takes names, labels on nodes, and other weights beside."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,38 +7,44 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_mtree.data.batching import one_pass
+from tf_mtree.data.pipeline import require_classes
 from tf_mtree.errors import InputError
-from tf_mtree.heads import Classes
-from tf_mtree.model.epochs import one_pass
 
 
-def weighted(
-    model: Any, data: tf.data.Dataset, asked: Any, steps: int | None, follows_samples: bool
+def with_class_weights(
+    model: Any,
+    data: tf.data.Dataset,
+    class_weight: Any = None,
+    steps: int | None = None,
+    validation: Any = None,
 ) -> tf.data.Dataset:
-    """The training batches under `class_weight`. It sets the model's `class_weights`.
+    """Returns the training batches with their classes weighted, and sets `model.class_weights`.
 
     Args:
         model: A `TreeModel`.
-        data: Batches with labels.
-        asked: `"balanced"`, weights by column or by name, or nothing.
+        data: Batches with labels, which must be numbered as the model's are.
+        class_weight: `"balanced"`, or weights by column or by name. By default, the setting.
         steps: How many batches an epoch has, if `data` goes on.
-        follows_samples: Whether calibration is to weigh each class as `data`'s own weights do,
-            for want of weights in the validation data.
+        validation: The validation batches. If `data` has sample weights and these have none,
+            calibration will weigh each class by its mean weight in `data`.
     """
-    head = model.head
-    if not isinstance(head, Classes):
+    head, data = model.head, require_classes(data, model.labels)
+    asked = model.description.settings.class_weight if class_weight is None else class_weight
+    if not head.exclusive:
         if asked:
             cause = "`class_weight` needs classes, one for each label. Give `sample_weight`."
             raise InputError(cause)
         return data
-    table, has_weights = np.ones(len(head.names)), len(data.element_spec) > 2
-    follows_samples &= has_weights and model.has_bag
-    if not (asked or follows_samples):
-        _take_up(model, table)
+    table = np.ones(len(head.names))
+    is_unweighted = isinstance(validation, tf.data.Dataset) and len(validation.element_spec) == 2
+    uses_means = is_unweighted and len(data.element_spec) > 2 and model.has_bag
+    if not (asked or uses_means):
+        _set_class_weights(model, table)
         return data
 
     def columns(y: tf.Tensor, weights: Any) -> tf.Tensor:
-        at_nodes = model.network.per_node or model.is_at_nodes(y, weights)
+        at_nodes = model.network.per_node or model.has_auxiliary_labels(y, weights)
         return head.columns_of(y, 3 if at_nodes else 2)
 
     @tf.autograph.experimental.do_not_convert
@@ -54,9 +60,9 @@ def weighted(
     if asked == "balanced":  # As in scikit-learn.
         table = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
     elif asked:
-        table = _table(model, asked)
+        table = _by_column(model, asked)
     means = np.divide(sums, counts, out=np.ones_like(sums), where=counts > 0)
-    _take_up(model, table * means if follows_samples else table)
+    _set_class_weights(model, table * means if uses_means else table)
 
     @tf.autograph.experimental.do_not_convert
     def weigh(x: Any, y: tf.Tensor, given: Any = None) -> Any:
@@ -66,19 +72,19 @@ def weighted(
     return data.map(weigh) if asked else data
 
 
-def _take_up(model: Any, weights: np.ndarray) -> None:
-    """Offsets that were fitted under other class weights would go on favouring those."""
+def _set_class_weights(model: Any, weights: np.ndarray) -> None:
     before, blend = model.class_weights, model.network.blend
+    # Offsets that were calibrated under other class weights would go on favouring those.
     if blend and before is not None and not np.allclose(before, weights):
         blend.offsets.assign(np.zeros(len(weights)))
     model.class_weights = weights
 
 
-def _table(model: Any, asked: Any) -> np.ndarray:
-    if not isinstance(asked, Mapping):
-        raise InputError(f'`class_weight` cannot be {asked!r}. Give "balanced" or a dict.')
+def _by_column(model: Any, class_weight: Any) -> np.ndarray:
+    if not isinstance(class_weight, Mapping):
+        raise InputError(f'`class_weight` cannot be {class_weight!r}. Give "balanced" or a dict.')
     table = np.ones(len(model.labels))
-    for key, weight in asked.items():
+    for key, weight in class_weight.items():
         if isinstance(key, str):
             key = model.description.target.column(key, "class_weight")
         elif not 0 <= key < len(table):

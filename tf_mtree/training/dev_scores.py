@@ -3,29 +3,28 @@
 import math
 from typing import Any
 
-import keras
 import numpy as np
 
+from tf_mtree.callbacks.base import Periodic
+from tf_mtree.callbacks.calibration import calibrate, evidence_of
 from tf_mtree.errors import InputError
 from tf_mtree.heads.calibration import out_of_fold
-from tf_mtree.model.calibrating import calibrate, evidence_of
 from tf_mtree.model.prepared import Prepared
 from tf_mtree.recipes.objective import TREE_LOSS, has_stalled
 from tf_mtree.runs.checkpoint import Progress
 
 
-class DevScores(keras.callbacks.Callback):
+class DevScores(Periodic):
     """Scores each epoch on dev, stops when there is no gain, and ends with the best one's weights.
 
-    Later callbacks find each score in the logs, as `val_accuracy` and the like.
+    It calibrates the model on dev too, and scores dev out of fold. Later callbacks find each score
+    in the logs, as `val_accuracy` and the like.
 
     Attributes:
         progress: The epochs so far.
         has_begun: Whether `fit` has come as far as this callback, and so has fitted the bag.
         diverged: Whether training ended on a NaN.
     """
-
-    calibrates = skips_batches = True
 
     def __init__(self, data: Prepared, steps: int) -> None:
         super().__init__()
@@ -34,8 +33,8 @@ class DevScores(keras.callbacks.Callback):
 
     def is_done(self, model: Any) -> bool:
         """Whether patience has run out."""
-        about = model.description
-        return has_stalled(about.settings, about.objective, self.progress.history, self._steps)
+        settings, objective = model.description.settings, model.description.objective
+        return has_stalled(settings, objective, self.progress.history, self._steps)
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.has_begun = True
@@ -44,19 +43,21 @@ class DevScores(keras.callbacks.Callback):
         self.model.stop_training |= not math.isfinite(float(logs["loss"]))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        about, data, before = self.model.description, self._data, self.progress
-        objective, blend = about.objective, self.model.network.blend
+        description, data, before = self.model.description, self._data, self.progress
+        objective, blend = description.objective, self.model.network.blend
         evidence = evidence_of(self.model, data.dev) if blend else None
         outputs = evidence.probabilities if evidence else self.model.outputs_of(data.dev)
         logs[f"val_{objective.name}"] = math.nan
         if not (math.isfinite(logs["loss"]) and np.isfinite(outputs).all()):
             self.diverged = self.model.stop_training = True
             return
-        dev = about.metrics(data.dev, outputs, data.corpus.dev)
+        dev = description.metrics(data.dev, outputs, data.corpus.dev)
         if evidence:
             calibrate(self.model, evidence)
             held_out = out_of_fold(evidence, blend.thresholds)
-            dev = about.metrics(data.dev, held_out, data.corpus.dev) | {TREE_LOSS: dev["loss"]}
+            dev = description.metrics(data.dev, held_out, data.corpus.dev) | {
+                TREE_LOSS: dev["loss"]
+            }
         if objective.name not in dev:
             raise InputError(
                 f"{objective.name} is not computed for this data. Give another --metric."

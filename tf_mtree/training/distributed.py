@@ -9,20 +9,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.layout import GROUPS
+from tf_mtree.callbacks.merging import with_recipe
+from tf_mtree.engine.modes import step_function
 from tf_mtree.errors import InputError
-from tf_mtree.layers.tracing import step_function
-from tf_mtree.model.loss import HeadLoss
+from tf_mtree.model.loss import replica_loss
 from tf_mtree.model.pacing import callback_list
-from tf_mtree.model.recipe import recipe_callbacks
 from tf_mtree.model.tree_model import TreeModel
+from tf_mtree.model.weighting import with_class_weights
 from tf_mtree.tasks.job import STRATEGIES
 
 
 def make_strategy(name: str) -> tf.distribute.Strategy:
-    """Call it before TensorFlow has run any op."""
+    """Returns the strategy that `--distribute` names. Call it before TensorFlow runs any op."""
     if name not in STRATEGIES:
         raise InputError(f"there is no strategy {name!r}. Use {' or '.join(STRATEGIES)}.")
     if name == "mirrored":
@@ -44,16 +45,17 @@ def is_chief(strategy: tf.distribute.Strategy) -> bool:
 class DistributedFit:
     """Trains a compiled model, built under `strategy.scope()`, on global batches.
 
-    Each step equals one device's step on the same global batch, however that splits.
+    Each step equals one device's step on the same global batch, however that splits. The loss is
+    the model's `compute_loss`, which is written as for one device. Only a loss that compares the
+    examples of a batch differs, since it compares those of each replica.
 
     Args:
-        model: Compiled with an optimizer and one loss.
+        model: A compiled model with one output.
         strategy: A mirrored or multi-worker strategy.
     """
 
     def __init__(self, model: keras.Model, strategy: tf.distribute.Strategy) -> None:
         self._model, self._strategy = model, strategy
-        self._loss = keras.losses.get(model.loss)
         with strategy.scope():
             if not model.optimizer.built:
                 model.optimizer.build(model.trainable_weights)
@@ -67,16 +69,28 @@ class DistributedFit:
         initial_epoch: int = 0,
     ) -> keras.callbacks.History:
         """Repeats `epoch`, and tells the callbacks when training and each epoch begin and end."""
-        model, logs, callbacks = self._model, {}, callback_list(callbacks)
-        if isinstance(model, TreeModel):
-            dataset = model.weighted(dataset)
-            callbacks = recipe_callbacks(model, dataset, None, callbacks, epochs)
-        told = keras.callbacks.CallbackList(
-            callbacks, add_history=True, model=model, epochs=epochs, steps=None, verbose=0
-        )
+        model, callbacks = self._model, callback_list(callbacks)
+        if not isinstance(model, TreeModel):
+            return self._fit(dataset, range(initial_epoch, epochs), callbacks)
+        dataset = with_class_weights(model, dataset)
+        with with_recipe(model, callbacks, dataset) as callbacks:
+            return self._fit(dataset, range(initial_epoch, epochs), callbacks)
+
+    def epoch(self, dataset: tf.data.Dataset) -> float:
+        """Makes one pass over `(batch, labels)` or `(batch, labels, weights)`; returns the loss.
+
+        Every worker must pass the same dataset, with the same seed if it shuffles.
+        """
+        is_own = isinstance(model := self._model, TreeModel)
+        return self._epoch(with_class_weights(model, dataset) if is_own else dataset)
+
+    def _fit(self, dataset: tf.data.Dataset, epochs: range, callbacks: list[Any]) -> Any:
+        model, logs, steps = self._model, {}, int(dataset.cardinality())
+        params = {"epochs": epochs.stop, "steps": steps if steps > 0 else None, "verbose": 0}
+        told = keras.callbacks.CallbackList(callbacks, add_history=True, model=model, **params)
         model.stop_training = False
         told.on_train_begin()
-        for epoch in range(initial_epoch, epochs):
+        for epoch in epochs:
             told.on_epoch_begin(epoch)
             told.on_epoch_end(epoch, logs := {"loss": self._epoch(dataset)})
             if model.stop_training:
@@ -84,49 +98,28 @@ class DistributedFit:
         told.on_train_end(logs)
         return model.history
 
-    def epoch(self, dataset: tf.data.Dataset) -> float:
-        """Makes one pass over `(batch, labels)` or `(batch, labels, weights)`; returns the loss.
-
-        Every worker must pass the same dataset, with the same seed if it shuffles.
-        """
-        model = self._model
-        return self._epoch(model.weighted(dataset) if isinstance(model, TreeModel) else dataset)
-
     def _epoch(self, dataset: tf.data.Dataset) -> float:
         options = tf.data.Options()
         if dataset.options().experimental_distribute.auto_shard_policy.name == "AUTO":
             policy = tf.data.experimental.AutoShardPolicy.DATA
             options.experimental_distribute.auto_shard_policy = policy
         shared = self._strategy.experimental_distribute_dataset(dataset.with_options(options))
-        losses = [float(self._step(batch)) for batch in shared]
-        return sum(losses) / len(losses)
+        losses, sizes = np.transpose([self._step(batch) for batch in shared])
+        return float(np.average(losses, weights=sizes))
 
     def _global_step(self, batch: Any) -> tf.Tensor:
         return self._strategy.reduce("SUM", self._strategy.run(self._replica_step, (batch,)), None)
 
     @tf.autograph.experimental.do_not_convert
     def _replica_step(self, batch: Any) -> tf.Tensor:
-        model, replica = self._model, tf.distribute.get_replica_context()
-        x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
+        """Takes a step, and returns this replica's part of the loss and of the batch's size."""
+        model, (x, y, weights) = self._model, keras.utils.unpack_x_y_sample_weight(batch)
         with tf.GradientTape() as tape:
             if isinstance(model, TreeModel):
-                output, weights, _ = model.lesson(batch, training=True)
-                y = tf.cast(y, self._loss.dtype) if isinstance(self._loss, HeadLoss) else y
+                loss, _ = model.loss_and_outputs(batch, training=True)
             else:
-                output = model(x, training=True)
-            if output.dtype.size < 4:  # A scaled loss would overflow half precision.
-                output = tf.cast(output, tf.float32)
-            # A loss object's `call` gives the losses before their mean.
-            losses = getattr(self._loss, "call", self._loss)(y, output)
-            weights = tf.ones_like(losses) if weights is None else tf.cast(weights, losses.dtype)
-            by_weight = getattr(self._loss, "reduction", "") == "mean_with_sample_weight"
-            count = tf.reduce_sum(weights if by_weight else tf.ones_like(losses))
-            total = replica.all_reduce("SUM", tf.stop_gradient(count))
-            loss = tf.math.divide_no_nan(tf.reduce_sum(losses * weights), total)
-            if isinstance(self._loss, HeadLoss) and GROUPS in x:
-                loss += self._loss.within_groups(y, output, x[GROUPS], weights)
-            loss += tf.cast(sum(model.losses) / replica.num_replicas_in_sync, loss.dtype)
+                loss = replica_loss(model, x, y, model(x, training=True), weights, training=True)
             scaled = model.optimizer.scale_loss(loss)
         gradients = tape.gradient(scaled, model.trainable_weights)
         model.optimizer.apply(gradients, model.trainable_weights)
-        return loss
+        return tf.stack([loss, tf.cast(tf.shape(tf.nest.flatten(y)[0])[0], loss.dtype)])

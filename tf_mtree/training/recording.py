@@ -11,9 +11,9 @@ import keras
 import tensorflow as tf
 from tqdm import tqdm
 
+from tf_mtree.callbacks.base import Periodic
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.jsonl import json_line
-from tf_mtree.model.recipe import own_optimizer
 from tf_mtree.model.tree_model import TreeModel
 from tf_mtree.runs import folder as files
 from tf_mtree.runs.checkpoint import save_checkpoint
@@ -22,10 +22,8 @@ from tf_mtree.training.dev_scores import DevScores
 log = logging.getLogger(__name__)
 
 
-class ShowProgress(keras.callbacks.Callback):
-    """A bar on a terminal, and a line in the log for each epoch."""
-
-    skips_batches = True
+class ShowProgress(Periodic):
+    """Shows a progress bar on a terminal, and logs a line for each epoch."""
 
     def __init__(self, scores: DevScores) -> None:
         super().__init__()
@@ -60,18 +58,18 @@ class WriteRun(keras.callbacks.Callback):
         if self._scores.diverged:
             return
         progress, path = self._scores.progress, self._folder / files.CHECKPOINT
-        save_checkpoint(path, self.model.network, own_optimizer(self.model), progress)
+        save_checkpoint(path, self.model.network, self.model.own_optimizer(), progress)
         self._log(epoch + 1, {"train": {"loss": logs["loss"]}, "dev": progress.history[-1]["dev"]})
 
     def write_model(self) -> None:
-        """Without the optimizer, whose slots are the last epoch's and twice the model's size."""
-        bare = TreeModel(self.model.network.graph, self.model.description)
+        """Saves the model without its optimizer, whose state is the last epoch's, and large."""
+        bare = TreeModel(self.model.network, self.model.description)
         bare.class_weights = self.model.class_weights
         with files.replacing(self._folder / files.MODEL) as partial:
             bare.save(partial)
 
     def write_results(self, metrics: dict[str, Any], predictions: Iterable[Any] | None) -> None:
-        """`metrics.json` comes last, and marks the run as finished."""
+        """Writes the predictions and then `metrics.json`, which marks the run as finished."""
         if predictions is not None:
             path = self._folder / files.PREDICTIONS
             with files.replacing(path) as partial, partial.open("w", encoding="utf-8") as file:

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_mtree.callbacks import FitBag
+from tf_mtree.callbacks.shuffling import Reshuffle
+from tf_mtree.engine.kernel import fusing
+from tf_mtree.engine.modes import has_gpu
 from tf_mtree.errors import InputError
-from tf_mtree.evaluation.baselines import Labelled, baselines
+from tf_mtree.evaluation.baselines import Labelled, baseline_scores
 from tf_mtree.evaluation.repeats import scored
-from tf_mtree.layers import fusing
-from tf_mtree.layers.loop import has_gpu
-from tf_mtree.model.calibrating import held_out_outputs
-from tf_mtree.model.epochs import Epochs
+from tf_mtree.model.pacing import callback_list
 from tf_mtree.model.prepared import Prepared
-from tf_mtree.model.recipe import own_optimizer
 from tf_mtree.model.tree_model import TreeModel
 from tf_mtree.part import fresh
 from tf_mtree.recipes.objective import last_gain
@@ -33,26 +32,29 @@ log = logging.getLogger(__name__)
 
 
 def untrained(data: Prepared, settings: Settings, seed: int) -> TreeModel:
-    """With a copy of a cell that is given as an object, so that no two runs share weights."""
+    """Returns a new model. A cell given as an object is copied, so no two runs share weights."""
     return TreeModel.for_data(data, settings.changed({"cell": fresh(settings.cell)}), seed)
 
 
-def batches_and_scores(model: TreeModel, data: Prepared) -> tuple[Epochs, DevScores]:
-    """The two callbacks that make `fit` the procedure of `train`."""
-    assert model.description
-    settings = model.description.settings
-    epochs = Epochs(
-        data.train,
-        settings.batch_size,
-        settings.max_nodes,
-        shuffle=True,
-        padded=model.is_distributed(),
-    )
-    return epochs, DevScores(data, epochs.steps)
+def _procedure(model: TreeModel, data: Prepared) -> tuple[tf.data.Dataset, DevScores, list[Any]]:
+    """Returns the batches and callbacks that make `fit` train as `train` does, and the scorer."""
+    batches = model.epoch_batches(data.train)
+    scores = DevScores(data, batches.steps)
+    bag = [FitBag(always=True)] if model.has_bag else []  # `scores` calibrates it.
+    return batches.dataset, scores, [*bag, Reshuffle(batches), scores]
+
+
+def fit_on_dev(model: TreeModel, data: Prepared, callbacks: Any = None, **options: Any) -> Any:
+    """Calls `model.fit` with these options, as `train` would, and returns its history."""
+    dataset, _, own = _procedure(model, data)
+    options = {"epochs": model.require_description().settings.epochs} | options
+    return model.fit(dataset, callbacks=[*own, *callback_list(callbacks)], **options)
 
 
 class Trainer:
-    """An epoch's numbers depend only on the seed and the checkpoint before it.
+    """Trains a new model on prepared data, from the start or from a checkpoint, and scores it.
+
+    An epoch's numbers depend only on the seed and the checkpoint before it.
 
     Attributes:
         model: When `fit` has ended, it has the best epoch's weights.
@@ -63,10 +65,10 @@ class Trainer:
         self._data, self._strategy, self._settings = data, strategy, data.description.settings
         with strategy.scope() if strategy else contextlib.nullcontext():
             self.model = untrained(data, self._settings, data.seed)
-        self._epochs, self.scores = batches_and_scores(self.model, data)
+        self._dataset, self.scores, self._callbacks = _procedure(self.model, data)
 
     def path(self) -> str:
-        """Where and how the trees will be computed."""
+        """Says in words where and how the trees will be computed."""
         layer = self.model.network.tree_layer
         if layer and fusing.is_chosen(layer.use_fused, layer.cell):
             threads = f"{fusing.cores()} threads" if fusing.cores() > 1 else "1 thread"
@@ -77,7 +79,7 @@ class Trainer:
     def restore(self, checkpoint: Path) -> None:
         """Goes on from a checkpoint, if there is one."""
         if checkpoint.exists():
-            optimizer = own_optimizer(self.model)
+            optimizer = self.model.own_optimizer()
             self.scores.progress = load_checkpoint(checkpoint, self.model.network, optimizer)
             if (done := len(self.scores.progress.history)) > self._settings.epochs:
                 cause = f"it already has {done} epochs. Ask for more."
@@ -86,10 +88,10 @@ class Trainer:
 
     def fit(self, callbacks: Sequence[keras.callbacks.Callback] = (), place: str = "") -> None:
         """Runs the epochs that are left. `place` names the run in an error."""
-        model, scores, data = self.model, self.scores, self._epochs.dataset
+        model, scores, data = self.model, self.scores, self._dataset
         done = len(scores.progress.history)
         epochs = done if scores.is_done(model) else self._settings.epochs
-        callbacks = [self._epochs, scores, *callbacks, ShowProgress(scores)]
+        callbacks = [*self._callbacks, *callbacks, ShowProgress(scores)]
         if self._strategy:
             DistributedFit(model, self._strategy).fit(data, epochs, callbacks, done)
         else:
@@ -106,39 +108,30 @@ class Trainer:
             gain = last_gain(self._data.description.objective, devs)
             log.info(f"Stopping: dev has hardly improved since epoch {gain}.")
 
-    def _baselines(self) -> dict[str, Any]:
-        data, about, fields = self._data, self._data.description, self._data.survey.read_fields
-        if own := TASKS[about.task].baselines:
-            found = own(data.corpus.dev, truth := data.dev.truth()[0], about.target.head)
-            if about.reading.encoder:
-                found["encoder"] = about.target.head.metrics(truth, data.dev.means())
-            return {name: metrics[about.objective.name] for name, metrics in found.items()}
-        splits = ((data.corpus.sample, data.labelled_train()), (data.corpus.dev, data.dev))
-        train, dev = (
-            Labelled([about.shaped(example, "") for example in examples if fields], packed)
-            for examples, packed in splits
-        )
-        return baselines(train, dev, fields, about.objective.name, self.model.class_weights)
-
     def results(self, score_test: bool) -> tuple[dict[str, Any], Iterator[Any] | None]:
-        """The run's metrics and, if it scores a test split, the predictions for that."""
-        model, data, about = self.model, self._data, self._data.description
+        """Returns the run's metrics and, if it scores a test split, the predictions for that."""
+        model, data, description = self.model, self._data, self._data.description
         split, progress = data.corpus.split, self.scores.progress
-        dense = (w for w in model.trainable_weights if not w.name.endswith("embeddings"))
         metrics = {
-            "parameters": sum(math.prod(weight.shape) for weight in dense),
+            "parameters": model.network.count_parameters(),
             "best_epoch": progress.best_epoch,
             "epochs": len(progress.history),
             "train_count": data.train.size,
-            "metric": about.objective.name,
+            "metric": description.objective.name,
             "dev": scored(
-                about, data.dev, held_out_outputs(model, data.dev), data.corpus.dev, split
+                description, data.dev, model.held_out_outputs(data.dev), data.corpus.dev, split
             ),
         }
-        if TASKS[about.task].own_data:
-            metrics["baselines"] = self._baselines()
+        if TASKS[description.task].own_data:
+            train = Labelled(data.corpus.sample, data.labelled_train())
+            dev, fields = Labelled(data.corpus.dev, data.dev), data.survey.read_fields
+            metrics["baselines"] = baseline_scores(
+                description, train, dev, fields, model.class_weights
+            )
         if not (score_test and data.test):
             return metrics, None
         outputs, examples = model.outputs_of(data.test), data.corpus.test
-        metrics["test"] = scored(about, data.test, outputs, examples, split)
-        return metrics, about.predictions(about.by_example(data.test, outputs, examples), examples)
+        metrics["test"] = scored(description, data.test, outputs, examples, split)
+        return metrics, description.predictions(
+            description.by_example(data.test, outputs, examples), examples
+        )

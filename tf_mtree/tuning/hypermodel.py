@@ -6,10 +6,9 @@ from typing import Any
 import keras
 import keras_tuner
 
-from tf_mtree.model.pacing import callback_list
 from tf_mtree.model.prepared import prepare
 from tf_mtree.recipes.objective import Objective
-from tf_mtree.training.trainer import batches_and_scores, untrained
+from tf_mtree.training.trainer import fit_on_dev, untrained
 from tf_mtree.tuning.search_space import sample_settings
 
 
@@ -59,8 +58,4 @@ class HyperModel(keras_tuner.HyperModel):
     ) -> keras.callbacks.History:
         """Trains a model from `build` as `train` would; `kwargs` go to `model.fit`."""
         self._executions[repr(self.options(hp))] += 1
-        epochs, scores = batches_and_scores(model, self._data)
-        kwargs = {"epochs": model.description.settings.epochs} | kwargs
-        return model.fit(
-            epochs.dataset, callbacks=[epochs, scores, *callback_list(callbacks)], **kwargs
-        )
+        return fit_on_dev(model, self._data, callbacks, **kwargs)
