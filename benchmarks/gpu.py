@@ -26,11 +26,11 @@ def compiled_step(workload: workloads.Workload, size: int) -> tuple[Callable, li
 
     from benchmarks.ours import AsTrained
     from tf_mtree.engine.graph import Graph, take
+    from tf_mtree.engine.loop.cell_loop import CellEquations
     from tf_mtree.engine.loop.runner import Runner
     from tf_mtree.engine.loop.schedule import Plan, schedule
     from tf_mtree.engine.loop.sharing import share_subtrees
     from tf_mtree.engine.loop.sweep import Operands
-    from tf_mtree.layers.loop import CellEquations
 
     ours, batch = AsTrained(workload), workload.batches(size)[0]
     cell, child = ours.layer.cell, np.flatnonzero(batch.parents >= 0)

@@ -22,7 +22,7 @@ MODULES = {
     "mt.logic": mt.logic,
 }
 # Other modules of the package call these, so they have no underscore.
-INTERNAL = {"assembled", "columns_of", "for_data", "held_out_outputs", "weighted"}
+INTERNAL = {"assembled", "columns_of", "for_data", "held_out_outputs"}
 INTRODUCTION = """# API
 
 Every public name, after `import tf_mtree as mt`. `mt.__version__` is the version. Layers and models

@@ -60,7 +60,10 @@ def some_examples(run):
 
 def assert_predicts(run, expected, tolerance=1e-5):
     examples = some_examples(run)
-    assert_holds(list(run.predict(examples)), expected["predictions"], tolerance)
+    # A resumed run names its files by their whole paths, which the samples do not hold.
+    here = f"{Path.cwd()}/"
+    found = [p | {"source": p["source"].removeprefix(here)} for p in run.predict(examples)]
+    assert_holds(found, expected["predictions"], tolerance)
     if "embeddings" in expected:
         assert_holds(run.embed(examples).tolist(), expected["embeddings"], tolerance)
     if "file" in expected:

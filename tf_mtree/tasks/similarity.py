@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.evaluation.tfidf_search import tfidf_search
 from tf_mtree.heads import Matches, Vectors
 from tf_mtree.heads.target import Target, head_for
 from tf_mtree.recipes.quick import QUICK_SIMILARITY
@@ -54,7 +53,6 @@ def _load(job: Job) -> Corpus:
 SIMILARITY = replace(
     own_data.CLASSIFY,
     load=_load,
-    baselines=tfidf_search,
     recipes={"quick": lambda _: QUICK_SIMILARITY},
     options=(*{*own_data.CLASSIFY.options} - {"per_node", "label_separator"}, "copies"),
 )

@@ -72,5 +72,4 @@ class Task:
     own_data: bool = False
     options: Sequence[str] = PARSER_OPTIONS
     default_recipe: Callable[[Job], str] = lambda _: "paper"
-    baselines: Any = None
     reads_formulas: bool = False
