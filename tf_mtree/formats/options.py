@@ -5,13 +5,10 @@ import logging
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.trees.fields import Names, is_dropped, listed_names
-
-if TYPE_CHECKING:
-    from tf_mtree.formats.stored_reading import Reading
 
 log = logging.getLogger(__name__)
 
@@ -162,7 +159,7 @@ class Options(ReadingOptions):
     """What a reader needs besides its lines: the options that were given for this file, and more.
 
     Attributes:
-        earlier: How the training file was read. The options that were given win over it.
+        earlier: The `Reading` of the training file. The options that were given win over it.
         name: The file's, as errors give it.
         parser: The name of the parser for raw text.
         grammars: Those that source files may be read with, and the version that each must have.
@@ -174,7 +171,7 @@ class Options(ReadingOptions):
         found: Readers put here what they find out, under the names of a `Reading`'s fields.
     """
 
-    earlier: "Reading"
+    earlier: Any  # `Reading` cannot be imported here, since it calls the readers.
     name: str = "<string>"
     parser: str = ""
     grammars: Mapping[str, str | None] = field(default_factory=dict)

@@ -134,7 +134,7 @@ class Reading(ReadingOptions):
 
     @property
     def text_encoder(self) -> TextEncoder | None:
-        """The encoder that gives the words their vectors, once a tree has the shape that the model reads."""
+        """The encoder that gives the words of shaped trees their vectors."""
         if not self.encoder:
             return None
         return TextEncoder(self.encoder, self.encoder_revision or "", self.encoder_prefix)

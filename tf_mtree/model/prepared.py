@@ -38,7 +38,7 @@ class Prepared:
         job: The options, resolved.
         description: For the model.
         corpus: The examples as they were read.
-        train: The training examples packed, or spooled; `dev` and `test` are `None` if they are empty.
+        train: The examples packed, or spooled. `dev` and `test` are `None` if they are empty.
         sample: `train`, or the part of a stream that memory holds.
         survey: The words, relations and fields that the model's parts adapt to.
         origin: The run that the model starts from, if any.

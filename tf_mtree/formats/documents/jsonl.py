@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.documents.indexed import is_indexed
 from tf_mtree.formats.documents.objects import MOST_LISTS, STRING, decoded
 from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import Entry, attempt, too_many_nodes
 from tf_mtree.formats.options import Options
 from tf_mtree.formats.source import Line, peeked, whole_text
 from tf_mtree.formats.tables.nodes import are_nodes, read_nodes
-from tf_mtree.trees.indexed import is_indexed
 
 # JSON allows these as they are, but terminals obey them and some readers split lines at them.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

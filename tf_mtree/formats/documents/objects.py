@@ -5,12 +5,12 @@ import re
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.documents.indexed import from_indexed, is_indexed
 from tf_mtree.formats.entries import too_many_nodes
 from tf_mtree.formats.labels import MISSING
 from tf_mtree.formats.options import Options
 from tf_mtree.formats.values.keyed_words import with_quoted_numbers
 from tf_mtree.trees.converters import json_tree
-from tf_mtree.trees.indexed import from_indexed, is_indexed
 from tf_mtree.trees.nested_records import objects_tree
 from tf_mtree.trees.plans import with_measurements
 from tf_mtree.trees.transforms import numbers_as_fields

@@ -6,6 +6,7 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.head_lists import with_parents
+from tf_mtree.formats.documents.indexed import is_indexed
 from tf_mtree.formats.documents.objects import (
     inner_objects,
     is_tree_object,
@@ -20,7 +21,6 @@ from tf_mtree.formats.options import Options, plain
 from tf_mtree.formats.tables.cells import holds_trees, lone_input
 from tf_mtree.formats.tables.columns import Columns, code_advice, usual_inputs
 from tf_mtree.formats.tables.extras import extra_keys, with_extras
-from tf_mtree.trees.indexed import is_indexed
 from tf_mtree.trees.tree import Example
 
 _TREE_KEYS = {"tokens", "features", "parents"}
