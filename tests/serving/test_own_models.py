@@ -156,6 +156,38 @@ def test_keras_own_export_of_a_subclassed_model_says_what_to_call(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("reads_words", [False, True])
+def test_a_model_of_features_takes_tokens_only_if_it_reads_them(reads_words, tmp_path):
+    trees = mt.Input(features=2)
+    ids = vectorization()(trees)
+    x = ids["features"] + (keras.layers.Embedding(8, 2)(ids["tokens"]) if reads_words else 1)
+    version = mt.export(keras.Model(trees, keras.ops.max(x, axis=1)), tmp_path)
+    serve = tf.saved_model.load(version).signatures["serving_default"]
+    assert ("tokens" in serve.structured_input_signature[1]) == reads_words
+
+
+@pytest.mark.slow
+def test_a_dag_with_a_cycle_is_refused_by_its_row_in_a_request_of_several_groups(tmp_path):
+    trees = mt.Input(extra_edges=True)
+    ids = vectorization()(trees)
+    layer = mt.layers.MTreeLSTM(2, 4, 2, embedding=mt.layers.Embedding(8, 2))
+    version = mt.export(model := keras.Model(trees, layer(ids["tokens"], ids)), tmp_path)
+    dags = [*sentences(40, dag=True), mt.Tree(["good"] * 300, [-1] + [0] * 299, ["det"] * 300)]
+    row = next(i for i, tree in enumerate(dags) if tree.extra_edges and i)
+    body, loaded = mt.Client(version).rest_body(dags)["inputs"], tf.saved_model.load(version)
+
+    def answer():
+        request = {key: tf.constant(values) for key, values in body.items()}
+        return loaded.signatures["serving_default"](**request)["outputs"]
+
+    expected = model(next(iter(mt.dataset(dags, batch_size=len(dags)))))
+    np.testing.assert_allclose(answer(), expected, atol=1e-5)
+    body["extra_edges"][row][0] = body["extra_edges"][row][0][::-1]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=rf"cycle.*\[{row}\]"):
+        answer()
+
+
+@pytest.mark.slow
 def test_an_export_made_beside_a_gpu_holds_no_cudnn_op(tmp_path, monkeypatch):
     trees, _, words = word_vectors()
     both_ways = keras.layers.Bidirectional(keras.layers.LSTM(2, return_sequences=True))

@@ -43,6 +43,14 @@ def on_host() -> Iterator[None]:
         yield
 
 
+def enclosing_functions() -> Iterator[Any]:
+    """The graph of the function being traced, and those of the functions that it is traced in."""
+    graph = tf.compat.v1.get_default_graph()
+    while graph.building_function:
+        yield graph
+        graph = graph.outer_graph
+
+
 def once(name: str, make: Callable[[], Any], *tensors: Any) -> Any:
     """What `make` gave in this graph for the same name and the very same tensors, or now gives.
 
@@ -51,7 +59,7 @@ def once(name: str, make: Callable[[], Any], *tensors: Any) -> Any:
     is_fixed = all(isinstance(x, tf.Tensor | tf.RaggedTensor | None) for x in tensors)
     if not (is_fixed and tf.inside_function()):
         return make()
-    graph = tf.compat.v1.get_default_graph()
+    graph = next(enclosing_functions())
     made = graph.tf_mtree_made = getattr(graph, "tf_mtree_made", {})
     if (key := (name, *map(id, tensors))) not in made:
         made[key] = make(), tensors  # While they are kept, no other tensor gets their ids.

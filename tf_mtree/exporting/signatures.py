@@ -1,5 +1,6 @@
 """The functions that an export serves."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from tf_mtree.heads import Head
 from tf_mtree.trees.labels import label_name
 
 Tensors = dict[str, tf.Tensor]
+_ROWS = tf.TensorSpec([None], tf.int32)
 
 
 class _Traced:
@@ -36,18 +38,29 @@ class _Traced:
             outputs = call(model_inputs(inputs, sides, checked))
             self.names = list(outputs)  # Tracing sorts a dict.
             outputs = {k: response.servable(x, tf.size(rows), double) for k, x in outputs.items()}
-            # The clients of a model that reads no words are spared from sending any.
-            if any(layout.features or layout.fields for layout in sides.values()):
-                words = tensors.keys() & {prefix + "tokens" for prefix in sides}
-                self.unread = _unread({key: tensors[key] for key in words}, outputs)
             with tf.control_dependencies([forest.levels for forest in forests]):
                 return tf.nest.map_structure(tf.identity, outputs)
 
-        self.specs, self.unread = specs_of(inputs), set[str]()
+        self._flat, self.specs = flat, specs_of(inputs)
         self._keys = keys or {}  # The request's key for an input, where they differ.
-        self.function = _traced(flat, self.specs, tf.TensorSpec([None], tf.int32))
+        self.function = _traced(flat, self.specs, _ROWS)
         outputs = self.function.structured_outputs
         self.outputs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in outputs.items()}
+
+    def unread(self, keys: list[str]) -> set[str]:
+        """Those of these inputs without which TensorFlow can still compute every output."""
+        given: Tensors = {}
+
+        def flat(tensors: Tensors, rows: tf.Tensor) -> Tensors:
+            given.update(tensors, _rows=rows)
+            return self._flat(tensors, rows)
+
+        whole, spared = tf.compat.v1.wrap_function(flat, [self.specs, _ROWS]), set()
+        for key in keys:
+            with contextlib.suppress(Exception):  # Its refusal has no public class.
+                whole.prune([x for name, x in given.items() if name != key], whole.outputs)
+                spared.add(key)
+        return spared
 
     def run(self, request: Request, batch: dict[str, Any], grouped: bool) -> Tensors:
         """Answers a checked batch."""
@@ -116,8 +129,12 @@ class Signatures:
         if self._main not in self._model.names:
             names = list(filter(None, self._model.names))
             raise ValueError(f"The model has no output {output!r}. Its named outputs are {names}.")
-        specs = {key: x for key, x in self._model.specs.items() if key not in self._model.unread}
-        self._request = Request(sides_of(inputs), specs, max_nodes)
+        sides, specs = sides_of(inputs), dict(self._model.specs)
+        if any(layout.features or layout.fields for layout in sides.values()):
+            # The clients of a model that reads no words are spared from sending any.
+            for key in self._model.unread([prefix + "tokens" for prefix in sides]):
+                specs.pop(key, None)
+        self._request = Request(sides, specs, max_nodes)
         examples = _function(self._examples, tf.TensorSpec([None], tf.string, "examples"))
         self.functions, self.methods = {"examples": examples}, {"examples": examples}
         self.requests: dict[str, Request] = {}
@@ -186,18 +203,6 @@ class Signatures:
             return {"embedding": tf.cast(encoder(batch, training=False)[:count], tf.float32)}
 
         self._add("embed", _Traced(encode, inputs, keys=keys), request, lambda outputs, _: outputs)
-
-
-def _unread(inputs: Tensors, outputs: Tensors) -> set[str]:
-    """The keys of those inputs of the function being traced that no output depends on."""
-
-    def node(tensor: tf.Tensor) -> str:
-        return tensor.name.partition(":")[0]
-
-    whole = tf.compat.v1.get_default_graph().as_graph_def()
-    needed = tf.compat.v1.graph_util.extract_sub_graph(whole, list(map(node, outputs.values())))
-    names = {kept.name for kept in needed.node}
-    return {key for key, tensor in inputs.items() if node(tensor) not in names}
 
 
 def _traced(python: Callable[..., Any], *specs: Any) -> Any:

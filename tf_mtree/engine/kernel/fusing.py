@@ -12,7 +12,8 @@ import tensorflow as tf
 from tf_mtree.engine import modes
 from tf_mtree.engine.batch import Batch
 from tf_mtree.engine.cell import declared, replaced_equations
-from tf_mtree.engine.loop.gradients import custom_gradient, enclosing_functions
+from tf_mtree.engine.graph import enclosing_functions
+from tf_mtree.engine.loop.gradients import custom_gradient
 from tf_mtree.engine.loop.sweep import Tensors
 
 _UNSAVEABLE = (

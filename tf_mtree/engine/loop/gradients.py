@@ -1,18 +1,12 @@
 """`tf.custom_gradient`, without its leak."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-
-def enclosing_functions() -> Iterator[Any]:
-    """The graph of the function being traced, and those of the functions that it is traced in."""
-    graph = tf.compat.v1.get_default_graph()
-    while graph.building_function:
-        yield graph
-        graph = graph.outer_graph
+from tf_mtree.engine.graph import enclosing_functions
 
 
 def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
