@@ -59,7 +59,7 @@ class DistributedFit:
         with strategy.scope():
             if not model.optimizer.built:
                 model.optimizer.build(model.trainable_weights)
-        self._step = step_function(self._global_step, reduce_retracing=True)
+        self._step = step_function(self._global_step)
 
     def fit(
         self,
@@ -104,7 +104,8 @@ class DistributedFit:
             policy = tf.data.experimental.AutoShardPolicy.DATA
             options.experimental_distribute.auto_shard_policy = policy
         shared = self._strategy.experimental_distribute_dataset(dataset.with_options(options))
-        losses, sizes = np.transpose([self._step(batch) for batch in shared])
+        step = self._step.get_concrete_function(shared.element_spec)  # One trace for all sizes.
+        losses, sizes = np.transpose([step(batch) for batch in shared])
         return float(np.average(losses, weights=sizes))
 
     def _global_step(self, batch: Any) -> tf.Tensor:
