@@ -36,8 +36,8 @@ class Head(Part):
     """One kind of answer: its labels, layers, loss, metrics and predictions.
 
     A head does not know whether it answers about a tree, a pair or each node. A new one needs
-    `layers` and `loss`; the other methods have defaults for a label that is a number. One that gives
-    classes or vectors needs more methods, and so extends `Classes`, `Sets` or `Vectors`.
+    `layers` and `loss`; the other methods have defaults for a label that is a number. One that
+    gives classes or vectors needs more methods, and so extends `Classes`, `Sets` or `Vectors`.
 
     Attributes:
         key: The name of the answer in a prediction.

@@ -1,4 +1,4 @@
-"""`Recipe`, the one place where the flat settings become a model's parts and its optimizer."""
+"""`Recipe`, the one place where the flat settings become parts, an optimizer and callbacks."""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +8,6 @@ from typing import Any
 from tf_mtree.callbacks import Averaging, Calibrate, Decay, FitBag, RecipeCallback, Whiten
 from tf_mtree.data.field_kinds import listed
 from tf_mtree.data.layout import Layout
-from tf_mtree.embedders import Embedder, Features, Fields, Joined, Spelled, WordEmbedder, Words
 from tf_mtree.errors import InputError
 from tf_mtree.heads.linear import classes_kept
 from tf_mtree.heads.target import Target
@@ -19,8 +18,14 @@ from tf_mtree.part import fresh, misplaced, restored
 from tf_mtree.parts import comparison
 from tf_mtree.parts.blend import Blend
 from tf_mtree.parts.catalog import BASELINES
+from tf_mtree.parts.embedders.base import Embedder, WordEmbedder
+from tf_mtree.parts.embedders.features import Features
+from tf_mtree.parts.embedders.fields import Fields
 from tf_mtree.parts.embedders.in_context import InContext
+from tf_mtree.parts.embedders.joined import Joined
+from tf_mtree.parts.embedders.spelled import Spelled
 from tf_mtree.parts.embedders.tags import Tags
+from tf_mtree.parts.embedders.words import Words
 from tf_mtree.parts.embedders.worlds import Worlds
 from tf_mtree.parts.encoders.aligned import Aligned
 from tf_mtree.parts.encoders.bag_of_words import BagOfWords
@@ -227,7 +232,3 @@ class Recipe:
             code=bool(settings.abstract_code),
             name="blend",
         )
-
-
-def parts_for(settings: Settings, data: Survey, target: Target, objective: str) -> Network:
-    return Recipe(settings, target, objective).network(data)  # TRANSITION

@@ -59,7 +59,7 @@ class Network:
     def __init__(
         self,
         graph: keras.Model,
-        vectorization: Any = None,
+        vectorization: TreeVectorization,
         *,
         join: JoinPair | None = None,
         passes: Any = None,
@@ -70,16 +70,6 @@ class Network:
         embedder: Embedder | None = None,
     ) -> None:
         self.graph, self.stages = graph, graph.output
-        self.stages = _either_name(self.stages)  # TRANSITION
-        if vectorization is None:  # TRANSITION
-            from tf_mtree.layers import Bidirectional
-
-            def first(*kinds: type) -> Any:
-                return next((x for x in graph.layers if isinstance(x, kinds)), None)
-
-            vectorization, join, blend = first(TreeVectorization), first(JoinPair), first(Blend)
-            passes, whitening = first(Recursive, Bidirectional), first(Whitening)
-            tables = find_tables(graph)
         self.vectorization, self.join, self.passes = vectorization, join, passes
         self.blend, self.whitening = blend, whitening
         self.word_layers, self.tables, self.embedder = word_layers, tables, embedder
@@ -222,20 +212,3 @@ def _named_variables(graph: keras.Model) -> dict[str, keras.Variable]:
                 variable,
             )
     return dict(found.values())
-
-
-# TRANSITION: all from here on goes once its callers have moved.
-def _either_name(stages: dict[str, Any]) -> dict[str, Any]:
-    old = ("plain", "read", "taught", "taught_at_nodes")
-    new = ("uncalibrated", "head_input", "loss_input", "node_loss_input")
-    pairs = zip(old + new, new + old, strict=True)
-    return stages | {b: stages[a] for a, b in pairs if a in stages}
-
-
-def build_graph(network: Network, data: Survey) -> keras.Model:
-    return network.graph
-
-
-Network.teaches_nodes = Network.supervises_nodes  # type: ignore[attr-defined]
-Network.encoder = Network.encoding_model  # type: ignore[attr-defined]
-ENCODING = "encoding"

@@ -70,15 +70,15 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         self._averaged_from = tf.Variable(0, dtype=tf.int64, trainable=False)  # A step's number.
         self.swapped = False
 
-    def name_weights(self, weights: Mapping[str, keras.Variable], tables: Any = None) -> None:
+    def name_weights(
+        self, weights: Mapping[str, keras.Variable], tables: Sequence[keras.Variable]
+    ) -> None:
         """Tells the optimizer of a model's weights, frozen ones included, before it is built.
 
         Args:
             weights: By the names under which their slots are stored.
             tables: Those that take the `table_rule`.
         """
-        if tables is None:  # TRANSITION
-            tables = [v for v in weights.values() if v.name == "embeddings" and v.ndim == 2]
         self._model.weights, self._model.tables = dict(weights), set(map(id, tables))
 
     def _is_table(self, variable: keras.Variable) -> bool:
