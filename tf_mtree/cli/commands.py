@@ -8,33 +8,35 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import tf_mtree as mt
 from tf_mtree.cli import report, showing
 from tf_mtree.cli.matches import match_report
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.jsonl import json_line
 from tf_mtree.formats.documents.objects import to_json
 from tf_mtree.formats.entries import each_tree
-from tf_mtree.formats.parser import STANZA
+from tf_mtree.formats.parser import STANZA, Parser
 from tf_mtree.formats.source import display_name
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.retrieval.library import is_library
-from tf_mtree.runs.run import in_chunks
+from tf_mtree.runs.run import Run, in_chunks
 from tf_mtree.tasks.description import origin_of
 from tf_mtree.tasks.files import Skipper, read_file
+from tf_mtree.training.train import train as train_run
+from tf_mtree.trees import transforms
 from tf_mtree.trees.tree import Example
+from tf_mtree.tuning.tune import tune as search
 
 log = logging.getLogger(__name__)
 
 
 def train(settings: list[tuple[str, str]], **options: Any) -> None:
-    if metrics := mt.train(settings=dict(settings), **options):
+    if metrics := train_run(settings=dict(settings), **options):
         print(report.run_report(metrics))
         log.info(f"The run is in {options['out'] or Path('runs') / options['task']}.")
 
 
 def tune(settings: list[tuple[str, str]], **options: Any) -> None:
-    if metrics := mt.tune(settings=dict(settings), **options):
+    if metrics := search(settings=dict(settings), **options):
         print(report.ranking_report(metrics["ranking"], metrics["metric"]))
         print(f"\n{report.run_report(metrics)}")
 
@@ -48,7 +50,7 @@ def _some(examples: Iterator[Example], file: str) -> Iterator[Example]:
 def evaluate(run: str, file: str | None, as_json: bool, errors: int, **reading: Any) -> None:
     if file is None and any(reading.values()):
         raise InputError("the options for reading need a FILE. Give one, or leave them out.")
-    loaded = mt.Run(run)
+    loaded = Run(run)
     examples = None if file is None else _some(loaded.read(file, **reading), file)
     metrics = loaded.evaluate(examples, errors=errors)
     has_test = len(loaded.split.test) if loaded.split else loaded.job.test or not loaded.job.train
@@ -57,13 +59,13 @@ def evaluate(run: str, file: str | None, as_json: bool, errors: int, **reading: 
 
 
 def predict(run: str, file: str, probabilities: bool, **reading: Any) -> None:
-    loaded = mt.Run(run)
+    loaded = Run(run)
     for prediction in loaded.predict(loaded.read(file, **reading), probabilities=probabilities):
         print(json_line(prediction))
 
 
 def embed(run: str, file: str, save: str | None, **reading: Any) -> None:
-    loaded = mt.Run(run)
+    loaded = Run(run)
     if save is not None:
         count = loaded.save_vectors(_some(loaded.read(file, **reading), file), save)
         log.info(f"Wrote {count:,} vectors to {save}.")
@@ -78,7 +80,7 @@ def nearest(run: str, file: str, among: str | None, as_json: bool, **reading: An
     if file == among == "-":
         raise InputError("standard input can be read only once. Give --among a file.")
     wanted = {name: reading.pop(name) for name in ("top", "min_score", "min_nodes", "approximate")}
-    loaded = mt.Run(run)
+    loaded = Run(run)
 
     def given(path: str) -> Any:
         return path if is_library(path) else _some(loaded.read(path, **reading), path)
@@ -88,8 +90,10 @@ def nearest(run: str, file: str, among: str | None, as_json: bool, **reading: An
 
 
 def export(run: str, **options: Any) -> None:
-    loaded = mt.Run(run)
-    print(mt.export(loaded, **options))
+    loaded = Run(run)
+    from tf_mtree.exporting.export import export as export_run  # It imports TensorFlow.
+
+    print(export_run(loaded, **options))
 
 
 def serve(**options: Any) -> None:
@@ -114,18 +118,20 @@ def parse(
     parser: str | None, language: str, parser_dir: str | None, pretokenized: bool, **reading: Any
 ) -> None:
     structure = reading["structure"] or "dependency"
-    chosen = mt.Parser(language, structure, parser_dir, pretokenized, name=parser or STANZA)
+    chosen = Parser(language, structure, parser_dir, pretokenized, name=parser or STANZA)
     _print_json(_read(parser=chosen, **reading))
 
 
 def _binarized(example: Example) -> Example:
-    return each_tree(example, mt.transforms.binarize)
+    return each_tree(example, transforms.binarize)
 
 
 def convert(records: str | None, shards: int, binarize: bool, **reading: Any) -> None:
     examples = map(_binarized, _read(**reading)) if binarize else _read(**reading)
     if records:
-        log.info(f"Wrote {mt.write_records(examples, records, shards):,} examples to {records}.")
+        from tf_mtree.data.records import write_records  # It imports TensorFlow.
+
+        log.info(f"Wrote {write_records(examples, records, shards):,} examples to {records}.")
     else:
         _print_json(examples)
 
@@ -133,13 +139,13 @@ def convert(records: str | None, shards: int, binarize: bool, **reading: Any) ->
 def explain(
     run: str, file: str, label: str | None, out: str | None, start: int, count: int, **reading: Any
 ) -> None:
-    loaded = mt.Run(run)
+    loaded = Run(run)
     pictures = functools.partial(showing.falls, loaded, label)
     showing.draw(loaded.read(file, **reading), file, loaded, pictures, out, start, count)
 
 
 def show(run: str | None, out: str | None, start: int, count: int, **reading: Any) -> None:
-    loaded, file = mt.Run(run) if run else None, reading["file"]
+    loaded, file = Run(run) if run else None, reading["file"]
     if loaded:
         del reading["structure"]
         examples = loaded.read(reading.pop("file"), **reading)

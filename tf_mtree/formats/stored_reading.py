@@ -273,7 +273,7 @@ class Reading(ReadingOptions):
 
 def without_known_fields(tree: Tree, known: list[str]) -> InputError:
     """The error for a tree in which the model finds none of the fields that it reads."""
-    others = f", only others such as {[*tree.fields][:3]}" if tree.fields else ""
+    others = f" (it has {[*tree.fields][:3]})" if tree.fields else ""
     return InputError(
         f"the tree's nodes have none of the model's fields{others}. Give it values for some of "
         f"{known[:12]}."
