@@ -284,6 +284,8 @@ def staged_graph(config: Mapping[str, Any]) -> Any:
 
 def network_parts(graph: Any, variables: Mapping[str, Any]) -> dict[str, Any]:
     """The `parts` of a `Network`'s config. Layers were found by their types, and tables by name."""
+    from keras import tree
+
     roles = {
         "TreeVectorization": "vectorization",
         "JoinPair": "join",
@@ -296,8 +298,8 @@ def network_parts(graph: Any, variables: Mapping[str, Any]) -> dict[str, Any]:
     for layer in graph.layers:
         if type(layer).__module__.startswith("tf_mtree.") and type(layer).__name__ in roles:
             parts.setdefault(roles[type(layer).__name__], layer.name)
-    # Keras gives a layer's dict of outputs as a sorted list, so a batch ends with its `tokens`.
-    batches = [x.output for x in graph.layers if isinstance(x.output, list)]
+    # In the order of its keys, a batch ends with its `tokens`.
+    batches = [tree.flatten(x.output) for x in graph.layers if tree.is_nested(x.output)]
     ends = [graph.input.get("tokens"), *(x[-1] for x in batches if "float" not in x[-1].dtype)]
     tokens = set(map(id, ends))
     parts["word_layers"] = [x.name for x in graph.layers if x.weights and id(x.input) in tokens]
