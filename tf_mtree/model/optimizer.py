@@ -221,7 +221,12 @@ def _summed(gradient: Any, by_row: bool, scale: float | None) -> Any:
         gradient = tf.IndexedSlices(gradient, tf.range(tf.shape(gradient)[0]))
     with on_host():
         rows, which = tf.unique(gradient.indices)
-    summed = tf.math.unsorted_segment_sum(gradient.values, which, tf.size(rows))
+        is_distinct = tf.size(rows) == tf.size(which)  # As our own layers give them.
+    summed = tf.cond(
+        is_distinct,
+        lambda: gradient.values,
+        lambda: tf.math.unsorted_segment_sum(gradient.values, which, tf.size(rows)),
+    )
     return tf.IndexedSlices(summed / scale if scale else summed, rows)
 
 

@@ -60,9 +60,9 @@ class _TreeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         # scikit-learn's own clone keeps metadata requests and `set_output`, but must not see the
         # parameters: a Keras layer allows no deep copy. `fit` takes copies of its own.
         params, bare = self.get_params(deep=False), copy.copy(self)
-        vars(bare).update(dict.fromkeys(params))
-        clone = BaseEstimator.__sklearn_clone__(bare)
-        vars(clone).update(params)
+        bare.__dict__.update(dict.fromkeys(params))
+        clone: Self = BaseEstimator.__sklearn_clone__(bare)
+        clone.__dict__.update(params)
         return clone
 
     @property
