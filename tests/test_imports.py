@@ -35,8 +35,8 @@ def test_there_is_no_import_cycle():
     assert "tf_mtree.trees.tree" in graph["tf_mtree.data.packing"] and len(order) == len(SOURCES)
 
 
-ORDER = """trees formats heads data engine cells layers parts splits recipes corpora tasks evaluation
-retrieval runs exporting callbacks model training tuning serving cli"""
+ORDER = """trees formats heads data engine cells layers parts splits recipes corpora tasks
+evaluation retrieval runs exporting callbacks model training tuning serving cli"""
 FOLDERS = ORDER.split()
 # Modules beside the folders that any of them may import. The others gather public names.
 SHARED = {"atomic", "backend", "cache", "errors", "migrations", "part", "version"}

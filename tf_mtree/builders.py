@@ -56,7 +56,7 @@ class _TreeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
         options = {"data": data, "parser_dir": parser_dir, "pretokenized": pretokenized}
         job = Job.of(self.TASK, structure=self.builder_config.name, **options, **self._options())
         self._job, settings = resolve(job)
-        self._about = Description(job.task, self._job.structure or "", job.binarize, settings)
+        self._description = Description(job.task, self._job.structure or "", job.binarize, settings)
         self._source = self._job.to_json()["data"]
         if data is not None and self.info.metadata.get("data", self._source) != self._source:
             other = self.info.metadata["data"] or "the default source"
@@ -113,7 +113,7 @@ class _TreeBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # 
 
     def _generate_examples(self, examples: Iterable[Example]) -> Iterator[tuple[int, Any]]:
         for position, given in enumerate(examples):
-            example = self._about.shaped(given, given.source)
+            example = self._description.shaped(given, given.source)
             if example.label not in self.LABELS:
                 cause = f"the label {example.label!r} is unknown. Use one of {self.LABELS}."
                 raise InputError(cause, given.source)

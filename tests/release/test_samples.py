@@ -218,6 +218,16 @@ def test_the_client_reads_a_file_as_the_export_was_trained(release, name):
     assert body == expected["body"]
 
 
+@pytest.mark.parametrize("release", [THIRD])
+@pytest.mark.parametrize("plan", [{}, {"error": "timeout"}])
+def test_a_stored_model_of_plans_refuses_what_it_cannot_see(plan):
+    row = {"work_mem_kb": 256, "plan": [{"Plan": plan}]}
+    with pytest.raises(mt.InputError, match="none of the model's fields"):
+        next(mt.Run("runs/plans").predict([row]))
+    with pytest.raises(mt.InputError, match="none of the model's fields"):
+        mt.Client("export-plans").rest_body([row])
+
+
 def assert_answers_the_old_clients(loaded, release):
     expected = EXPECTED[release]["export"]
     predictions = EXPECTED[release]["runs"]["quick"]["predictions"]

@@ -142,7 +142,7 @@ def _fields(corpus: Corpus, settings: Settings, known: Survey | None) -> Sequenc
         ids = [FieldKind(spaced(name), ID) for name in corpus.reading.left_out]
         found = find_kinds(samples_of(corpus.sample), kept, corpus.reading.field_kinds)
         fields = sorted([*found, *ids], key=lambda field: field.name)
-    refuse_leaks(corpus, fields, kept)
+    refuse_leaks(corpus.sample, corpus.target, corpus.key, fields, kept)
     return fields
 
 

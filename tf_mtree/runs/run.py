@@ -162,11 +162,11 @@ class Run:
 
         With `probabilities`, a per-node classifier adds `node_probabilities`.
         """
-        about = self.description
+        description = self.description
         for start, chunk in in_chunks(taken(self.reading, examples)):
-            packed = self._checked(about.pack(chunk, labelled=False, start=start))
-            outputs = about.by_example(packed, self.model.outputs_of(packed), chunk)
-            yield from about.predictions(outputs, chunk, probabilities, start)
+            packed = self._checked(description.pack(chunk, labelled=False, start=start))
+            outputs = description.by_example(packed, self.model.outputs_of(packed), chunk)
+            yield from description.predictions(outputs, chunk, probabilities, start)
 
     def embed(self, examples: Iterable[Any] | PathLike) -> np.ndarray:
         """Returns the vector that the head reads for each tree; for pairs, `[pairs, 2, size]`."""

@@ -10,7 +10,8 @@ import numpy as np
 from tf_mtree.data.field_kinds import ID, NUMBER, FieldKind, listed
 from tf_mtree.data.field_text import number_in, spaced, value_text
 from tf_mtree.errors import InputError
-from tf_mtree.tasks.task import Corpus
+from tf_mtree.heads.target import Target
+from tf_mtree.splits.key import InputKey
 from tf_mtree.trees.fields import Value, is_dropped
 from tf_mtree.trees.labels import score_of
 from tf_mtree.trees.tree import Example, trees_of
@@ -51,7 +52,7 @@ def _follows(numbers: Sequence[float], scores: Sequence[float]) -> bool:
 
 
 def _errors_by_value(values: Sequence[Value], labels: Sequence[Any], groups: Sequence[Any]) -> int:
-    """Of guessing each label from the other groups that have the same value."""
+    """Counts the errors of guessing each label from the other groups with the same value."""
     seen: dict[str, list[tuple[Any, Any]]] = defaultdict(list)
     for value, label, group in zip(values, labels, groups, strict=True):
         seen[value_text(value)].append((label, group))
@@ -90,19 +91,25 @@ def _gives_away(field: FieldKind, rows: Sequence[tuple[Value, Any, Any]], scores
     return has_enough and _errors_by_order(numbers, labels) <= allowed
 
 
-def refuse_leaks(corpus: Corpus, fields: Sequence[FieldKind], keep: tuple[str, ...]) -> None:
+def refuse_leaks(
+    examples: Sequence[Example],
+    target: Target,
+    key: InputKey,
+    fields: Sequence[FieldKind],
+    keep: tuple[str, ...],
+) -> None:
     """Checks the fields that a model would read, but for those that fit a pattern in `keep`."""
     fields = [field for field in fields if field.kind != ID and not is_dropped(field.name, keep)]
     if not fields:
         return
-    rows, examples, seen = [], corpus.sample, set()
+    rows, seen = [], set()
     for position in np.random.default_rng(0).permutation(len(examples)):
         example = examples[position]
-        if (key := corpus.key(example)) in seen:  # A copy would seem to confirm its own label.
+        if (own := key(example)) in seen:  # A copy would seem to confirm its own label.
             continue
-        seen.add(key)
+        seen.add(own)
         group = (position,) if example.group is None else example.group
-        for label, values in _rows(example, corpus.target.per_node):
+        for label, values in _rows(example, target.per_node):
             if label is not None:
                 rows.append(
                     (values, frozenset(label) if isinstance(label, tuple) else label, group)
@@ -111,7 +118,7 @@ def refuse_leaks(corpus: Corpus, fields: Sequence[FieldKind], keep: tuple[str, .
             break
     if len({group for *_, group in rows}) < 2 * _LEAST_EVIDENCE:  # Such as one for each database.
         rows = [(values, label, row) for row, (values, label, _) in enumerate(rows)]
-    scores = corpus.target.head.gives_score
+    scores = target.head.gives_score
     leaks = [
         field.name
         for field in fields

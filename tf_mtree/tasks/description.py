@@ -90,6 +90,8 @@ class Description:
         """Any example in the structure that the model reads. `is_whole` is as for `as_input`."""
 
         def shape(tree: Tree) -> Tree:
+            if is_whole:
+                self._learned_fields.require_some(tree)
             tree = self.shaping(self._learned_fields.only(tree, place))
             require_fit(tree, self.settings, bool(self.reading.encoder))
             return tree

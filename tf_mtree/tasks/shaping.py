@@ -68,6 +68,15 @@ class LearnedFields:
         self._names, self._reading = names, reading
         self._reported: set[str] = set()
 
+    def require_some(self, tree: Tree) -> None:
+        """Refuses a tree whose nodes hold nothing, where the reading cannot tell that itself."""
+        reading = self._reading
+        if reading.fields is not None or any(tree.tokens) or tree.features is not None:
+            return
+        own = [name for name in self._names if not reading.is_context(name)]
+        if own and all(map(reading.is_context, tree.fields or ())):
+            raise without_known_fields(tree, own)
+
     def only(self, tree: Tree, place: str) -> Tree:
         """A tree without the others, each of which is named once, since it may be misspelt.
 
