@@ -1,4 +1,7 @@
-"""tf-mtree's entries: the model that `mtree train` builds, and one made of stock parts."""
+"""tf-mtree's entries: the model that `mtree train` builds, and a user's own."""
+
+import functools
+from collections.abc import Callable
 
 import keras
 import numpy as np
@@ -53,8 +56,9 @@ class AsTrained:
         """The batches of `mtree train`, in the order that the peers get."""
         return EpochBatches(self.packed, batch_size).dataset
 
-    def unlabelled(self, batch_size: int) -> object:
-        return mt.dataset(self.workload.examples, batch_size=batch_size, padded=True)
+    def predicting(self, batch_size: int) -> Callable[[], np.ndarray]:
+        data = mt.dataset(self.workload.examples, batch_size=batch_size, padded=True)
+        return functools.partial(self.model.predict, data, verbose=0)
 
     def weights(self) -> dict[str, np.ndarray]:
         """By the names that the peers use."""
@@ -74,27 +78,31 @@ class AsTrained:
         return h[np.arange(h.shape[1]) < trees["length"].numpy()[:, None]]
 
 
-class Stock:
-    """Pairs through a stock `Embedding` and Adam, with every other default."""
+class OwnModel:
+    """A Keras model built as the README's is: on cached ids, with the layer's own `embedding`."""
 
-    def __init__(self, workload: w.Workload, padded: bool) -> None:
-        pairs = mt.Input(pair=True)
-        vectorize = mt.layers.TreeVectorization(
+    def __init__(self, workload: w.Workload) -> None:
+        self.workload, pairs = workload, mt.Input(pair=True, ids=True)
+        self.vectorize = mt.layers.TreeVectorization(
             vocabulary=workload.words, relations=workload.relations
         )
-        ids = vectorize(mt.layers.JoinPair()(pairs))
-        embedding = keras.layers.Embedding(
+        embedding = mt.layers.Embedding(
             *workload.table.shape, weights=workload.table, trainable=False
         )
-        layer = mt.layers.MTreeLSTM(w.UNITS, vectorize.num_relations(), return_state=True)
-        x = Matching()(*mt.layers.SplitPair()(layer(embedding(ids["tokens"]), ids)[2]))
-        x = keras.layers.Dense(w.HIDDEN, "relu")(x)
-        self.model = keras.Model(pairs, keras.layers.Dense(3, "softmax")(x))
-        self.model.compile(keras.optimizers.Adam(w.RATE), "sparse_categorical_crossentropy")
-        self.workload, self.padded = workload, padded
+        relations, ids = self.vectorize.num_relations(), mt.layers.JoinPair()(pairs)
+        layer = mt.layers.MTreeLSTM(w.UNITS, relations, embedding=embedding, return_state=True)
+        x = Matching()(*mt.layers.SplitPair()(layer(ids["tokens"], ids)[2]))
+        output = keras.layers.Dense(3, "softmax")(keras.layers.Dense(w.HIDDEN, "relu")(x))
+        # With `steps_per_execution`, Keras' `predict` would trace the model once for each step.
+        self.model, self._predictor = keras.Model(pairs, output), keras.Model(pairs, output)
+        self.model.compile(
+            keras.optimizers.Adam(w.RATE), "sparse_categorical_crossentropy", steps_per_execution=32
+        )
 
     def data(self, batch_size: int) -> object:
         examples, labels = self.workload.examples, self.workload.labels
-        return mt.dataset(examples, labels, batch_size=batch_size, padded=self.padded)
+        data = mt.dataset(examples, labels, batch_size=batch_size, padded=True)
+        return data.map(lambda pairs, labels: (self.vectorize(pairs), labels)).cache()
 
-    unlabelled = data
+    def predicting(self, batch_size: int) -> Callable[[], np.ndarray]:
+        return functools.partial(self._predictor.predict, self.data(batch_size), verbose=0)

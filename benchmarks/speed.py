@@ -1,27 +1,24 @@
-"""Training and prediction beside the peers, all in one process, taking turns."""
+"""Training and prediction on SICK beside the peers, all in one process, taking turns."""
 
 import argparse
 import functools
 from collections.abc import Callable
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-import tf_mtree as mt
 from benchmarks import workloads
 from benchmarks.measuring import DATA, interleaved, publish, seconds, table
-from benchmarks.ours import AsTrained, Stock
+from benchmarks.ours import AsTrained, OwnModel
 from benchmarks.peers.dgl_topological import Dgl
 from benchmarks.peers.dynet_autobatch import Dynet
 from benchmarks.peers.torch_levels import TorchLevels, TorchLevelsOneThread
 from benchmarks.peers.torch_recursion import TorchRecursion
-from tf_mtree.model.pacing import STEPS_PER_EXECUTION
 
 # How many examples a peer runs in a round; the slow ones would take minutes for them all.
 PEERS = {TorchLevels: 10**6, TorchLevelsOneThread: 2048, Dgl: 256, Dynet: 256, TorchRecursion: 25}
 OURS = "tf-mtree, as `mtree train` builds it"
-STAGED = "tf-mtree, on a dataset with a `map` stage"
+LISTED = "tf-mtree, on a list of pairs"
 
 Entry = tuple[Callable[[], object], int]  # The work, and how many examples it covers.
 
@@ -36,14 +33,9 @@ def entries(workload: workloads.Workload, ours: dict, size: int, predict: bool) 
             functools.partial(entry.model.fit, data, verbose=0, shuffle=False),
             count,
         )
-        found["Predict"][name] = (
-            functools.partial(entry.model.predict, entry.unlabelled(size), verbose=0),
-            count,
-        )
+        found["Predict"][name] = entry.predicting(size), count
     main = ours[OURS]
-    # After any further stage the model cannot see the examples, and joins the batches instead.
-    staged = main.unlabelled(size).map(lambda batch: batch)
-    found["Predict"][STAGED] = functools.partial(main.model.predict, staged, verbose=0), count
+    found["Predict"][LISTED] = functools.partial(main.model.predict, workload.examples), count
     batches, states = workload.batches(size), main.states(size)
     for kind, most in PEERS.items():
         peer, chosen = kind(workload, main.weights()), batches[: max(1, most // size)]
@@ -78,7 +70,7 @@ def race(
         spread = f" ({ratios.min():.2f} to {ratios.max():.2f})" if name == OURS else ""
         return f"{np.median(rates[name]):,.0f}; {np.median(ratios):.2f}×{spread}"
 
-    names = [*ours, *[STAGED] * predict, *(peer.name for peer in PEERS)]
+    names = [*ours, *[LISTED] * predict, *(peer.name for peer in PEERS)]
     rows = [[name, *(cell(name, rates) for rates in columns.values())] for name in names]
     return table(["", *columns], *rows, ["Tracing and compiling, once", *extra]), columns
 
@@ -114,69 +106,24 @@ def share_of_peak(workload: workloads.Workload, columns: dict) -> str:
     )
 
 
-def chains(rounds: int) -> str:
-    """mTreeLSTM on chains beside Keras' LSTM, both on stock Adam."""
-    count, length = 1000, 40
-    x = np.random.default_rng(0).normal(0, 0.3, (count, length, workloads.INPUT_SIZE))
-    parents, labels = [*range(1, length), -1], (x[:, -1, 0] > 0).tolist()
-    trees = [
-        mt.Tree(None, parents, features=f, label=int(y)) for f, y in zip(x, labels, strict=True)
-    ]
-    inputs = mt.Input(features=workloads.INPUT_SIZE)
-    ids = mt.layers.TreeVectorization(relations=["0"])(inputs)
-    roots = {
-        "mTreeLSTM": mt.layers.MTreeLSTM(workloads.UNITS, 2)(ids["features"], ids),
-        "LSTM": keras.layers.LSTM(workloads.UNITS)(ids["features"]),
-    }
-    models = {
-        name: keras.Model(inputs, keras.layers.Dense(2, "softmax")(r)) for name, r in roots.items()
-    }
-    for model in models.values():
-        model.compile(
-            "adam", "sparse_categorical_crossentropy", steps_per_execution=STEPS_PER_EXECUTION
-        )
-    ratios = []
-    for size in (25, 250):
-        data = mt.dataset(trees, [0, 1], batch_size=size, padded=True)
-        fits = {
-            n: functools.partial(m.fit, data, verbose=0, shuffle=False) for n, m in models.items()
-        }
-        times = interleaved(fits, rounds + 1)
-        ratios.append(f"{np.median((times['mTreeLSTM'] / times['LSTM'])[1:]):.2f}× at batch {size}")
-    times = " and ".join(ratios)
-    return f"On chains of {length} nodes, training takes {times} the time of Keras' LSTM."
+def legend(rounds: int) -> str:
+    return (
+        f"Each cell has examples a second, then the ratio to the fastest peer: medians of {rounds} "
+        "rounds, with the first row's range. [The method](../../docs/performance.md)."
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=9)
     rounds = parser.parse_args().rounds
-    sick, sst, dense = workloads.sick(DATA), workloads.sst(DATA), workloads.dense()
+    sick = workloads.sick(DATA)
     ours = {OURS: AsTrained(sick), "tf-mtree, no shared subtrees": AsTrained(sick, share=False)}
     ours["tf-mtree, the XLA loop"] = AsTrained(sick, use_fused=False)
-    ours["tf-mtree, stock `Embedding` and Adam, padded"] = Stock(sick, padded=True)
-    ours["tf-mtree, stock `Embedding` and Adam, ragged"] = Stock(sick, padded=False)
-    sick_table, columns = race(sick, ours, [25, 256], True, rounds)
-    ours, syntax = {OURS: AsTrained(sst)}, workloads.syntax()
-    sizes = [len(tree) for tree in syntax.examples]
-    ours["tf-mtree, 200,000 more words"] = AsTrained(sst, spare_words=200_000)
-    publish(
-        "speed",
-        "Speed beside the peers",
-        f"Each cell has examples a second, then the ratio to the fastest peer: medians of {rounds} "
-        "rounds, with the first row's range. [The method](../../docs/performance.md).",
-        "## SICK pairs, frozen vectors",
-        sick_table,
-        share_of_peak(sick, columns),
-        f"## SST constituency trees, {len(sst.words):,} tuned words, a loss on every node",
-        race(sst, ours, [25], False, rounds)[0],
-        f"## Syntax trees of {min(sizes)} to {max(sizes):,} nodes, with tuned words",
-        race(syntax, {OURS: AsTrained(syntax)}, [25], False, rounds)[0],
-        "## Random trees with dense features",
-        race(dense, {OURS: AsTrained(dense)}, [25, 256], False, rounds)[0],
-        "## Chains",
-        chains(rounds),
-    )
+    ours["tf-mtree, in a model of your own"] = OwnModel(sick)
+    rates, columns = race(sick, ours, [25, 256], True, rounds)
+    title = "Speed beside the peers, on SICK's pairs with frozen vectors"
+    publish("speed", title, legend(rounds), rates, share_of_peak(sick, columns))
 
 
 if __name__ == "__main__":

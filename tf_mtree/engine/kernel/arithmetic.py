@@ -10,10 +10,11 @@ import llvmlite.binding
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
 from tf_mtree.engine.kernel.blocks import LEAST_COLUMNS, MOST_ROWS, by_blocks
-from tf_mtree.engine.kernel.compiling import cgutils, compiled, inlined
+from tf_mtree.engine.kernel.compiling import compiled, inlined
 
 F = np.float32
 _TRANSPOSED, _AS_IS = b"TN"

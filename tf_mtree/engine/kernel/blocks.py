@@ -13,9 +13,10 @@ import llvmlite.binding
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tf_mtree.engine.kernel.compiling import cgutils, inlined
+from tf_mtree.engine.kernel.compiling import inlined
 
 # A block's sums and operands fill the vector registers. Past `MOST_ROWS`, BLAS is as fast.
 _FEATURES = llvmlite.binding.get_host_cpu_features()

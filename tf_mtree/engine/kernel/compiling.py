@@ -1,8 +1,7 @@
 """How the kernel's functions are compiled and cached.
 
-Only this file imports Numba's insides, for which `requirements.txt` bounds its version. Its own
-cache fails the run on a damaged file or a full disk, and has no public way to be replaced; and
-`cgutils`, with which intrinsics write LLVM, has no public name.
+This file relies on Numba's insides: its own cache fails the run on a damaged file or a full disk,
+and has no public way to be replaced. `requirements.txt` therefore bounds Numba's version.
 """
 
 import contextlib
@@ -13,10 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, cgutils, event
+from numba.core import caching, event
 from numba.extending import register_jitable
-
-__all__ = ["cgutils", "compiled", "inlined"]
 
 log = logging.getLogger(__name__)
 
