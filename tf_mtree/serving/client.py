@@ -245,7 +245,7 @@ class Client:
         for position, example in enumerate(examples):
             place = place_of(example, position)
             if self._description:
-                example = self._description.shaped(example, place)
+                example = self._description.shaped(example, place, is_whole=True)
             if len(trees_of(example)) != len(sides):
                 raise InputError(f"give {'a pair' if len(sides) == 2 else 'one tree'}.", place)
             for tree in trees_of(example):
