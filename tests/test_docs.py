@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import tf_mtree as mt
+from tf_mtree.cli import commands as cli
 from tf_mtree.recipes.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -63,6 +64,15 @@ def test_every_setting_is_documented():
     assert [f.name for f in dataclasses.fields(Settings) if f"`{f.name}`" not in page] == []
 
 
+def test_the_reference_names_every_command_and_callback():
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    commands = {name for name, x in vars(cli).items() if getattr(x, "__module__", "") == cli.__name__}
+    commands = {name for name in commands if not name.startswith("_")}
+    assert len(commands) == 12 and commands <= set(re.findall(r"^\| `(\w+)` \|", page, re.M))
+    callbacks = {*mt.callbacks.__all__} - {"Periodic", "RecipeCallback"}
+    assert [name for name in callbacks if f"`{name}`" not in page] == []
+
+
 def test_the_api_page_is_current():
     page = runpy.run_path(str(ROOT / "docs/make_api.py"))["page"]()
     stored = (ROOT / "docs/api.md").read_text(encoding="utf-8")
@@ -81,7 +91,7 @@ def test_the_public_names():
     public = {
         mt: "Client DistributedFit HyperModel Input InputError Pair Parser Run Tree TreeClassifier "
         "TreeModel TreeRegressor "
-        "__version__ cells dataset embedders export "
+        "__version__ callbacks cells dataset embedders export "
         "from_ast from_json from_networkx from_nltk from_objects from_penman from_rows "
         "from_spacy from_stanza from_tree_sitter from_xml "
         "heads layers loads logic read read_records read_vectors "
@@ -91,6 +101,7 @@ def test_the_public_names():
         mt.cells: "AdditiveCell Cell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell "
         "TreeRNNCell TreeRNTNCell",
         mt.embedders: "Embedder Features Fields Joined Spelled WordEmbedder Words",
+        mt.callbacks: "Averaging Calibrate Decay FitBag Periodic RecipeCallback Whiten",
         mt.heads: "Head Classes Sets Scores LogScores Scale Vectors Matches",
         mt.transforms: "abstract_code binarize chain collapse_unary contract_chains "
         "drop_extra_edges map_tokens numbers_as_fields tags_as_relations",

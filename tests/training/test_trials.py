@@ -39,7 +39,7 @@ def test_resuming_tries_again_what_the_machine_failed(tmp_path, monkeypatch, err
 
 def test_a_trial_ends_with_its_search():
     code = (
-        "import time; from tf_mtree.training import trials; "
+        "import time; from tf_mtree.tuning import trials; "
         "trials.train = lambda **_: time.sleep(300); trials._main()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
