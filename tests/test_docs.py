@@ -66,7 +66,9 @@ def test_every_setting_is_documented():
 
 def test_the_reference_names_every_command_and_callback():
     page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    commands = {name for name, x in vars(cli).items() if getattr(x, "__module__", "") == cli.__name__}
+    commands = {
+        name for name, x in vars(cli).items() if getattr(x, "__module__", "") == cli.__name__
+    }
     commands = {name for name in commands if not name.startswith("_")}
     assert len(commands) == 12 and commands <= set(re.findall(r"^\| `(\w+)` \|", page, re.M))
     callbacks = {*mt.callbacks.__all__} - {"Periodic", "RecipeCallback"}

@@ -90,7 +90,7 @@ def test_pairs_of_text_are_aligned_where_their_size_allows(options, aligns):
 
 @pytest.mark.parametrize("members", [1, 3])
 def test_only_a_lone_member_sums_its_nodes(members):
-    train = [mt.Tree(parents=[-1], fields={"rows": [i]}, label=2.0**i) for i in range(20)]
+    train = [mt.Tree(parents=[-1], fields={"rows": [i / 3]}, label=2.0**i) for i in range(20)]
     job, _ = resolve(Job.of("regress", train=train, members=members))
     settings = adapt(job, load_corpus(job))
     assert settings.sum_nodes == settings.top_down == (members == 1)
