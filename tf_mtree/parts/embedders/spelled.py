@@ -149,8 +149,9 @@ class Spelling(keras.layers.Layer):
                 lambda: tf.gather(self._memory.known, ids - FIRST_WORD_ID),
                 lambda: self._by_word(words),
             )
-            (buckets, rows), owner = tf.unique(found.values), found.value_rowids()
-        return tf.sparse.segment_sqrt_n(self.pieces(buckets), rows, owner)
+            buckets = tf.sort(tf.unique(found.values).y)  # Each is read once, in the table's order.
+            rows, owner = tf.searchsorted(buckets, found.values), found.value_rowids()
+        return tf.sparse.segment_sqrt_n(self.pieces.rows(buckets), rows, owner)
 
     def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
         return (*input_shape, self.embedding.output_dim)
