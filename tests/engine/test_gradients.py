@@ -9,6 +9,9 @@ import tensorflow as tf
 import tf_mtree as mt
 
 
+@pytest.mark.skipif(
+    tf.__version__.startswith("2.21."), reason="its tf.custom_gradient keeps the result itself"
+)
 @pytest.mark.parametrize("use_fused", [True, False])
 def test_a_traced_layer_is_freed_with_its_function(use_fused):
     layer = mt.layers.Recursive(mt.cells.ChildSumCell(2), use_fused=use_fused, jit_compile=False)

@@ -150,7 +150,8 @@ def test_keras_own_export_of_a_subclassed_model_says_what_to_call(tmp_path):
     model, advice = Words(), r"mt\.export\(model, folder, inputs=mt\.Input\(\)\)"
     model(BATCH)
     specs = {key: tf.TensorSpec(x.shape, x.dtype) for key, x in mt.Input().items()}
-    for signature in (None, [specs]):
+    # Keras 3.13 raises nothing if it is given the signature.
+    for signature in [None] if keras.__version__.startswith("3.13.") else [None, [specs]]:
         with pytest.raises((TypeError, AssertionError), match=advice):
             model.export(tmp_path, input_signature=signature, verbose=False)
 
