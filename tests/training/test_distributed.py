@@ -58,6 +58,13 @@ def test_steps_equal_those_of_one_device(records, one_device, tmp_path, strategy
         np.testing.assert_allclose(np.load(out), one_device, rtol=1e-6, atol=1e-5)
 
 
+def test_an_own_loop_masks_and_summed_losses_equal_one_device_too():
+    command = [sys.executable, "-m", "tests.training.two_devices"]
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+    one, two = map(json.loads, printed.splitlines())
+    np.testing.assert_allclose(two, one, rtol=1e-4, atol=1e-6)
+
+
 def test_the_command_matches_one_device_and_only_the_chief_writes(records, tmp_path):
     alone = mt.train("classify", tmp_path / "alone", train=records, epochs=2, dropout=0.0, **TINY)
     command = [
