@@ -12,11 +12,10 @@ import tf_mtree as mt
 from tests.encoders import SIZE, saved_encoder
 from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, with_phrase_labels
 from tf_mtree.data.spool import Spool
-from tf_mtree.evaluation.baselines import Labelled, baselines
+from tf_mtree.evaluation.baselines import Labelled, baseline_scores, baselines
 from tf_mtree.formats.pretrained.revisions import pinned
 from tf_mtree.model.prepared import prepare
 from tf_mtree.serving.service import Question, Service
-from tf_mtree.training.trainer import Trainer
 
 pytest.importorskip("transformers", reason="needs the encoder extra")
 
@@ -139,7 +138,8 @@ def test_a_search_by_the_mean_finds_each_sentence_under_another_tree(encoder):
     alike = [mt.Pair(tree, mt.transforms.chain(tree)) for tree in words]
     data = prepare("similarity", train=alike, dev=alike[:10], encoder=encoder, **TINY)
     assert not data.description.settings.attention
-    assert Trainer(data)._baselines()["encoder"] == 1
+    train, dev = Labelled(data.corpus.train, data.train), Labelled(data.corpus.dev, data.dev)
+    assert baseline_scores(data.description, train, dev, ())["encoder"] == 1
 
 
 @pytest.mark.parametrize(

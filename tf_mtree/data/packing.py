@@ -116,6 +116,7 @@ class Packed:
         """Returns a copy with these attributes, which shares all other arrays."""
         other = copy.copy(self)
         vars(other).pop("_tensors", None)
+        vars(other).pop("string_tensor", None)
         vars(other).update(attributes)
         return other
 
@@ -195,6 +196,12 @@ class Packed:
         return x if y is None else (x, y) if weights is None else (x, y, weights)
 
     @functools.cached_property
+    def string_tensor(self) -> tf.Tensor:
+        """`strings` as a tensor."""
+        with tf.init_scope(), tf.device("CPU"):
+            return tf.constant(self.strings)
+
+    @functools.cached_property
     def _tensors(self) -> dict[str, Any]:
         names = ("columns", "counts", "starts", "numbers", "weights")
         held = {name: getattr(self, name) for name in names}
@@ -202,7 +209,7 @@ class Packed:
         held["given"] = (self.inputs, self.targets, self.sample_weight)
         with tf.init_scope(), tf.device("CPU"):
             held = tf.nest.map_structure(lambda x: None if x is None else tf.constant(x), held)
-            return held | {"strings": tf.constant(self.strings)}
+            return held | {"strings": self.string_tensor}
 
     def _side(self, trees: tf.Tensor, padded: bool) -> dict[str, Any]:
         held = self._tensors

@@ -16,6 +16,9 @@ _HOOKS = [f"on_{kind}batch_{when}" for kind in ("", "train_", "test_") for when 
 
 def _watches_batches(callback: keras.callbacks.Callback) -> bool:
     """Whether a callback overrides a batch hook, in its class or as `LambdaCallback` does."""
+    # Keras' own checkpoint has the hook, but uses it only to save by steps. A subclass may do more.
+    if type(callback) is keras.callbacks.ModelCheckpoint:
+        return callback.save_freq != "epoch"
     return not isinstance(callback, Periodic) and any(
         getattr(getattr(callback, hook), "__func__", None)
         is not getattr(keras.callbacks.Callback, hook)

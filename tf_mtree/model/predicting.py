@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_mtree.data.compact import Compact
+from tf_mtree.data.joining import joined, padded_spec
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.sizes import NODE_BUDGET, by_size
 from tf_mtree.engine.modes import step_function
@@ -19,28 +21,29 @@ class Runner:
     """Traces `step` once for padded batches of any size, and runs it."""
 
     def __init__(self, step: Callable[[Any], Any]) -> None:
-        self._function = step_function(step)
-        self._traces: dict[str, Any] = {}
+        self._step = step
+        self._traces: dict[Any, Any] = {}
 
     def over(self, data: tf.data.Dataset) -> Iterator[Any]:
-        """Yields the step's results for each of a dataset's batches, in order and as arrays."""
-        data = data.map(_padded)
-        spec = tf.nest.map_structure(
-            lambda part: tf.TensorSpec([None, *part.shape[1:]], part.dtype), data.element_spec
-        )
-        return _in_threads(self._traced(spec), data)
+        """Yields the step's results for a dataset as arrays, in order. It joins small batches."""
+        if (key := repr(spec := padded_spec(data))) not in self._traces:
+            self._traces[key] = step_function(self._step).get_concrete_function(spec)
+        step = self._traces[key]
+        return _in_threads(lambda batch: tf.nest.map_structure(_array, step(batch)), joined(data))
 
     def rows(self, packed: Packed, per_node: bool = False, callbacks: Any = None) -> np.ndarray:
         """Returns the step's output in the examples' order, with a row for each example or node.
 
         `callbacks`, a Keras `CallbackList`, is told of each batch as it is by Keras' `predict`.
         """
-        groups, step = by_size(packed.longest, NODE_BUDGET), self._traced(packed.layout.spec())
+        groups, compact = by_size(packed.longest, NODE_BUDGET), Compact(packed.layout)
+        if packed.layout not in self._traces:
+            function = step_function(lambda *arguments: self._step(compact.batch(arguments)))
+            self._traces[packed.layout] = function.get_concrete_function(*compact.specs())
+        step = self._traces[packed.layout]
 
         def run(indices: np.ndarray) -> np.ndarray:
-            with tf.device("CPU"):
-                trees = packed.trees(tf.constant(indices))
-            return step(trees)
+            return step(*compact.arguments(packed, indices)).numpy()
 
         outputs = _in_threads(run, groups) if len(groups) > 1 else map(run, groups)
         outputs = outputs if callbacks is None else _announced(outputs, len(groups), callbacks)
@@ -58,20 +61,9 @@ class Runner:
         assert rows is not None
         return rows
 
-    def _traced(self, spec: Any) -> Callable[[Any], Any]:
-        if (key := repr(spec)) not in self._traces:
-            self._traces[key] = self._function.get_concrete_function(spec)
-        function = self._traces[key]
-        return lambda batch: tf.nest.map_structure(lambda x: x.numpy(), function(batch))
 
-
-@tf.autograph.experimental.do_not_convert
-def _padded(*parts: Any) -> Any:
-    """Pads a batch's ragged tensors, so that both forms of a batch share one trace."""
-    return tf.nest.map_structure(
-        lambda x: x.to_tensor() if isinstance(x, tf.RaggedTensor) else x,
-        parts if len(parts) > 1 else parts[0],
-    )
+def _array(tensor: tf.Tensor) -> np.ndarray:
+    return tensor.numpy()
 
 
 def _in_threads(run: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:

@@ -318,8 +318,8 @@ class TreeModel(GraphModel):
     ) -> Any:
         """Returns probabilities in the order of `labels`, or scores on a last axis of 1.
 
-        For a list, a per-node model gives an array for each tree. A list goes in large batches of
-        trees of like size, whatever `batch_size` is. A dataset goes in its own batches.
+        For a list, a per-node model gives an array for each tree. Small batches are joined, so
+        `batch_size` changes nothing. A list is the fastest, since it is sorted by size.
         """
         if is_listed(x := listed(x)):
             packed = (description := self.require_description()).pack(x, labelled=False)
