@@ -13,7 +13,7 @@ from tf_mtree.data.layout import Layout
 from tf_mtree.heads import Classes
 from tf_mtree.heads.target import Target
 from tf_mtree.parts.comparison import Matching
-from tf_mtree.parts.survey import Survey
+from tf_mtree.parts.training_data import TrainingData
 from tf_mtree.recipes.settings import Settings
 from tf_mtree.tasks.description import Description
 
@@ -44,7 +44,7 @@ class AsTrained:
         words = workload.words + [f"spare {i}" for i in range(spare_words)]
         vectors = None if workload.dense else np.pad(workload.table, [(0, spare_words), (0, 0)])
         moments = {"features": (np.zeros(w.INPUT_SIZE), np.ones(w.INPUT_SIZE))}
-        data = Survey(words, workload.relations, self.layout, vectors, moments)
+        data = TrainingData(words, workload.relations, self.layout, vectors, moments)
         target = Target(Classes(workload.labels), per_node)
         about = Description("classify", "dependency", False, settings, target, self.layout)
         self.model = mt.TreeModel.assembled(about, data)

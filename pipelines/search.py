@@ -15,7 +15,8 @@ from tables import publish, table
 
 import tf_mtree as mt
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import load_corpus, resolve
+from tf_mtree.tasks.loading import load_corpus
+from tf_mtree.tasks.registry import resolve
 
 FOLDS = 5
 # How many folds a round scores, and how many of its trials go on.

@@ -9,7 +9,8 @@ import tf_mtree as mt
 import tf_mtree.builders
 from tests import corpora
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import load_corpus, resolve
+from tf_mtree.tasks.loading import load_corpus
+from tf_mtree.tasks.registry import resolve
 
 
 def load(name, files, folder, **options):

@@ -83,6 +83,11 @@ def test_two_files_use_private_parts_of_packages_whose_versions_are_bounded():
     private = r"tensorflow\.(python|compiler)|keras\.src|numba\.core\.(?!cgutils|event)"
     private += r"|(?!tf_mtree).*\._"
     users = {name for name, used in names if re.match(private, used)}
+    own = {x.attr for _, x in nodes(ast.Attribute) if isinstance(x.ctx, ast.Store)}
+    own |= {x.name for _, x in nodes(ast.FunctionDef)} | {x.id for _, x in nodes(ast.Name)}
+    own |= {"_fields", "_replace", "_make", "_asdict", "_exit"}  # Python documents these.
+    hidden = ((name, x.attr) for name, x in nodes(ast.Attribute) if re.match("_[^_]", x.attr))
+    users |= {name for name, attribute in hidden if attribute not in own}
     assert users <= {"tf_mtree.engine.loop.buffers", "tf_mtree.engine.kernel.compiling"}
     text = (Path(__file__).parents[1] / "requirements.txt").read_text(encoding="utf-8")
     for package in ("tensorflow", "keras", "numba"):

@@ -17,7 +17,8 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.source import PathLike
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import TASKS, load_corpus, resolve
+from tf_mtree.tasks.loading import load_corpus
+from tf_mtree.tasks.registry import TASKS, resolve
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.labels import label_name
 from tf_mtree.trees.tree import Example, Label, Tree, trees_of

@@ -4,7 +4,8 @@ from xml.etree import ElementTree
 import tf_mtree as mt
 from tests.formats.test_fields import NODES, POSTS, ROW, SWC, written
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import load_corpus, resolve
+from tf_mtree.tasks.loading import load_corpus
+from tf_mtree.tasks.registry import resolve
 
 PLANS = ["--column=plan.Plan", "--children=Plans", "--label-column=plan.Execution Time"]
 

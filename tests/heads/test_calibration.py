@@ -6,13 +6,13 @@ from scipy import sparse
 from sklearn.metrics import f1_score
 
 from tf_mtree.heads.base import Counted
-from tf_mtree.heads.calibration import Calibration, Evidence, out_of_fold, to_probabilities
+from tf_mtree.heads.calibration import Calibration, DevOutputs, out_of_fold, to_probabilities
 from tf_mtree.heads.linear import fit_classes
 
 
 def evidence(logits, truth, scores=None):
     scores = np.zeros((len(truth), 1)) if scores is None else scores
-    return Evidence(to_probabilities(logits, truth.ndim == 1), scores, truth, np.ones(len(truth)))
+    return DevOutputs(to_probabilities(logits, truth.ndim == 1), scores, truth, np.ones(len(truth)))
 
 
 def drawn(rng, logits):

@@ -8,7 +8,7 @@ import pytest
 import tf_mtree as mt
 from tests.samples import TINY_OPTIONS, sentences, with_phrase_labels, write_jsonl
 from tf_mtree.heads import Classes, Sets
-from tf_mtree.heads.calibration import Calibration, Evidence
+from tf_mtree.heads.calibration import Calibration, DevOutputs
 
 
 def truth_of(head, labels):
@@ -45,7 +45,7 @@ def test_a_set_with_unknown_classes_is_wrong_and_its_known_ones_still_count():
 def test_calibration_leaves_unknown_classes_out(head, labels, same):
     def fitted(labels):
         outputs = np.array([[0.8, 0.2], [0.3, 0.7], [0.4, 0.6], [0.1, 0.9]])[: len(labels)]
-        dev = Evidence(outputs, 0 * outputs[:, :1], truth_of(head, labels), np.ones(len(labels)))
+        dev = DevOutputs(outputs, 0 * outputs[:, :1], truth_of(head, labels), np.ones(len(labels)))
         return Calibration.fitted(dev, thresholds=True)
 
     np.testing.assert_equal(vars(fitted(labels)), vars(fitted(same)))

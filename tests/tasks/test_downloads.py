@@ -14,7 +14,8 @@ from tests import corpora
 from tests.samples import TINY, free_port, read_json
 from tf_mtree.corpora import downloads
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import load_corpus, resolve
+from tf_mtree.tasks.loading import load_corpus
+from tf_mtree.tasks.registry import resolve
 
 CONTENTS = {
     "sst": corpora.sst(parsed=False),

@@ -12,7 +12,8 @@ from tf_mtree.model.prepared import prepare
 from tf_mtree.recipes import code_names
 from tf_mtree.splits.key import InputKey
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import load_corpus, resolve
+from tf_mtree.tasks.loading import load_corpus
+from tf_mtree.tasks.registry import resolve
 
 
 def corpus_of(train, task="classify", **options):

@@ -4,7 +4,8 @@ import pytest
 
 import tf_mtree as mt
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import adapt, load_corpus, resolve
+from tf_mtree.tasks.loading import adapt, load_corpus
+from tf_mtree.tasks.registry import resolve
 
 BARE = "( ( MAX 1 ) 2 )"
 

@@ -8,7 +8,8 @@ import pytest
 import tf_mtree as mt
 from tests.samples import sentences
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import load_corpus, resolve
+from tf_mtree.tasks.loading import load_corpus
+from tf_mtree.tasks.registry import resolve
 
 TREES = list(dict.fromkeys(t.replace(id=None) for t in sentences(400, most=12) if len(t) > 4))[:200]
 CLASSES = [tree.replace(label=f"c{i % 20}") for i, tree in enumerate(TREES)]

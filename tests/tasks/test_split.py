@@ -14,7 +14,8 @@ from tf_mtree.splits.holdout import Holdout
 from tf_mtree.splits.key import InputKey
 from tf_mtree.splits.split import Split
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import load_corpus, resolve
+from tf_mtree.tasks.loading import load_corpus
+from tf_mtree.tasks.registry import resolve
 from tf_mtree.trees.keys import input_key
 
 

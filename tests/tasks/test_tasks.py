@@ -16,7 +16,8 @@ from tf_mtree.heads import Classes, Scores
 from tf_mtree.model.prepared import Prepared
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import load_corpus, resolve
+from tf_mtree.tasks.loading import load_corpus
+from tf_mtree.tasks.registry import resolve
 
 
 def corpus_of(task, **options):
@@ -219,7 +220,7 @@ def test_the_encoding_reaches_the_vectors(tmp_path):
     (tmp_path / "vectors.txt").write_bytes("café 1 2\nthé 3 4\n".encode("cp1252"))
     trees = [mt.Tree([word], [-1], label=word) for word in ("café", "thé")]
     options = {"train": trees, "dev": trees, "vectors": tmp_path / "vectors.txt"}
-    found = prepared("classify", encoding="cp1252", **options).survey
+    found = prepared("classify", encoding="cp1252", **options).training_data
     assert (found.words, found.vectors[-2:].tolist()) == (["café", "thé"], [[1, 2], [3, 4]])
 
 

@@ -8,7 +8,8 @@ import pytest
 import tf_mtree as mt
 from tests.samples import TINY, read_json, sentences, served
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import load_corpus, resolve
+from tf_mtree.tasks.loading import load_corpus
+from tf_mtree.tasks.registry import resolve
 
 OPTIONS = TINY | {"epochs": 8, "learning_rate": 0.05}
 

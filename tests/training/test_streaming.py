@@ -17,7 +17,8 @@ from tf_mtree.model.prepared import Prepared
 from tf_mtree.runs import run
 from tf_mtree.tasks import job as jobs
 from tf_mtree.tasks import streaming
-from tf_mtree.tasks.registry import adapt, load_corpus, resolve
+from tf_mtree.tasks.loading import adapt, load_corpus
+from tf_mtree.tasks.registry import resolve
 
 
 @pytest.fixture(autouse=True)
@@ -88,7 +89,7 @@ def test_memory_holds_dev_and_a_sample_while_an_epoch_shuffles_all_the_rest(tmp_
     data = prepared(folder)
     assert trees_alive() - before == 30
     trained = sorted(set(words) - ids(data.corpus.dev))
-    assert len(trained) == 390 and sorted(data.survey.words) == trained
+    assert len(trained) == 390 and sorted(data.training_data.words) == trained
 
     epochs, orders = EpochBatches(data.train, 32), []
     (shuffling := Reshuffle(epochs)).set_model(model := mt.TreeModel.for_data(data, seed=0))
@@ -114,7 +115,7 @@ def test_what_one_example_outside_the_sample_has_still_counts(tmp_path):
     trees[at] = mt.Tree(["a", "b", "c"], [1, 2, -1], extra_edges=[(0, 2, "rare")], label="odd")
     data = prepared(records(tmp_path / "rare", trees))
     assert data.description.layout.extra_edges and "odd" in data.description.target.labels
-    assert "rare" in data.survey.relations
+    assert "rare" in data.training_data.relations
 
 
 def test_shares_nest_and_invalid_examples_are_named_or_skipped(tmp_path):

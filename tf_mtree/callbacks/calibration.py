@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_mtree.callbacks.base import Refit
 from tf_mtree.data.packing import Packed
-from tf_mtree.heads.calibration import Calibration, Evidence
+from tf_mtree.heads.calibration import Calibration, DevOutputs
 
 
 class Calibrate(Refit):
@@ -26,18 +26,18 @@ class Calibrate(Refit):
         step = functools.partial(_uncalibrated, self.model)
         outputs, truth, weights = self.model.run_labelled("calibration", step, self.validation_data)
         rows = np.concatenate([output.reshape(-1, output.shape[-1]) for output in outputs])
-        calibrate(self.model, _evidence(self.model, rows, truth, weights))
+        calibrate(self.model, _dev_outputs(self.model, rows, truth, weights))
 
 
-def evidence_of(model: Any, dev: Packed) -> Evidence:
+def dev_outputs_of(model: Any, dev: Packed) -> DevOutputs:
     """Returns the model's uncalibrated outputs for packed examples, in order, with the labels."""
     runner = model.runner("uncalibrated with bag", functools.partial(_uncalibrated, model))
     truth, is_labelled = dev.truth()
     weights = is_labelled * (1.0 if dev.sample_weight is None else dev.sample_weight)
-    return _evidence(model, runner.rows(dev, model.network.per_node), truth, weights)
+    return _dev_outputs(model, runner.rows(dev, model.network.per_node), truth, weights)
 
 
-def calibrate(model: Any, dev: Evidence) -> None:
+def calibrate(model: Any, dev: DevOutputs) -> None:
     """Fits the model's `Blend` to all of `dev`, unless training has diverged."""
     if np.isfinite(dev.probabilities).all():
         model.network.blend.calibrate(Calibration.fitted(dev, model.network.blend.thresholds))
@@ -50,8 +50,8 @@ def _uncalibrated(model: Any, trees: Any) -> tf.Tensor:
     return tf.concat([shares, scores], -1)
 
 
-def _evidence(model: Any, rows: np.ndarray, truth: np.ndarray, weights: Any) -> Evidence:
+def _dev_outputs(model: Any, rows: np.ndarray, truth: np.ndarray, weights: Any) -> DevOutputs:
     shares, scores = np.split(rows, [len(model.labels)], 1)
     # Dev is weighed as training was, or calibration would undo the class weights.
     by_class = 1 if model.class_weights is None else model.class_weights[truth]
-    return Evidence(shares, scores, truth, weights * by_class, model.network.blend.usual_weight)
+    return DevOutputs(shares, scores, truth, weights * by_class, model.network.blend.usual_weight)

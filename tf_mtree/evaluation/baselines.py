@@ -12,7 +12,7 @@ from tf_mtree.data.packing import Packed
 from tf_mtree.evaluation.summaries import nodes_of, summaries
 from tf_mtree.evaluation.tfidf_search import tfidf_search
 from tf_mtree.heads.base import Counted, Head
-from tf_mtree.heads.calibration import Evidence, out_of_fold
+from tf_mtree.heads.calibration import DevOutputs, out_of_fold
 from tf_mtree.heads.linear import MOST_EXAMPLES
 from tf_mtree.tasks.description import Description
 from tf_mtree.trees.tree import Example
@@ -147,8 +147,10 @@ def baselines(
 
         outputs |= _probed(head, pooled(train.packed, MOST_EXAMPLES), pooled(dev.packed, None))
     for name in outputs.keys() & {"tfidf", "boosting", "encoder"} if head.labels else ():
-        evidence = Evidence(outputs[name], np.zeros((len(held.truth), 1)), held.truth, held.weights)
-        outputs[name] = out_of_fold(evidence, thresholds=metric == "macro_f1")
+        uncalibrated = DevOutputs(
+            outputs[name], np.zeros((len(held.truth), 1)), held.truth, held.weights
+        )
+        outputs[name] = out_of_fold(uncalibrated, thresholds=metric == "macro_f1")
     return {name: head.metrics(held.truth, output)[metric] for name, output in outputs.items()}
 
 

@@ -11,7 +11,7 @@ from tf_mtree.formats.language.brackets import is_one_tree
 from tf_mtree.formats.language.cleaning import LISP_FILES, MARKUP, cleaned, is_comment
 from tf_mtree.formats.language.dialects import is_conll
 from tf_mtree.formats.language.logic import LOOKS_LIKE_LOGIC
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.source import Line, suffix_of
 from tf_mtree.formats.tables.header import Header, find_header, has_label
 from tf_mtree.formats.tables.rows import cells_of
@@ -59,7 +59,7 @@ def _is_content(line: str) -> bool:
     return bool(line.strip()) and not is_comment(line)
 
 
-def _bracket_format(head: Sequence[Line], options: Options) -> str | None:
+def _bracket_format(head: Sequence[Line], options: FileOptions) -> str | None:
     """`(+ 4 7)` is a tree among trees, and `( sigh )` is a sentence among sentences."""
     texts = [line for _, line in head]
     trees: list[str] = []  # What starts with a bracket, with the lines that continue it.
@@ -80,7 +80,7 @@ def _bracket_format(head: Sequence[Line], options: Options) -> str | None:
     long = [tree for tree in trees if len(tree) > _SEEN // 2 or tree.count("\n") > 50]
     sure = [tree for tree in trees if tree in long or _NESTED.match(tree) or other_notation(tree)]
     # What was sentences in training stays so, unless it is clearly more than an aside.
-    flat = [tree for tree in trees if tree not in sure and not options.earlier.raw_text]
+    flat = [tree for tree in trees if tree not in sure and not options.reading.raw_text]
     likely = sure + [tree for tree in flat if is_one_tree(tree.rstrip(), several=True)]
     votes = sum(tree.count("\n") + 1 for tree in likely)
     # Among clear trees, a lone word is a tree too, and a `#` starts a comment.
@@ -106,7 +106,7 @@ def _is_xml(content: list[str]) -> bool:
     return ends or root[1][0] in "!?" or (len(content) > 1 and _most([*map(MARKUP.match, content)]))
 
 
-def _is_table(header: Header, lines: list[str], options: Options) -> bool:
+def _is_table(header: Header, lines: list[str], options: FileOptions) -> bool:
     """Whether most lines are rows under this header. A sentence may have the word `text` too."""
     below = [line for line in lines[header.start :] if line.strip()]
     rows = [cells_of(line, header.delimiter) for line in below]
@@ -123,7 +123,7 @@ def _is_table(header: Header, lines: list[str], options: Options) -> bool:
     return _most([True, *fits, *(False for _ in titles)]) and (_most(fits) or len(lines) == 1)
 
 
-def detect_format(head: Sequence[Line], options: Options, is_table: bool) -> str:
+def detect_format(head: Sequence[Line], options: FileOptions, is_table: bool) -> str:
     """The format's name. Other formats with columns may be in a file whose name `is_table`."""
     head = [(number, line[:_SEEN]) for number, line in head]
     lines = [line for _, line in head]
@@ -152,9 +152,9 @@ def detect_format(head: Sequence[Line], options: Options, is_table: bool) -> str
         return format
     if is_table or options.columns:
         return "table"
-    if not options.earlier.raw_text and _is_xml(content):
+    if not options.reading.raw_text and _is_xml(content):
         return "xml"
-    if options.format or options.earlier.format == "text":
+    if options.format or options.reading.format == "text":
         return "text"
     causes = [other_notation(line.strip()) for line in content]
     whole = other_notation("\n".join(content).strip(), whole_file=True)

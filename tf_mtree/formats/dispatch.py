@@ -36,7 +36,7 @@ from tf_mtree.formats.language.conllu import read_conllu
 from tf_mtree.formats.language.logic import read_logic
 from tf_mtree.formats.language.lookalikes import warn_of_lost_words
 from tf_mtree.formats.language.parallel import is_parallel, read_parallel
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import Line, PathLike, Paths, display_name
 from tf_mtree.formats.tables.parquet import read_parquet
@@ -50,13 +50,13 @@ _PARSER_BATCH = 256
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def _read_text(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
+def _read_text(lines: Iterable[Line], options: FileOptions) -> Iterator[Entry]:
     for number, line in lines:
         if line.strip():
             yield Unparsed((line.strip(),), None, None, f"{options.name}:{number}")
 
 
-_READERS: dict[str, Callable[[Iterable[Line], Options], Iterator[Entry]]] = {
+_READERS: dict[str, Callable[[Iterable[Line], FileOptions], Iterator[Entry]]] = {
     "conllu": read_conllu,
     "brackets": read_brackets,
     "amr": read_amr,
@@ -74,7 +74,7 @@ _ALIASES |= {"csv": "table", "tsv": "table"}
 FORMATS = (*_READERS, *_DOCUMENTS, "parquet", "layout", *_ALIASES)
 
 
-def checked(options: Options) -> Options:
+def checked(options: FileOptions) -> FileOptions:
     """Refuses options that contradict each other, and gives a format its main name."""
     if (format := options.format) is not None and format not in FORMATS:
         raise InputError(f"the format {format!r} is unknown. Use one of {', '.join(FORMATS)}.")
@@ -87,7 +87,7 @@ def checked(options: Options) -> Options:
     return replace(options, format=_ALIASES[format]) if format in _ALIASES else options
 
 
-def entries_in(text: str, options: Options) -> Iterator[Entry]:
+def entries_in(text: str, options: FileOptions) -> Iterator[Entry]:
     """What the readers make of a string, as if it were a file's content."""
     if options.format in ("layout", "parquet"):
         raise InputError(f"the format {options.format} is no text. Give `read` its path.")
@@ -95,13 +95,15 @@ def entries_in(text: str, options: Options) -> Iterator[Entry]:
     return without_missing(_stream_entries(stream, replace(options, encoding="utf-8")), options)
 
 
-def entries_of(path: Paths, options: Options, labels: PathLike | None = None) -> Iterator[Entry]:
+def entries_of(
+    path: Paths, options: FileOptions, labels: PathLike | None = None
+) -> Iterator[Entry]:
     """What the readers make of some files or folders, before any text is parsed."""
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
-    earlier = options.earlier
-    if earlier.format and not earlier.looks_like and not options.format:  # It is not settled yet.
-        options = checked(replace(options, format=earlier.format))
-    encoding = options.encoding or earlier.encoding
+    reading = options.reading
+    if reading.format and not reading.looks_like and not options.format:  # It is not settled yet.
+        options = checked(replace(options, format=reading.format))
+    encoding = options.encoding or reading.encoding
     lines = [] if labels is None else list(source.read_lines(labels, encoding))
     options = replace(options, given_labels=frozenset(line.strip() for _, line in lines))
     entries: Iterator[Entry] = (e for each in paths for e in _path_entries(each, options))
@@ -129,14 +131,14 @@ def examples_of(
             raise entry
 
 
-def _path_entries(path: PathLike, options: Options) -> Iterator[Entry]:
+def _path_entries(path: PathLike, options: FileOptions) -> Iterator[Entry]:
     file, format = Path(path), options.format
     is_named = format == "layout" and not file.is_dir()
     if is_named or (format in (None, "layout") and is_parallel(file)):
         _refuse_columns("layout", options, str(path))
         options.found.update(format="layout", looks_like="layout")
-        encoding = options.encoding or options.earlier.encoding
-        yield from read_parallel(file, options.earlier.constituency, encoding)
+        encoding = options.encoding or options.reading.encoding
+        yield from read_parallel(file, options.reading.constituency, encoding)
     elif file.is_dir() and (listing := source_listing(file, options)):
         _refuse_columns("code", options, str(path))
         yield from read_repository(file, listing, options)
@@ -147,7 +149,7 @@ def _path_entries(path: PathLike, options: Options) -> Iterator[Entry]:
             yield from _stream_entries(stream, replace(options, name=display_name(path)))
 
 
-def _refuse_columns(format: str, options: Options, place: str) -> None:
+def _refuse_columns(format: str, options: FileOptions, place: str) -> None:
     if options.functions and format not in ("python", "code"):
         cause = f"--functions is for source files, and this is read as {format}."
         raise InputError(f"{cause} Leave it out, or give --format code.", place)
@@ -157,7 +159,7 @@ def _refuse_columns(format: str, options: Options, place: str) -> None:
         if getattr(options, flag):
             cause = f"--{flag} is for tables and JSON, and this is read as {format}."
             raise InputError(f"{cause} Leave it out, or name the format with --format.", place)
-    if format not in _ROWS and (context := options.earlier.context):
+    if format not in _ROWS and (context := options.reading.context):
         cause = f"the model also reads {context[0]!r}, which the format {format} cannot hold."
         raise InputError(f"{cause} Give a table or JSON with that column.", place)
 
@@ -170,14 +172,14 @@ def _without_fields(entry: Entry, drop: tuple[str, ...]) -> Entry:
     return each_tree(entry, kept) if drop and isinstance(entry, Example) else entry
 
 
-def _stream_entries(stream: Any, options: Options) -> Iterator[Entry]:
-    name, earlier, start = options.name, options.earlier, stream.peek(source.PEEK)[: source.PEEK]
+def _stream_entries(stream: Any, options: FileOptions) -> Iterator[Entry]:
+    name, reading, start = options.name, options.reading, stream.peek(source.PEEK)[: source.PEEK]
     looks_like, encoding = named_format(name, start), options.encoding
     if not looks_like and grammar_for(name, options.grammars):
         looks_like = "code"
-    knows_encoding = looks_like in ("jsonl", *_DOCUMENTS) and looks_like != earlier.looks_like
+    knows_encoding = looks_like in ("jsonl", *_DOCUMENTS) and looks_like != reading.looks_like
     if not encoding and not knows_encoding and not start.startswith(_MARKS):
-        encoding = earlier.encoding
+        encoding = reading.encoding
     # An SWC file's comments are in whatever encoding its laboratory had, and are not read.
     is_strict = (options.format or looks_like) != "swc"
     lines: Iterator[Line] = source.text_lines(stream, name, encoding, is_strict)
@@ -187,7 +189,7 @@ def _stream_entries(stream: Any, options: Options) -> Iterator[Entry]:
         wanted = replace(options, columns=options.columns or options.asked("nodes"))
         looks_like = detect_format(head, wanted, is_table=looks_like == "table")
     looks_like = looks_like or "text"
-    format = options.format or (looks_like == earlier.looks_like and earlier.format) or looks_like
+    format = options.format or (looks_like == reading.looks_like and reading.format) or looks_like
     options.found.update(format=format, looks_like=looks_like)
     if start.strip():  # An empty file is of any format.
         _refuse_columns(format, options, name)
@@ -209,7 +211,7 @@ def _stream_entries(stream: Any, options: Options) -> Iterator[Entry]:
 
 
 def _with_labels(
-    entries: Iterator[Entry], lines: list[Line], name: str, options: Options
+    entries: Iterator[Entry], lines: list[Line], name: str, options: FileOptions
 ) -> Iterator[Entry]:
     # With a separator, a blank line is the empty set.
     labels = iter(line for line in lines if options.label_separator or line[1].strip())

@@ -12,7 +12,7 @@ from tf_mtree.formats.code.languages import is_source
 from tf_mtree.formats.entries import Entry, changed
 from tf_mtree.formats.labels import label_of
 from tf_mtree.formats.language.parallel import is_parallel
-from tf_mtree.formats.options import Options, plain
+from tf_mtree.formats.options import FileOptions, plain
 from tf_mtree.formats.source import PathLike
 
 _CLUTTER = re.compile(
@@ -116,7 +116,7 @@ def _from_file(name: str, entries: Iterator[Entry]) -> Iterator[Entry]:
 
 
 def read_folder(
-    top: Path, options: Options, read_file: Callable[[Path, Options], Iterator[Entry]]
+    top: Path, options: FileOptions, read_file: Callable[[Path, FileOptions], Iterator[Entry]]
 ) -> Iterator[Entry]:
     """Yields the examples in the order of their files' names."""
     members = list(_members(top, options.warn))

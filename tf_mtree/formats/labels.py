@@ -8,7 +8,7 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, Unparsed, changed, label_from_text
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 
 _COMMENT = re.compile(r"#\s*(\w[\w. -]{0,99})=(.*)")
 _AMR_COMMENT = re.compile(r"::([\w.-]+)[ \t]((?:(?!\s::).)*)")
@@ -18,7 +18,7 @@ _AHEAD = 1000
 _MINUS_ONE = "-1 beside 0, 1 and 2 is read as no label. If it is a class, write it as -1.0."
 
 
-def label_of(value: Any, options: Options, typed: bool = False) -> Any:
+def label_of(value: Any, options: FileOptions, typed: bool = False) -> Any:
     """The label in a cell, or in a value of JSON or Parquet, which is `typed`."""
     if isinstance(value, float) and math.isnan(value):  # As data frames write a missing number.
         return None
@@ -32,7 +32,7 @@ def label_of(value: Any, options: Options, typed: bool = False) -> Any:
     return value.strip() or None if typed else label_from_text(value)
 
 
-def without_missing(entries: Iterator[Entry], options: Options) -> Iterator[Entry]:
+def without_missing(entries: Iterator[Entry], options: FileOptions) -> Iterator[Entry]:
     """Among numbers, `NA` and its like are no label. Among names they are names.
 
     Hugging Face numbers the classes of texts from 0, and writes -1 for none. Since -1, 0 and 1 are
@@ -51,7 +51,7 @@ def without_missing(entries: Iterator[Entry], options: Options) -> Iterator[Entr
         if (
             repr(label) == "-1"
             and isinstance(entry, Unparsed)
-            and not options.earlier.prefer_scores
+            and not options.reading.prefer_scores
         ):
             return True
         if len(numbers) < _AHEAD:
@@ -82,12 +82,12 @@ def note_comment(line: str, notes: dict[str, str]) -> None:
     notes.update((key.strip().lower(), value.strip()) for key, value in pairs)
 
 
-def with_notes(entry: Entry, notes: dict[str, str], options: Options) -> Entry:
+def with_notes(entry: Entry, notes: dict[str, str], options: FileOptions) -> Entry:
     """An entry with the label and id that its comments give."""
     if isinstance(entry, InputError):
         return entry
     notes = {key.removeprefix("sent_"): value for key, value in notes.items()} | notes
-    key = options.label_key(notes, is_other_kind=bool(options.earlier.columns))
+    key = options.label_key(notes, is_other_kind=bool(options.reading.columns))
     label = label_of(notes.get(key or ""), options)
     label = entry.label if label is None and key == "label" else label
     return changed(entry, label=label, id=notes.get("id"))

@@ -155,11 +155,11 @@ def _kinds(given: Mapping[str, str] | Names | None) -> dict[str, str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(ReadingOptions):
+class FileOptions(ReadingOptions):
     """What a reader needs besides its lines: the options that were given for this file, and more.
 
     Attributes:
-        earlier: The `Reading` of the training file. The options that were given win over it.
+        reading: The `Reading` of the training file. The options that were given win over it.
         name: The file's, as errors give it.
         parser: The name of the parser for raw text.
         grammars: Those that source files may be read with, and the version that each must have.
@@ -171,7 +171,7 @@ class Options(ReadingOptions):
         found: Readers put here what they find out, under the names of a `Reading`'s fields.
     """
 
-    earlier: Any  # `Reading` cannot be imported here, since it calls the readers.
+    reading: Any  # `Reading` cannot be imported here, since it calls the readers.
     name: str = "<string>"
     parser: str = ""
     grammars: Mapping[str, str | None] = field(default_factory=dict)
@@ -183,7 +183,7 @@ class Options(ReadingOptions):
 
     def asked(self, name: str) -> Any:
         """An option's value for this file, or else the one that the training file was read with."""
-        return getattr(self, name) or getattr(self.earlier, name)
+        return getattr(self, name) or getattr(self.reading, name)
 
     @property
     def grammar(self) -> str | None:
@@ -199,7 +199,7 @@ class Options(ReadingOptions):
     @property
     def wants_functions(self) -> bool:
         """Whether a source file gives a tree for each function."""
-        return bool(self.earlier.functions if self.functions is None else self.functions)
+        return bool(self.reading.functions if self.functions is None else self.functions)
 
     @property
     def names_columns(self) -> bool:
@@ -210,22 +210,22 @@ class Options(ReadingOptions):
     @property
     def is_logic(self) -> bool:
         """Whether the inputs are known to be formulas."""
-        return self.earlier.variables is not None or self.earlier.format == "logic"
+        return self.reading.variables is not None or self.reading.format == "logic"
 
     @property
     def wanted_columns(self) -> tuple[str, ...]:
         """The input columns that the flag names, or else those of the training file."""
-        return self.columns or self.earlier.columns
+        return self.columns or self.reading.columns
 
     @property
     def wanted_label(self) -> str | None:
         """The label column of the flag, or else of the training file."""
-        return self.label_column or self.earlier.label_column
+        return self.label_column or self.reading.label_column
 
     @property
     def chosen_label(self) -> str | None:
         """`wanted_label`, if no other column may stand in for it."""
-        return self.label_column if self.earlier.any_label else self.wanted_label
+        return self.label_column if self.reading.any_label else self.wanted_label
 
     def warn(self, message: str) -> None:
         """Tells the user, unless the file is to be read again."""
@@ -242,4 +242,4 @@ class Options(ReadingOptions):
         elif self.label_column:
             others = f"give --label-column one of {', '.join(keys[:12])}"
             raise InputError(f"there is no {wanted!r} here. Add it{f', or {others}' * bool(keys)}.")
-        return key or ("label" if is_other_kind or self.earlier.any_label else None)
+        return key or ("label" if is_other_kind or self.reading.any_label else None)

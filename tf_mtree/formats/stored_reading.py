@@ -12,7 +12,7 @@ from tf_mtree.formats.code.languages import AST
 from tf_mtree.formats.dispatch import checked, entries_of, examples_of
 from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import Entry, attempt, each_tree
-from tf_mtree.formats.options import ID, Options, ReadingOptions, option, option_names, plain
+from tf_mtree.formats.options import ID, FileOptions, ReadingOptions, option, option_names, plain
 from tf_mtree.formats.parser import TREE_SITTER, Parser
 from tf_mtree.formats.pretrained.text_encoder import TextEncoder
 from tf_mtree.formats.source import PathLike, Paths, can_reread
@@ -149,7 +149,7 @@ class Reading(ReadingOptions):
         if not can_reread(path):
             return self
         flags = {name: getattr(self, name) for name in FILE_FLAGS}
-        options = replace(self.options(**flags), earlier=self.without_file(), quiet=True)
+        options = replace(self.options(**flags), reading=self.without_file(), quiet=True)
         for entry in entries_of(path, options, labels if labels and can_reread(labels) else None):
             if not isinstance(entry, InputError):
                 break
@@ -197,8 +197,8 @@ class Reading(ReadingOptions):
             entries = (attempt(place, records.item, item, place) for item, place in placed)
         return list(self._accepted(examples_of(entries, parser or self.text_parser, None), None))
 
-    def options(self, parser: Parser | None = None, **flags: Any) -> Options:
-        """Builds the readers' `Options` for a file for which these flags were given."""
+    def options(self, parser: Parser | None = None, **flags: Any) -> FileOptions:
+        """Builds the readers' `FileOptions` for a file for which these flags were given."""
         if unknown := sorted(flags.keys() - {*FILE_FLAGS, *_FOR_ALL_FILES, *_OF_THE_TASK}):
             raise TypeError(f"there is no option {unknown[0]!r} for reading.")
         given = {name: value for name, value in flags.items() if value is not None}
@@ -207,9 +207,9 @@ class Reading(ReadingOptions):
         parser, grammars = parser or self.text_parser, self.grammars
         if parser and parser.grammar:
             grammars = {parser.grammar: parser.required_version}
-        earlier = replace(self, **of_the_task) if of_the_task else self
+        reading = replace(self, **of_the_task) if of_the_task else self
         name = parser.name if parser else ""
-        options = checked(Options(earlier=earlier, parser=name, grammars=grammars, **given))
+        options = checked(FileOptions(reading=reading, parser=name, grammars=grammars, **given))
         if self.fields is not None and options.kinds not in ({}, self.kinds):
             raise InputError("training has settled each field's kind. Leave --kind out.")
         return options

@@ -19,7 +19,7 @@ def to_probabilities(logits: np.ndarray, exclusive: bool) -> np.ndarray:
     return special.softmax(logits, axis=-1) if exclusive else special.expit(logits)
 
 
-class Evidence(NamedTuple):
+class DevOutputs(NamedTuple):
     """The outputs and the labels on dev that a `Calibration` is fitted to, a row for each label."""
 
     probabilities: np.ndarray  # The tree's own.
@@ -29,7 +29,7 @@ class Evidence(NamedTuple):
     # The bag's weight stays the nearer to this, the fewer labels there are.
     usual_weight: float = 0.0
 
-    def rows(self, chosen: np.ndarray) -> "Evidence":
+    def rows(self, chosen: np.ndarray) -> "DevOutputs":
         """Returns the rows that `chosen` indexes."""
         arrays: Any = {name: getattr(self, name)[chosen] for name in self._fields[:-1]}
         return self._replace(**arrays)
@@ -54,7 +54,7 @@ class Calibration:
     offsets: Any = 0.0
 
     @classmethod
-    def fitted(cls, dev: Evidence, thresholds: bool) -> "Calibration":
+    def fitted(cls, dev: DevOutputs, thresholds: bool) -> "Calibration":
         """Fits the mix to dev by maximum likelihood and, with `thresholds`, offsets by macro F1."""
         # A class that the head lacks, as `encode_for_scoring` marks it, says nothing of the others.
         dev = dev.rows((dev.weights > 0) & (dev.truth >= 0 if dev.exclusive else True))
@@ -68,12 +68,12 @@ class Calibration:
         offsets = _class_offsets if dev.exclusive else _set_offsets
         return replace(mixed, offsets=mixed.offsets + offsets(mixed.logits(dev), dev.truth))
 
-    def logits(self, dev: Evidence) -> np.ndarray:
+    def logits(self, dev: DevOutputs) -> np.ndarray:
         """Returns dev's calibrated logits."""
         return np.exp(self.sharpness) * dev.logits() + self.weight * dev.scores + self.offsets
 
 
-def out_of_fold(dev: Evidence, thresholds: bool) -> np.ndarray:
+def out_of_fold(dev: DevOutputs, thresholds: bool) -> np.ndarray:
     """Returns each row's probabilities under a calibration that was fitted without it."""
     folds = np.random.default_rng(0).permutation(len(dev.truth)) % _FOLDS
     outputs = np.empty_like(dev.probabilities)
@@ -85,7 +85,7 @@ def out_of_fold(dev: Evidence, thresholds: bool) -> np.ndarray:
     return outputs
 
 
-def _log_class_weights(dev: Evidence) -> np.ndarray:
+def _log_class_weights(dev: DevOutputs) -> np.ndarray:
     """The logarithm of how much each class is weighted. It is 0 where they all weigh alike."""
     width = dev.probabilities.shape[1]
     if not dev.exclusive:
@@ -96,7 +96,7 @@ def _log_class_weights(dev: Evidence) -> np.ndarray:
     return np.log(np.divide(sums, counts, out=np.ones(width), where=counts > 0))
 
 
-def _fit_mix(dev: Evidence) -> Calibration:
+def _fit_mix(dev: DevOutputs) -> Calibration:
     """Fits the temperature and the bag's weight by maximum likelihood.
 
     Under class weights it also fits how far to favour the heavy classes, as the bag hardly does.

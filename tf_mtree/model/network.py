@@ -15,14 +15,15 @@ from tf_mtree.cells import Cell
 from tf_mtree.cells.relational import RelationalCell
 from tf_mtree.data.inputs import Input
 from tf_mtree.layers import JoinPair, Recursive, TreeVectorization
+from tf_mtree.layers.contents import held_by
 from tf_mtree.parts.blend import Blend
 from tf_mtree.parts.embedders.base import Embedder
 from tf_mtree.parts.embedders.worlds import WorldEmbedding
 from tf_mtree.parts.encoders.base import Encoder
 from tf_mtree.parts.masks import ending_mask
-from tf_mtree.parts.survey import Survey
-from tf_mtree.parts.tables import all_layers, find_tables
+from tf_mtree.parts.tables import find_tables
 from tf_mtree.parts.top import Top
+from tf_mtree.parts.training_data import TrainingData
 from tf_mtree.parts.unit_vectors import Whitening
 from tf_mtree.parts.wordless import ReadTags
 
@@ -83,7 +84,7 @@ class Network:
         embedder: Embedder,
         encoder: Encoder,
         top: Top,
-        data: Survey,
+        data: TrainingData,
         guard: keras.Layer | None = None,
     ) -> Self:
         """Joins parts that have adapted to `data`. `guard` sees each batch first."""
@@ -159,7 +160,7 @@ class Network:
     def count_parameters(self) -> int:
         """Counts the trained weights as papers do: without embeddings of words or relations."""
         embeddings = set(map(id, self.tables))
-        for layer in all_layers(self.graph):
+        for layer in held_by(self.graph, keras.Layer):
             if isinstance(layer, WorldEmbedding):
                 embeddings.add(id(layer.embeddings))
             elif isinstance(layer, RelationalCell) and layer.num_relations:

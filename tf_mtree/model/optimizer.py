@@ -66,7 +66,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         self._slots: dict[str, list[keras.Variable]] = {}
         self._averages: dict[str, keras.Variable] = {}
         # Not in a container, where Keras would take the model's weights for the optimizer's.
-        self._model = SimpleNamespace(weights={}, tables=set())
+        self._model = SimpleNamespace(weights={}, tables=set(), first_built=[])
         self._averaged_from = tf.Variable(0, dtype=tf.int64, trainable=False)  # A step's number.
         self.swapped = False
 
@@ -103,6 +103,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
                     average.assign(variable)
                 self._averages[str(id(variable))] = average
         if not self.built:
+            self._model.first_built = list(variables)
             super().build(variables)
 
     @property
@@ -169,7 +170,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         self.swapped = bool(arrays.get("swapped"))
 
     def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
-        given = list(trainable_variables or self._trainable_variables)
+        given = list(trainable_variables or self._model.first_built)
         self.build(given)
         variables = [v for g, v in zip(grads, given, strict=True) if g is not None]
         gradients = [g for g in grads if g is not None]

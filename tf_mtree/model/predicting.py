@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.compact import Compact
 from tf_mtree.data.joining import joined, padded_spec
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.sizes import NODE_BUDGET, by_size
 from tf_mtree.engine.modes import step_function
+from tf_mtree.model.compact import Compact
 
 _THREADS = 3  # Each batch in flight needs its own memory.
 

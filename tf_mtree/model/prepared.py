@@ -15,9 +15,9 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.options import ID
 from tf_mtree.formats.vectors import read_vectors
 from tf_mtree.heads.target import Target
-from tf_mtree.model.transfer import survey_of, word_table
+from tf_mtree.model.transfer import training_data_of, word_table
 from tf_mtree.part import fresh
-from tf_mtree.parts.survey import Survey, survey
+from tf_mtree.parts.training_data import TrainingData, summarize
 from tf_mtree.recipes.settings import Settings
 from tf_mtree.runs.origin import starting_from
 from tf_mtree.runs.run import Run, in_chunks
@@ -25,7 +25,8 @@ from tf_mtree.splits.holdout import labels_of
 from tf_mtree.splits.leaks import refuse_leaks
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import adapt, load_corpus, objective_of, resolve
+from tf_mtree.tasks.loading import adapt, load_corpus
+from tf_mtree.tasks.registry import objective_of, resolve
 from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import trees_of
@@ -40,7 +41,7 @@ class Prepared:
         corpus: The examples as they were read.
         train: The examples packed, or spooled. `dev` and `test` are `None` if they are empty.
         sample: `train`, or the part of a stream that memory holds.
-        survey: The words, relations and fields that the model's parts adapt to.
+        training_data: The words, relations and fields that the parts adapt to.
         origin: The run that the model starts from, if any.
     """
 
@@ -51,7 +52,7 @@ class Prepared:
         objective_of(job.task, settings, target)  # Refuses a metric that the head lacks.
         self.job, self.corpus, self.seed = job, corpus, job.seed
         self.origin = Run(job.init_from) if job.init_from else None
-        known = survey_of(self.origin.model.network) if self.origin else None
+        known = training_data_of(self.origin.model.network) if self.origin else None
         fields = _fields(corpus, settings, known)
         description = Description(
             job.task,
@@ -74,11 +75,13 @@ class Prepared:
             target.require_known_class(split)
         self.dev: Any = description.pack(corpus.dev, scoring=True) if corpus.dev else None
         self.test: Any = description.pack(corpus.test, scoring=True) if corpus.test else None
-        found = self._survey(job, known)
+        found = self._summarize(job, known)
         notes = [*described(fields), *found.notes]
-        self.survey = dataclasses.replace(found, examples=corpus.sample, fields=fields, notes=notes)
+        self.training_data = dataclasses.replace(
+            found, examples=corpus.sample, fields=fields, notes=notes
+        )
 
-    def _survey(self, job: Job, known: Survey | None) -> Survey:
+    def _summarize(self, job: Job, known: TrainingData | None) -> TrainingData:
         path, source = job.vectors_file(), self.origin and self.origin.model.network
 
         def look_up(words: list[str]) -> Any:
@@ -88,7 +91,7 @@ class Prepared:
         others = [packed for packed in (self.dev, self.test) if packed]
         try:
             vectors_of = look_up if path else None
-            found = survey(self.sample, others, vectors_of, job.seed, known, self.train)
+            found = summarize(self.sample, others, vectors_of, job.seed, known, self.train)
         except InputError as error:
             raise InputError(error.cause, error.place or str(path)) from None
         table = word_table(source) if source else None
@@ -112,7 +115,7 @@ class Prepared:
     def fingerprint(self) -> str:
         """A hash that changes if the training data, the dev data or the vectors do."""
         digest = hashlib.sha256()
-        for array in (*self.train.arrays(), *self.dev.arrays(), self.survey.vectors):
+        for array in (*self.train.arrays(), *self.dev.arrays(), self.training_data.vectors):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
@@ -131,7 +134,7 @@ def _layout(description: Description, corpus: Corpus) -> Layout:
     )
 
 
-def _fields(corpus: Corpus, settings: Settings, known: Survey | None) -> Sequence[FieldKind]:
+def _fields(corpus: Corpus, settings: Settings, known: TrainingData | None) -> Sequence[FieldKind]:
     """How the model reads each field. The weights of an earlier run fit only its own."""
     if settings.embedder in ("words", "features"):
         return ()

@@ -9,13 +9,13 @@ import numpy as np
 from tf_mtree.errors import InputError
 from tf_mtree.layers import FieldEmbedding
 from tf_mtree.model.network import Network
-from tf_mtree.parts.survey import Survey
+from tf_mtree.parts.training_data import TrainingData
 
 # The axis at whose end new words and relations are added, in weights that are no tables.
 _GROWS = {"embeddings": 0, "relation_embeddings": 0, "W_hh": 1}
 
 
-def survey_of(network: Network) -> Survey:
+def training_data_of(network: Network) -> TrainingData:
     """The words, relations, fields and scales that a model was built for."""
     moments = {
         "edge_features" if layer.name.startswith("edge") else "features": (
@@ -28,7 +28,7 @@ def survey_of(network: Network) -> Survey:
     vectorize = network.vectorization
     fields = next((x.kinds for x in network.graph.layers if isinstance(x, FieldEmbedding)), ())
     words, relations = vectorize.get_vocabulary(False), vectorize.get_relations()
-    return Survey(words, relations, moments=moments, fields=fields)
+    return TrainingData(words, relations, moments=moments, fields=fields)
 
 
 def word_table(network: Network) -> keras.Variable | None:

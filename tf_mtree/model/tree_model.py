@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree import migrations
-from tf_mtree.callbacks.calibration import evidence_of
+from tf_mtree.callbacks.calibration import dev_outputs_of
 from tf_mtree.callbacks.merging import with_recipe
 from tf_mtree.callbacks.shuffling import Reshuffle
 from tf_mtree.cells import Cell
@@ -25,7 +25,6 @@ from tf_mtree.formats.source import PathLike
 from tf_mtree.heads import Head
 from tf_mtree.heads.calibration import out_of_fold
 from tf_mtree.model import feeding
-from tf_mtree.model.assembly import Recipe
 from tf_mtree.model.explaining import explain, shares
 from tf_mtree.model.feeding import is_listed, listed
 from tf_mtree.model.graph_model import GraphModel
@@ -33,10 +32,11 @@ from tf_mtree.model.loss import HeadLoss
 from tf_mtree.model.pacing import STEPS_PER_EXECUTION, callback_list, paced
 from tf_mtree.model.predicting import Runner
 from tf_mtree.model.prepared import Prepared, prepare
+from tf_mtree.model.recipe import Recipe
 from tf_mtree.model.transfer import transfer
 from tf_mtree.model.weighting import with_class_weights
 from tf_mtree.parts.embedders.base import Embedder
-from tf_mtree.parts.survey import Survey
+from tf_mtree.parts.training_data import TrainingData
 from tf_mtree.recipes.settings import Settings
 from tf_mtree.tasks.description import Description
 from tf_mtree.trees.tree import Example, Label, Pair, Tree
@@ -89,7 +89,9 @@ class TreeModel(GraphModel):
         if seed is not None:
             keras.utils.set_random_seed(seed)
         settings = settings or data.description.settings
-        model = cls.assembled(dataclasses.replace(data.description, settings=settings), data.survey)
+        model = cls.assembled(
+            dataclasses.replace(data.description, settings=settings), data.training_data
+        )
         model.order_seed = model.order_seed if seed is None else seed
         if data.origin:
             source = data.origin.model
@@ -97,7 +99,7 @@ class TreeModel(GraphModel):
         return model
 
     @classmethod
-    def assembled(cls, description: Description, data: Survey) -> "TreeModel":
+    def assembled(cls, description: Description, data: TrainingData) -> "TreeModel":
         """Returns a compiled model of the parts that the settings name."""
         model = cls(_recipe_of(description).network(data), description)
         model.compile_for_task()
@@ -369,7 +371,7 @@ class TreeModel(GraphModel):
         """Returns the answers for `dev`, each under a calibration that has not seen its example."""
         if (blend := self.network.blend) is None:
             return self.outputs_of(dev)
-        return out_of_fold(evidence_of(self, dev), blend.thresholds)
+        return out_of_fold(dev_outputs_of(self, dev), blend.thresholds)
 
     def _with_own_classes(self, data: tf.data.Dataset) -> tf.data.Dataset:
         return require_classes(data, self.labels) if self.description else data

@@ -4,11 +4,7 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.layers import Recursive
-
-
-def all_layers(graph: keras.Model) -> list[keras.Layer]:
-    """Returns a model's layers with those inside them, for which Keras has no public method."""
-    return graph._flatten_layers(include_self=False)
+from tf_mtree.layers.contents import held_by
 
 
 def find_tables(graph: keras.Model) -> list[keras.Variable]:
@@ -17,7 +13,7 @@ def find_tables(graph: keras.Model) -> list[keras.Variable]:
     They are the weights of `Embedding` layers, those that any other layer gathers from when it is
     called on ids or words alone, and those that a user has marked with `is_table = True`.
     """
-    layers = all_layers(graph)
+    layers = held_by(graph, keras.Layer)
     tables = {id(x.embeddings) for x in layers if isinstance(x, keras.layers.Embedding) and x.built}
     tables |= {id(weight) for weight in graph.weights if getattr(weight, "is_table", False)}
     lookups = [(layer, layer.input) for layer in graph.layers]

@@ -28,7 +28,8 @@ from tf_mtree.tasks.copies import paired_with_copies
 from tf_mtree.tasks.description import Description
 from tf_mtree.tasks.files import Skipper, decided, read_file, taken
 from tf_mtree.tasks.job import SPLITS, Job
-from tf_mtree.tasks.registry import TASKS, load_corpus
+from tf_mtree.tasks.loading import load_corpus
+from tf_mtree.tasks.registry import TASKS
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.trees.tree import Example, Tree, place_of, trees_of
 

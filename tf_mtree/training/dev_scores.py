@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tf_mtree.callbacks.base import Periodic
-from tf_mtree.callbacks.calibration import calibrate, evidence_of
+from tf_mtree.callbacks.calibration import calibrate, dev_outputs_of
 from tf_mtree.errors import InputError
 from tf_mtree.heads.calibration import out_of_fold
 from tf_mtree.model.prepared import Prepared
@@ -45,16 +45,16 @@ class DevScores(Periodic):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         description, data, before = self.model.description, self._data, self.progress
         objective, blend = description.objective, self.model.network.blend
-        evidence = evidence_of(self.model, data.dev) if blend else None
-        outputs = evidence.probabilities if evidence else self.model.outputs_of(data.dev)
+        uncalibrated = dev_outputs_of(self.model, data.dev) if blend else None
+        outputs = uncalibrated.probabilities if uncalibrated else self.model.outputs_of(data.dev)
         logs[f"val_{objective.name}"] = math.nan
         if not (math.isfinite(logs["loss"]) and np.isfinite(outputs).all()):
             self.diverged = self.model.stop_training = True
             return
         dev = description.metrics(data.dev, outputs, data.corpus.dev)
-        if evidence:
-            calibrate(self.model, evidence)
-            held_out = out_of_fold(evidence, blend.thresholds)
+        if uncalibrated:
+            calibrate(self.model, uncalibrated)
+            held_out = out_of_fold(uncalibrated, blend.thresholds)
             dev = description.metrics(data.dev, held_out, data.corpus.dev) | {
                 TREE_LOSS: dev["loss"]
             }
@@ -79,4 +79,4 @@ class DevScores(Periodic):
         for name, value in self.progress.best_weights.items():
             self.model.network.variables[name].assign(value)
         if self.model.network.blend:
-            calibrate(self.model, evidence_of(self.model, self._data.dev))
+            calibrate(self.model, dev_outputs_of(self.model, self._data.dev))

@@ -17,7 +17,8 @@ from tf_mtree.runs.origin import (
 )
 from tf_mtree.runs.run import Run
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import adapt, load_corpus, resolve
+from tf_mtree.tasks.loading import adapt, load_corpus
+from tf_mtree.tasks.registry import resolve
 from tf_mtree.version import __version__
 
 log = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ def train(
     config = {"tf_mtree": __version__, **job.to_json(), **data.description.to_json()}
     config["data_sha256"] = data.fingerprint()
     trainer, callbacks = Trainer(data, strategy), callback_list(callbacks)
-    log.info("\n".join([f"{sizes}; {trainer.path()}.", *corpus.notes, *data.survey.notes]))
+    log.info("\n".join([f"{sizes}; {trainer.path()}.", *corpus.notes, *data.training_data.notes]))
     with contextlib.ExitStack() as stack:
         if writes:
             stack.enter_context(files.claimed(folder, resume, overwrite))

@@ -124,7 +124,7 @@ class Trainer:
         }
         if TASKS[description.task].own_data:
             train = Labelled(data.corpus.sample, data.labelled_train())
-            dev, fields = Labelled(data.corpus.dev, data.dev), data.survey.read_fields
+            dev, fields = Labelled(data.corpus.dev, data.dev), data.training_data.read_fields
             metrics["baselines"] = baseline_scores(
                 description, train, dev, fields, model.class_weights
             )

@@ -20,14 +20,8 @@ from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
 from tf_mtree.runs.origin import starting_from
 from tf_mtree.tasks.job import Job
-from tf_mtree.tasks.registry import (
-    TASKS,
-    adapt,
-    ignored_options,
-    load_corpus,
-    objective_of,
-    resolve,
-)
+from tf_mtree.tasks.loading import adapt, load_corpus
+from tf_mtree.tasks.registry import TASKS, ignored_options, objective_of, resolve
 from tf_mtree.tasks.task import Corpus
 from tf_mtree.training.train import train
 from tf_mtree.tuning import trials as trial_runs

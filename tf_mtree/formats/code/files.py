@@ -13,7 +13,7 @@ from tf_mtree.formats.code.tally import SYNTAX_ERRORS, Tally
 from tf_mtree.formats.code.worker import MAX_CODE, Code, too_long
 from tf_mtree.formats.documents.python import MAX_SOURCE
 from tf_mtree.formats.entries import Entry
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.trees.tree import Label
 
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -29,7 +29,7 @@ class File(NamedTuple):
     error: InputError | None = None  # Why it has no text.
 
 
-def check_grammars(grammars: Iterable[str], options: Options) -> None:
+def check_grammars(grammars: Iterable[str], options: FileOptions) -> None:
     """Checks that the grammars have the versions that the run needs, and records them."""
     versions = {name: None if name == AST else grammar_version(name) for name in grammars}
     for name in sorted(versions.keys() - {AST}):
@@ -39,7 +39,7 @@ def check_grammars(grammars: Iterable[str], options: Options) -> None:
                 f"the model was trained on parses of tree-sitter:{name} {wanted}, and "
                 f"{versions[name]} is installed. Install that version, or train again."
             )
-    if options.earlier.raw_text and not options.grammars and [*versions] != [AST]:
+    if options.reading.raw_text and not options.grammars and [*versions] != [AST]:
         raise InputError(
             "the model was trained on sentences, and this is source code. Train one with --parser "
             "tree-sitter:LANGUAGE, or give --format text to read each line as a sentence."
@@ -48,13 +48,13 @@ def check_grammars(grammars: Iterable[str], options: Options) -> None:
     options.found.update(format=format, looks_like=format, grammars=versions)
 
 
-def code_of(stream: Any, name: str, grammar: str, options: Options) -> Code | None:
+def code_of(stream: Any, name: str, grammar: str, options: FileOptions) -> Code | None:
     """A file's text; `None` if it is binary. A stray byte, as comments often have, spoils none."""
     limit = MAX_SOURCE if grammar == AST else MAX_CODE
-    content, earlier = stream.read(limit + 1), options.earlier
+    content, reading = stream.read(limit + 1), options.reading
     encoding = options.encoding or ("utf-16" if content.startswith(_UTF16) else None)
-    if earlier.format in ("python", "code") and not content.startswith(codecs.BOM_UTF8):
-        encoding = encoding or earlier.encoding
+    if reading.format in ("python", "code") and not content.startswith(codecs.BOM_UTF8):
+        encoding = encoding or reading.encoding
     try:
         text = content.decode(encoding or "utf-8", "replace")
     except LookupError:
@@ -72,7 +72,7 @@ def _is_garbled(code: Code) -> bool:
 
 
 def parsed_files(
-    files: Iterable[tuple[File, list[Code]]], total: int, options: Options
+    files: Iterable[tuple[File, list[Code]]], total: int, options: FileOptions
 ) -> Iterator[Entry]:
     """Yields the trees of files that come with their text, and the errors of the others."""
     tally, count = Tally("source files"), 0
@@ -94,7 +94,7 @@ def parsed_files(
     tally.report(count, options.warn)
 
 
-def _grammar(name: str, options: Options) -> str:
+def _grammar(name: str, options: FileOptions) -> str:
     allowed = list(options.grammars)
     if options.format == "python":
         return "python" if "python" in allowed else AST
@@ -113,7 +113,7 @@ def _grammar(name: str, options: Options) -> str:
     raise InputError(f"{cause}, or give --parser tree-sitter:LANGUAGE.", name)
 
 
-def read_source(stream: Any, options: Options) -> Iterator[Entry]:
+def read_source(stream: Any, options: FileOptions) -> Iterator[Entry]:
     """Yields the trees of one file."""
     name = options.name
     grammar = _grammar(name, options)

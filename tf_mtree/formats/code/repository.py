@@ -13,7 +13,7 @@ from tf_mtree.formats.detection import named_format
 from tf_mtree.formats.entries import Entry
 from tf_mtree.formats.folders import is_split, splits_of
 from tf_mtree.formats.labels import label_of
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.trees.fields import is_dropped
 
 _PLAIN = (".txt", ".toks")
@@ -24,7 +24,7 @@ def _is_data(path: Path) -> bool:
     return bool(is_named) and not is_source(path.name)
 
 
-def _chosen(files: list[Path], options: Options) -> dict[Path, str]:
+def _chosen(files: list[Path], options: FileOptions) -> dict[Path, str]:
     """The files to read, each with its grammar."""
     allowed = list(options.grammars) or grammars_for(path.name for path in files)
     if options.format == "python" and "python" not in allowed:
@@ -39,7 +39,7 @@ def _chosen(files: list[Path], options: Options) -> dict[Path, str]:
     return chosen or dict.fromkeys(texts if 2 * len(texts) > len(files) else (), allowed[0])
 
 
-def source_listing(top: Path, options: Options) -> Listing | None:
+def source_listing(top: Path, options: FileOptions) -> Listing | None:
     """A folder's files, if it is to be read as code and not as files of any format."""
     is_asked = options.functions or options.format == "code"
     if not is_asked and (options.format or options.names_columns):
@@ -68,12 +68,12 @@ def holds_the_code(splits: dict[str, list[Path]], top: source.PathLike) -> bool:
     return 2 * sum(any(map(path.is_relative_to, parts)) for path in sources) >= len(sources)
 
 
-def _report(top: Path, left_out: dict[str, list[Path]], options: Options) -> None:
+def _report(top: Path, left_out: dict[str, list[Path]], options: FileOptions) -> None:
     if counts := [f"{len(paths):,} {what}" for what, paths in left_out.items() if paths]:
         options.warn(f"{top}: Left out, of its files and folders: {', '.join(counts)}.")
 
 
-def read_repository(top: Path, listing: Listing, options: Options) -> Iterator[Entry]:
+def read_repository(top: Path, listing: Listing, options: FileOptions) -> Iterator[Entry]:
     """Yields the trees in the order of their files' names. A subfolder's name is the label."""
     for failure in listing.failures:
         raise failure

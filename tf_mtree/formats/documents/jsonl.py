@@ -11,7 +11,7 @@ from tf_mtree.formats.documents.indexed import is_indexed
 from tf_mtree.formats.documents.objects import MOST_LISTS, STRING, decoded
 from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import Entry, attempt, too_many_nodes
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.source import Line, peeked, whole_text
 from tf_mtree.formats.tables.nodes import are_nodes, read_nodes
 
@@ -91,7 +91,7 @@ def _texts(lines: Iterable[Line], name: str, children: str | None) -> Iterator[L
     return _spanning(text, name, bool(_EXAMPLES.match(text)))
 
 
-def read_json(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
+def read_json(lines: Iterable[Line], options: FileOptions) -> Iterator[Entry]:
     """Yields an example for each value."""
     name = options.name
     head, texts = peeked(_texts(lines, name, options.asked("children")))

@@ -8,7 +8,7 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.indexed import from_indexed, is_indexed
 from tf_mtree.formats.entries import too_many_nodes
 from tf_mtree.formats.labels import MISSING
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.values.keyed_words import with_quoted_numbers
 from tf_mtree.trees.converters import json_tree
 from tf_mtree.trees.nested_records import objects_tree
@@ -85,24 +85,24 @@ def is_tree_object(value: Any) -> bool:
     return bool(value.keys() & {"tokens", "features", "fields"}) or value.keys() <= {*KEYS}
 
 
-def _refuses_json(options: Options) -> bool:
+def _refuses_json(options: FileOptions) -> bool:
     """Whether training had no nested JSON. If that is unknown, a folder may have mixed formats."""
-    takes_json = options.earlier.takes_json
+    takes_json = options.reading.takes_json
     return (
-        options.earlier.raw_text and not options.any_json if takes_json is None else not takes_json
+        options.reading.raw_text and not options.any_json if takes_json is None else not takes_json
     )
 
 
-def _not_what_the_model_reads(value: Any, options: Options) -> InputError:
+def _not_what_the_model_reads(value: Any, options: FileOptions) -> InputError:
     given = "a list" if isinstance(value, list) else "a nested object"
-    wanted = "the text as one string, or " if options.earlier.raw_text else ""
+    wanted = "the text as one string, or " if options.reading.raw_text else ""
     return InputError(
         f"this is {given}, and the model was not trained on nested JSON. Give {wanted}a row like "
         "those of the training file, or a tree with `parents`."
     )
 
 
-def nested_tree(value: Any, options: Options) -> Tree:
+def nested_tree(value: Any, options: FileOptions) -> Tree:
     """A node for each object, if their children are named, and else for each value."""
     drop = options.asked("drop")
     drop = with_measurements(drop, value) if options.typed_values else drop
@@ -118,11 +118,11 @@ def nested_tree(value: Any, options: Options) -> Tree:
     return with_quoted_numbers(numbers_as_fields(tree), options)
 
 
-def value_tree(value: Any, options: Options) -> Tree:
+def value_tree(value: Any, options: FileOptions) -> Tree:
     """The tree of any nested value."""
     if is_tree_object(value):
         return tree_from_json(value)
     sole = next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
-    is_for_text = options.earlier.raw_text and _refuses_json(options)
+    is_for_text = options.reading.raw_text and _refuses_json(options)
     is_listed = is_indexed(sole) and not (options.asked("children") or is_for_text)
     return from_indexed(sole) if is_listed else nested_tree(value, options)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tf_mtree.formats.documents.objects import decoded
-from tf_mtree.formats.options import Options, plain
+from tf_mtree.formats.options import FileOptions, plain
 
 
 def first_key(path: str, keys: Iterable[Any]) -> Any:
@@ -37,18 +37,18 @@ def _taken(value: Any, path: str) -> tuple[Any, Any]:
     return left.pop(key), left
 
 
-def named_paths(options: Options) -> list[str]:
+def named_paths(options: FileOptions) -> list[str]:
     """The label comes first, so that it is gone from an input which holds it."""
     names = [options.wanted_label, options.asked("group")]
     names += [*options.asked("context"), *options.wanted_columns]
     return [name for name in names if name and "." in name]
 
 
-def widened(row: Any, options: Options) -> Any:
+def widened(row: Any, options: FileOptions) -> Any:
     """A row in which each value that an option names by its path has that path as its key."""
     for path in named_paths(options) if isinstance(row, dict) else ():
         ways = [path]
-        if options.asked("children") and path in options.earlier.columns and not options.columns:
+        if options.asked("children") and path in options.reading.columns and not options.columns:
             # A plan may come as the database gave it, without the row that training had round it.
             ways += [path.split(".", count)[-1] for count in range(1, path.count(".") + 1)]
         for way in ways:

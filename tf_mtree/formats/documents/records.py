@@ -17,7 +17,7 @@ from tf_mtree.formats.documents.objects import (
 from tf_mtree.formats.documents.paths import widened
 from tf_mtree.formats.entries import Entry, assemble, attempt, changed
 from tf_mtree.formats.labels import label_of
-from tf_mtree.formats.options import Options, plain
+from tf_mtree.formats.options import FileOptions, plain
 from tf_mtree.formats.tables.cells import holds_trees, lone_input
 from tf_mtree.formats.tables.columns import Columns, code_advice, usual_inputs
 from tf_mtree.formats.tables.extras import extra_keys, with_extras
@@ -81,9 +81,9 @@ def _holds_tree(value: Any, children: str) -> bool:
 class Records:
     """The first values decide for all, so that a lone leaf is a tree among trees."""
 
-    def __init__(self, sample: list[Any], options: Options, only_rows: bool = False) -> None:
+    def __init__(self, sample: list[Any], options: FileOptions, only_rows: bool = False) -> None:
         self._wrapped = bool(sample) and all(map(_wraps_examples, sample))
-        is_directed = options.wanted_columns or "nested" in (options.format, options.earlier.format)
+        is_directed = options.wanted_columns or "nested" in (options.format, options.reading.format)
         self._finds_heads = options.typed_values and not (is_directed or options.asked("children"))
         sample = [self._known(item) for value in sample for item in self.unwrapped(value)]
         rows = (attempt("", widened, value, options) for value in sample)
@@ -96,11 +96,11 @@ class Records:
         self._named |= options.is_code and any(
             usual_inputs([*row], True) != usual_inputs([*row]) for row in self._rows
         )
-        was_nested = options.earlier.format == "nested" and not (options.format or options.columns)
+        was_nested = options.reading.format == "nested" and not (options.format or options.columns)
         self._nested = options.format == "nested" or (
             was_nested and not any(map(_is_ready, sample))
         )
-        if not self._nested and not self._named and (not named or options.earlier.any_columns):
+        if not self._nested and not self._named and (not named or options.reading.any_columns):
             self._nested = any(_is_nested(value, options.any_json) for value in sample[:1]) or any(
                 _is_nested(row, False) for row in self._rows if usual_inputs(list(row))
             )
@@ -134,8 +134,8 @@ class Records:
         entry, options = self._row_example(value, place), self._options
         if _is_ready(value):  # It has its context among its fields, and its own group.
             entry = changed(entry, group=value.get("group"))
-            if options.earlier.context:
-                options = replace(options, earlier=replace(options.earlier, context=()))
+            if options.reading.context:
+                options = replace(options, reading=replace(options.reading, context=()))
         return with_extras(entry, value, options, typed=True)
 
     def item(self, item: Any, place: str) -> Entry:
@@ -175,11 +175,11 @@ class Records:
         return with_extras(assemble([tree], label, id, place), row, options, typed=True)
 
     def _row_example(self, fields: dict[str, Any], place: str) -> Entry:
-        options, earlier, keys = self._options, self._options.earlier, tuple(fields)
+        options, reading, keys = self._options, self._options.reading, tuple(fields)
         if fields.get("keep_spaces"):
             options.verbatim.add(str(fields.get("label")))
         ready = not self._named and _is_ready(fields)
-        is_other_kind = bool(earlier.columns) or earlier.format not in ("jsonl", "parquet")
+        is_other_kind = bool(reading.columns) or reading.format not in ("jsonl", "parquet")
         is_single = is_tree_object(fields) or (_TREE_KEYS & {*keys} and not usual_inputs(keys))
         if is_single and not self._named:
             label = fields.get(options.label_key(keys, is_other_kind) or "")
@@ -187,8 +187,8 @@ class Records:
             return tree_from_json(fields, source=place, label=label)
         if keys not in self._columns:
             if ready:
-                earlier = replace(earlier, any_label=earlier.any_label or is_other_kind)
-                options = replace(options, columns=("a", "b"), earlier=earlier)
+                reading = replace(reading, any_label=reading.any_label or is_other_kind)
+                options = replace(options, columns=("a", "b"), reading=reading)
             if not (columns := Columns.find(keys, options)):
                 usual = "code" if options.is_code else "tree"
                 wanted = " and ".join(options.wanted_columns) or usual

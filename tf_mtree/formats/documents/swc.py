@@ -6,7 +6,7 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, attempt, join_roots, too_many_nodes
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.fields import by_name
 from tf_mtree.trees.node_rows import cycle_error, linked
@@ -61,6 +61,6 @@ def swc_tree(lines: Iterable[Line], name: str) -> Tree:
         raise cycle_error(ids[error.node], places[error.node]) from None
 
 
-def read_swc(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
+def read_swc(lines: Iterable[Line], options: FileOptions) -> Iterator[Entry]:
     """Yields the file's one neuron."""
     yield attempt(f"{options.name}:1", swc_tree, lines, options.name)

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import too_many_nodes
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.source import MAX_LINE
 from tf_mtree.formats.values.keyed_words import with_quoted_numbers
 from tf_mtree.trees.converters import from_xml
@@ -62,6 +62,6 @@ def xml_tree(content: bytes | str, name: str = "", drop: tuple[str, ...] = ()) -
         raise InputError(f"its encoding is not read ({error}). Name it with --encoding.") from None
 
 
-def document_tree(content: bytes | str, options: Options, name: str = "") -> Tree:
+def document_tree(content: bytes | str, options: FileOptions, name: str = "") -> Tree:
     """`xml_tree` as the options have it, in which the numbers in attributes are fields."""
     return with_quoted_numbers(xml_tree(content, name, options.asked("drop")), options)

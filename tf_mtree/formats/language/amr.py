@@ -10,7 +10,7 @@ from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, attempt, label_from_text, too_many_nodes
 from tf_mtree.formats.labels import with_notes
 from tf_mtree.formats.language.nesting import Chunk, chunks
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import MAX_NODES, Tree
 
@@ -129,7 +129,7 @@ def amr_tree(text: str) -> Tree:
     return _chunk_tree(first, "")
 
 
-def read_amr(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
+def read_amr(lines: Iterable[Line], options: FileOptions) -> Iterator[Entry]:
     """Yields each graph. penman alone would stop without a word at the first stray character."""
     name = options.name
     for chunk in chunks(lines, name, _MARKS):

@@ -8,7 +8,7 @@ from tf_mtree.formats.entries import Entry, attempt, too_many_nodes
 from tf_mtree.formats.labels import with_notes
 from tf_mtree.formats.language.cleaning import cleaned, is_comment, unannotated, unescaped
 from tf_mtree.formats.language.nesting import Chunk, chunks
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.source import Line, peeked
 from tf_mtree.trees.foreign import other_notation
 from tf_mtree.trees.tree import MAX_NODES, Tree
@@ -143,7 +143,7 @@ def bracket_tree(text: str, source: str = "") -> Tree:
     )
 
 
-def read_brackets(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
+def read_brackets(lines: Iterable[Line], options: FileOptions) -> Iterator[Entry]:
     """Yields trees that stand one to a line, several to a line, or over several lines."""
     head, lines = peeked(lines)
     texts = [line for _, line in head if not is_comment(line) and not line.startswith("#")]

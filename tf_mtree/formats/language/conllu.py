@@ -15,7 +15,7 @@ from tf_mtree.formats.language.dialects import (
     is_conll,
     is_index,
 )
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.source import Line, peeked
 from tf_mtree.trees.structure import NodeError
 from tf_mtree.trees.tree import MAX_NODES, Tree
@@ -112,10 +112,10 @@ def sentence_tree(
         raise InputError(error.counted_from(1), f"{name}:{numbers[error.node]}") from None
 
 
-def read_conllu(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
+def read_conllu(lines: Iterable[Line], options: FileOptions) -> Iterator[Entry]:
     """Yields each sentence's basic dependency tree."""
     name, wanted = options.name, options.wanted_label
-    if options.earlier.columns and not options.label_column:
+    if options.reading.columns and not options.label_column:
         wanted = None  # A table's `pos` or `tag` is not this file's.
     head, lines = peeked(lines)
     dialect, _ = best_dialect([line for _, line in head])
@@ -134,7 +134,7 @@ def read_conllu(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
         yield tree if predicted else attempt(place, with_notes, tree, notes, options)
 
 
-def conllu_tree(text: str, options: Options) -> Tree | None:
+def conllu_tree(text: str, options: FileOptions) -> Tree | None:
     """The tree of a text that is one sentence's lines; `None` for any other text."""
     if "\t" not in text or not is_conll(lines := text.splitlines()):
         return None

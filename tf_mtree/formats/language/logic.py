@@ -10,7 +10,7 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, attempt
 from tf_mtree.formats.language.formulas import CONNECTIVES, RELATIONS, parse_formula
-from tf_mtree.formats.options import Options
+from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.source import Line
 from tf_mtree.trees.tree import Pair, Tree
 
@@ -119,9 +119,9 @@ def _pair(line: str, place: str, parse: Callable[[str], Tree]) -> Pair:
     return Pair(parse(cells[-2].strip(' "')), parse(cells[-1].strip(' "')), label, None, place)
 
 
-def read_logic(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
+def read_logic(lines: Iterable[Line], options: FileOptions) -> Iterator[Entry]:
     """Yields a pair of operator trees per line."""
-    parse = _formula_parser(options.earlier.variables)
+    parse = _formula_parser(options.reading.variables)
     for number, line in lines:
         if line.strip():
             place = f"{options.name}:{number}"

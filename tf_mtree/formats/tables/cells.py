@@ -15,7 +15,7 @@ from tf_mtree.formats.language.amr import LOOKS_LIKE_AMR, amr_tree
 from tf_mtree.formats.language.brackets import bracket_tree, is_one_tree
 from tf_mtree.formats.language.conllu import conllu_tree
 from tf_mtree.formats.language.formulas import parse_formula
-from tf_mtree.formats.options import Options, plain
+from tf_mtree.formats.options import FileOptions, plain
 from tf_mtree.trees.foreign import conversion_advice, other_notation
 from tf_mtree.trees.tree import Tree
 
@@ -47,7 +47,7 @@ def holds_trees(name: str, sample: Sequence[Any]) -> bool:
     return bool(trees) and clear and len(trees) >= max(others, len(cells) / 4)
 
 
-def _code_tree(text: str, options: Options) -> Tree:
+def _code_tree(text: str, options: FileOptions) -> Tree:
     """Parses a cell for a model that was trained on source files, and has no parser for cells."""
     if [*options.grammars] == [AST]:
         return python_tree(text)
@@ -55,13 +55,13 @@ def _code_tree(text: str, options: Options) -> Tree:
     raise InputError(f"{cause} Give source files.")
 
 
-def cell_input(cell: Any, is_tree: bool, options: Options) -> str | Tree:
+def cell_input(cell: Any, is_tree: bool, options: FileOptions) -> str | Tree:
     """A cell as a tree, or as a sentence for the parser."""
     if isinstance(cell, str | None):
         if not (cell := (cell or "").strip()):
             raise InputError("the input is empty. Fill it in, or remove the row.")
         if options.is_logic:
-            return parse_formula(cell, options.earlier.variables)
+            return parse_formula(cell, options.reading.variables)
         if not (is_tree or options.asked("children")):
             return _code_tree(cell, options) if options.is_code and not options.grammar else cell
         if ELEMENT.match(cell):
@@ -80,22 +80,22 @@ def cell_input(cell: Any, is_tree: bool, options: Options) -> str | Tree:
     return value_tree(cell, options)
 
 
-def lone_input(item: Any, options: Options, as_value: bool = False) -> Any:
+def lone_input(item: Any, options: FileOptions, as_value: bool = False) -> Any:
     """An input that stands in no column, read as those of the training file were."""
-    earlier = options.earlier
+    reading = options.reading
     if not isinstance(item, str):
         return item if isinstance(item, Tree) else cell_input(item, True, options)
     if as_value and _JSON.match(item.strip()):
         return decoded(item)
-    if earlier.format == "python":
+    if reading.format == "python":
         return python_tree(item)
     if options.is_code:
         return cell_input(item, False, options)
-    if earlier.format == "swc":
+    if reading.format == "swc":
         return swc_tree(enumerate(item.splitlines(), 1), options.name)
-    if not earlier.raw_text and (tree := conllu_tree(item, options)):
+    if not reading.raw_text and (tree := conllu_tree(item, options)):
         return tree
     text = item.strip()
     is_tree = holds_trees("", [text]) or bool(re.match(r"\([^\s()]+\s+\(", text))
-    is_tree = is_tree or (earlier.format == "xml" and text.startswith("<"))
-    return cell_input(text, is_tree and not earlier.raw_text, options)
+    is_tree = is_tree or (reading.format == "xml" and text.startswith("<"))
+    return cell_input(text, is_tree and not reading.raw_text, options)

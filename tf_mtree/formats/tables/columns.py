@@ -8,7 +8,7 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, assemble, changed
 from tf_mtree.formats.labels import label_of
-from tf_mtree.formats.options import Options, plain
+from tf_mtree.formats.options import FileOptions, plain
 from tf_mtree.formats.tables.cells import TREE_NAME, cell_input, holds_trees
 
 INFERENCE_LABELS = {"entailment", "neutral", "contradiction"}
@@ -47,7 +47,7 @@ def usual_inputs(header: Sequence[str], is_code: bool = False) -> list[str]:
     return [names[name] for name in next(found, [])]
 
 
-def code_advice(header: Sequence[str], options: Options) -> str:
+def code_advice(header: Sequence[str], options: FileOptions) -> str:
     """The end of an error, if these names are the usual ones for code and no parser reads it."""
     is_code = not options.is_code and usual_inputs(header, True) != usual_inputs(header)
     return " For source code, give --parser tree-sitter:LANGUAGE." * is_code
@@ -58,7 +58,7 @@ class Columns:
     """Positions in a header."""
 
     header: Sequence[str]
-    options: Options
+    options: FileOptions
     inputs: list[int]
     label: int | None
     id: int | None
@@ -66,9 +66,9 @@ class Columns:
     _dash_is_none: bool = False
 
     @classmethod
-    def find(cls, header: Sequence[str], options: Options) -> "Columns | None":
+    def find(cls, header: Sequence[str], options: FileOptions) -> "Columns | None":
         """Returns `None` if the header names no input."""
-        names, earlier = [plain(name) for name in header], options.earlier
+        names, reading = [plain(name) for name in header], options.reading
 
         def first(candidates: Sequence[str | None], exact: bool = False) -> int | None:
             for name in filter(None, candidates):
@@ -84,7 +84,7 @@ class Columns:
         inputs = [first([name], exact=True) for name in wanted]
         if not options.columns and (not wanted or None in inputs):
             usual = usual_inputs(header, options.is_code)
-            if usual and wanted and not earlier.any_columns and not TREE_NAME.search(usual[0]):
+            if usual and wanted and not reading.any_columns and not TREE_NAME.search(usual[0]):
                 raise InputError(
                     f"the model was trained on {' and '.join(map(repr, wanted))}, which is not "
                     f"here. Add it, or give --column {usual[0]} to read that instead."
@@ -99,14 +99,14 @@ class Columns:
                 f"Give --label-column one of {', '.join(header)}."
             )
         if label is None and not options.chosen_label:
-            usual = _SCORES + _CLASSES if options.earlier.prefer_scores else LABEL_NAMES
+            usual = _SCORES + _CLASSES if options.reading.prefer_scores else LABEL_NAMES
             label = first([name for name in usual if name not in map(plain, wanted)])
         places = [place for place in inputs if place is not None]
         return cls(header, options, places, label, first(ID_NAMES))
 
     def settle(self, sample: list[list[Any]]) -> None:
         """Learns from the first rows what the cells hold, and notes it among the findings."""
-        options, earlier = self.options, self.options.earlier
+        options, reading = self.options, self.options.reading
 
         def cells(column: int | None) -> list[Any]:
             return [row[column] for row in sample if column is not None and column < len(row)]
@@ -119,9 +119,9 @@ class Columns:
                 bool(n) and holds_trees("", cells(i))
                 for n, i in zip(named, self.inputs, strict=True)
             ]
-        if earlier.raw_text and [*map(plain, names)] == [*map(plain, earlier.columns)]:
+        if reading.raw_text and [*map(plain, names)] == [*map(plain, reading.columns)]:
             self._trees = [False] * len(names) if len(names) == 1 else self._trees
-        is_prose = options.parser.startswith(("stanza", "spacy")) and not earlier.looks_like
+        is_prose = options.parser.startswith(("stanza", "spacy")) and not reading.looks_like
         if is_prose and (advice := code_advice(names, options)) and not any(self._trees):
             texts = [str(cell) for cell in cells(self.inputs[0])]
             if 2 * sum(bool(_STATEMENT.search(text)) for text in texts) > len(texts):

@@ -5,7 +5,7 @@ from typing import Any
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, changed, in_context, label_from_text
-from tf_mtree.formats.options import Options, key_like
+from tf_mtree.formats.options import FileOptions, key_like
 from tf_mtree.trees.fields import field_value, record_fields
 
 
@@ -17,7 +17,7 @@ def cell_value(cell: Any) -> Any:
     return text.lower() if text in ("True", "False", "TRUE", "FALSE") else text or None
 
 
-def extra_keys(keys: list[str], options: Options) -> tuple[str | None, dict[str, str]]:
+def extra_keys(keys: list[str], options: FileOptions) -> tuple[str | None, dict[str, str]]:
     """The group's key, which only training needs, and the key of each part of the context."""
     group = key_like(options.asked("group"), keys)
     if options.group and group is None:
@@ -32,7 +32,7 @@ def extra_keys(keys: list[str], options: Options) -> tuple[str | None, dict[str,
     return group, context
 
 
-def with_extras(entry: Entry, row: Mapping[str, Any], options: Options, typed: bool) -> Entry:
+def with_extras(entry: Entry, row: Mapping[str, Any], options: FileOptions, typed: bool) -> Entry:
     """An entry with its row's group and context. `typed` values are no mere text."""
     if not (options.asked("group") or options.asked("context")):
         return entry

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tf_mtree.formats.documents.paths import first_key
 from tf_mtree.formats.language.brackets import is_one_tree
-from tf_mtree.formats.options import Options, plain
+from tf_mtree.formats.options import FileOptions, plain
 from tf_mtree.formats.source import Line
 from tf_mtree.formats.tables.columns import LABEL_NAMES, usual_inputs
 from tf_mtree.formats.tables.rows import cells_of
@@ -32,7 +32,7 @@ def _filled(cells: Sequence[str]) -> list[str]:
     return [cell for cell in map(str.strip, cells) if cell]
 
 
-def _names_an_input(names: list[str], options: Options) -> bool:
+def _names_an_input(names: list[str], options: FileOptions) -> bool:
     wanted = options.wanted_columns
     if any(name[0] == "(" and (" " in name or name[-1] != ")") for name in names):
         return False
@@ -40,13 +40,13 @@ def _names_an_input(names: list[str], options: Options) -> bool:
     return is_usual or (bool(wanted) and all(first_key(name, names) for name in wanted))
 
 
-def has_label(names: Sequence[str], options: Options) -> bool:
+def has_label(names: Sequence[str], options: FileOptions) -> bool:
     """Whether these names have one for the label, as a row hardly would."""
     known = [*LABEL_NAMES, plain(options.wanted_label or "label")]
     return any(plain(name) in known for name in names)
 
 
-def _candidates(rows: list[list[str]], options: Options) -> Iterator[tuple[list[bool], int]]:
+def _candidates(rows: list[list[str]], options: FileOptions) -> Iterator[tuple[list[bool], int]]:
     """The rows that may be the header, after what tells each from a title, weightiest first."""
     for at, names in enumerate(rows[:_HEADER_LINES]):
         if not _names_an_input(names, options):
@@ -94,7 +94,7 @@ def _made_up(rows: list[list[str]], delimiter: str) -> Header | None:
     return Header(None, start, delimiter, [next(inputs) if tree else "label" for tree in trees])
 
 
-def find_header(head: Sequence[Line], options: Options) -> Header | None:
+def find_header(head: Sequence[Line], options: FileOptions) -> Header | None:
     """The line that is most like a header; or else made-up names, if the cells say enough."""
     lines = [line if line.count(",") < _LONGEST_HEADER else "" for _, line in head]
     tables = {d: [[c.strip() for c in cells_of(line, d)] for line in lines] for d in _DELIMITERS}

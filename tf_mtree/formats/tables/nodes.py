@@ -6,23 +6,23 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import Entry, label_from_text
 from tf_mtree.formats.labels import label_of
-from tf_mtree.formats.options import NUMBER, Options, key_like
+from tf_mtree.formats.options import NUMBER, FileOptions, key_like
 from tf_mtree.formats.tables.extras import extra_keys
 from tf_mtree.formats.tables.numbers import respell_numbers
 from tf_mtree.trees.fields import is_dropped
 from tf_mtree.trees.node_rows import NodeTable
 
 
-def are_nodes(rows: list[Any], options: Options) -> bool:
+def are_nodes(rows: list[Any], options: FileOptions) -> bool:
     """Whether rows are nodes. A run that was trained on such rows takes whole trees too."""
-    if options.nodes or options.columns or not options.earlier.nodes:
+    if options.nodes or options.columns or not options.reading.nodes:
         return bool(options.nodes)
     keys = [key for row in rows if isinstance(row, Mapping) for key in row]
-    has_ids = all(key_like(name, keys) for name in options.earlier.nodes[:2])
+    has_ids = all(key_like(name, keys) for name in options.reading.nodes[:2])
     return has_ids or (bool(keys) and {"parents", "tree"}.isdisjoint(keys))
 
 
-def _roles(keys: list[str], options: Options) -> NodeTable:
+def _roles(keys: list[str], options: FileOptions) -> NodeTable:
     names = []
     for name in options.asked("nodes"):
         if (key := key_like(name, keys)) is None:
@@ -36,12 +36,12 @@ def _roles(keys: list[str], options: Options) -> NodeTable:
     for pattern in drop if options.drop else ():
         if not any(is_dropped(key, (pattern,)) or pattern.startswith(f"{key}.") for key in keys):
             options.warn(f"{options.name}: Warning: --drop {pattern} fits no column.")
-    (tree, node, parent), check = names, options.earlier.spellings.check
+    (tree, node, parent), check = names, options.reading.spellings.check
     return NodeTable(tree, node, parent, label, group, (*context.values(),), drop, check)
 
 
 def read_nodes(
-    given: Iterable[tuple[str, Any]], options: Options, typed: bool = True
+    given: Iterable[tuple[str, Any]], options: FileOptions, typed: bool = True
 ) -> Iterator[Entry]:
     """Yields a tree for each id, once all rows are in. Each row, or its error, has its place."""
     rows: list[tuple[str, dict[str, Any]]] = []
@@ -60,7 +60,7 @@ def read_nodes(
         table = _roles(list(map(str, keys)), options)
     except InputError as error:
         raise InputError(error.cause, rows[0][0]) from None
-    if not typed and options.earlier.fields is None:
+    if not typed and options.reading.fields is None:
         kept = [key for key in keys if key not in table.roles and not is_dropped(key, table.drop)]
         kept = [key for key in kept if options.kind_of(key) in (None, NUMBER)]
         respell_numbers(kept, rows, options.typed_values)

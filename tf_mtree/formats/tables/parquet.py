@@ -15,7 +15,7 @@ from tf_mtree.formats.documents.objects import KEYS
 from tf_mtree.formats.documents.paths import first_key
 from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import Entry, attempt
-from tf_mtree.formats.options import Options, plain
+from tf_mtree.formats.options import FileOptions, plain
 from tf_mtree.formats.tables.columns import ID_NAMES, LABEL_NAMES, usual_inputs
 from tf_mtree.formats.tables.nodes import are_nodes, read_nodes
 from tf_mtree.trees.arrow import arrow_rows
@@ -24,9 +24,9 @@ _BATCH_ROWS = 256
 _NOT_IN_JSON = re.compile("decimal|binary|uuid|date|time|duration")
 
 
-def _needed(names: list[str], options: Options) -> list[str]:
+def _needed(names: list[str], options: FileOptions) -> list[str]:
     """The columns to read. The others are skipped, since they may hold images."""
-    named = [*options.columns, *options.earlier.columns, *usual_inputs(names, options.is_code)]
+    named = [*options.columns, *options.reading.columns, *usual_inputs(names, options.is_code)]
     if are_nodes([dict.fromkeys(names)], options):
         return names
     if "parents" not in names and not any(first_key(name, names) for name in named):
@@ -76,7 +76,7 @@ def _named(number: Any, names: list[str], as_score: bool) -> Any:
     return None if number < 0 else names[number]
 
 
-def _rows(stream: Any, options: Options) -> Iterator[tuple[str, dict[str, Any]]]:
+def _rows(stream: Any, options: FileOptions) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields each row after its place, which is `FILE:ROW`."""
     import pyarrow
     import pyarrow.parquet
@@ -93,7 +93,7 @@ def _rows(stream: Any, options: Options) -> Iterator[tuple[str, dict[str, Any]]]
             for row in arrow_rows(batch) if options.typed_values else batch.to_pylist():
                 for key, value in row.items():
                     if key in classes:
-                        row[key] = _named(value, classes[key], options.earlier.prefer_scores)
+                        row[key] = _named(value, classes[key], options.reading.prefer_scores)
                     elif key in odd:
                         row[key] = _as_json(value, plain(key) in ID_NAMES, options.typed_values)
                     elif isinstance(value, float) and math.isnan(value):
@@ -105,7 +105,7 @@ def _rows(stream: Any, options: Options) -> Iterator[tuple[str, dict[str, Any]]]
         raise InputError(cause, f"{options.name}:{number + 1}") from None
 
 
-def read_parquet(stream: Any, options: Options) -> Iterator[Entry]:
+def read_parquet(stream: Any, options: FileOptions) -> Iterator[Entry]:
     """Yields an example per row, or a tree for each id if the rows are nodes."""
     rows = _rows(stream, options)
     first = list(itertools.islice(rows, _BATCH_ROWS))

@@ -9,7 +9,7 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.documents.paths import first_key, named_paths, widened
 from tf_mtree.formats.entries import Entry, attempt
-from tf_mtree.formats.options import Options, key_like, plain
+from tf_mtree.formats.options import FileOptions, key_like, plain
 from tf_mtree.formats.source import Line, peeked
 from tf_mtree.formats.tables.columns import Columns, code_advice
 from tf_mtree.formats.tables.extras import cell_value, with_extras
@@ -22,7 +22,7 @@ _PARENT = re.compile(r"(?i)parent(?:[ _-]?id)?")
 _ANNOTATOR = re.compile(r"label\d")
 
 
-def _header(head: list[Line], options: Options) -> tuple[Header, str]:
+def _header(head: list[Line], options: FileOptions) -> tuple[Header, str]:
     """The header, and its place."""
     number, line = next((line for line in head if line[1].strip()), (1, ""))
     if not (header := find_header(head, options)):
@@ -43,13 +43,13 @@ def _header(head: list[Line], options: Options) -> tuple[Header, str]:
     return header, f"{options.name}:{top}"
 
 
-def _columns(header: Header, options: Options, place: str) -> Columns:
+def _columns(header: Header, options: FileOptions, place: str) -> Columns:
     """A path into a cell counts as a further column."""
     names = header.names
     paths = [p for p in named_paths(options) if first_key(p, names) and not key_like(p, names)]
     try:
         own = (
-            replace(options, earlier=options.earlier.without_file())
+            replace(options, reading=options.reading.without_file())
             if header.at is None
             else options
         )
@@ -72,7 +72,9 @@ def _checked(cells: list[str], header: Header) -> list[str]:
     return cells[: len(names)]
 
 
-def _read_node_table(head: list[Line], lines: Iterator[Line], options: Options) -> Iterator[Entry]:
+def _read_node_table(
+    head: list[Line], lines: Iterator[Line], options: FileOptions
+) -> Iterator[Entry]:
     header, top = _header(head, replace(options, columns=options.asked("nodes")))
     name, names = options.name, header.names
     if twice := next((cell for cell in names if cell and names.count(cell) > 1), None):
@@ -102,16 +104,16 @@ def _with_annotators(cells: list[str], names: list[str], first: int) -> list[str
     return [*(cells[:-1] + [""] * len(names))[: len(names) - 1], cells[-1]]
 
 
-def _has_whole_trees(head: list[Line], options: Options) -> bool:
-    if options.columns or find_header(head, replace(options, columns=options.earlier.nodes)):
+def _has_whole_trees(head: list[Line], options: FileOptions) -> bool:
+    if options.columns or find_header(head, replace(options, columns=options.reading.nodes)):
         return bool(options.columns)
     return bool(find_header(head, replace(options, columns=("tree",))))
 
 
-def read_table(lines: Iterable[Line], options: Options) -> Iterator[Entry]:
+def read_table(lines: Iterable[Line], options: FileOptions) -> Iterator[Entry]:
     """Yields an example per row."""
     name, (head, lines) = options.name, peeked(lines)
-    if options.nodes or (options.earlier.nodes and not _has_whole_trees(head, options)):
+    if options.nodes or (options.reading.nodes and not _has_whole_trees(head, options)):
         yield from _read_node_table(head, lines, options)
         return
     header, top = _header(head, options)

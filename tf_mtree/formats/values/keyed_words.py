@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tf_mtree.formats.options import NUMBER, Options
+from tf_mtree.formats.options import NUMBER, FileOptions
 from tf_mtree.trees.fields import NO_FIELDS, Fields, column_of, given_in, require_short_name
 from tf_mtree.trees.transforms import MOST_KEYS
 from tf_mtree.trees.tree import Tree
@@ -71,9 +71,9 @@ def with_keyed_fields(tree: Tree, is_field: Callable[[str], bool]) -> Tree:
     return tree.replace(tokens=tokens, fields=Fields(columns).only(lambda key: key not in emptied))
 
 
-def with_quoted_numbers(tree: Tree, options: Options) -> Tree:
+def with_quoted_numbers(tree: Tree, options: FileOptions) -> Tree:
     """Makes fields of the plain numbers in strings and attributes, where no run says which are."""
-    if options.earlier.fields is not None or not (options.number_fields and options.typed_values):
+    if options.reading.fields is not None or not (options.number_fields and options.typed_values):
         return tree
     are_numbers: dict[str, bool] = {}  # Beside other words under its key, a number is a symbol.
     for node, key, is_content in keyed_words(tree):

@@ -16,7 +16,7 @@ from tf_mtree.trees.tree import Example
 
 
 @dataclass(frozen=True)
-class Survey:
+class TrainingData:
     """The training data's vocabularies and statistics, which a model's parts adapt to.
 
     It iterates over the training examples.
@@ -51,14 +51,14 @@ class Survey:
         return len(self.relations) + 1
 
 
-def survey(
+def summarize(
     train: Packed,
     others: Sequence[Packed] = (),
     look_up: Callable[[list[str]], Any] | None = None,
     seed: int = 0,
-    known: Survey | None = None,
+    known: TrainingData | None = None,
     whole: Packed | Spool | None = None,
-) -> Survey:
+) -> TrainingData:
     """Finds the vocabularies, the word vectors and the scales of the features.
 
     Args:
@@ -69,7 +69,7 @@ def survey(
         known: That of the model to start from, whose ids and feature scales stay as they are.
         whole: Gives the words and relations, where `train` is a sample of it.
     """
-    known, whole = known or Survey([], []), whole or train
+    known, whole = known or TrainingData([], []), whole or train
     counts = whole.counted("tokens", "tags")
     by_count = sorted(counts, key=lambda word: (-counts[word], word))
     words = list(dict.fromkeys([*known.words, *by_count]))
@@ -94,4 +94,4 @@ def survey(
     elif words and not known.words:
         notes.append("No --vectors: the embeddings start random.")
     relations = list(dict.fromkeys(known.relations + relations))
-    return Survey(words, relations, train.layout, matrix, moments, notes=notes)
+    return TrainingData(words, relations, train.layout, matrix, moments, notes=notes)

@@ -13,7 +13,7 @@ from tf_mtree.heads.linear import classes_kept
 from tf_mtree.heads.target import Target
 from tf_mtree.model.network import Network
 from tf_mtree.model.optimizer import FusedOptimizer
-from tf_mtree.model.transfer import survey_of
+from tf_mtree.model.transfer import training_data_of
 from tf_mtree.part import fresh, misplaced, restored
 from tf_mtree.parts import comparison
 from tf_mtree.parts.blend import Blend
@@ -35,8 +35,8 @@ from tf_mtree.parts.encoders.committee import Committee
 from tf_mtree.parts.encoders.lstm import Lstm
 from tf_mtree.parts.encoders.tree import TreeEncoder
 from tf_mtree.parts.raw_code import RefuseRawCode
-from tf_mtree.parts.survey import Survey
 from tf_mtree.parts.top import Top
+from tf_mtree.parts.training_data import TrainingData
 from tf_mtree.parts.unit_vectors import VectorTop
 from tf_mtree.recipes.settings import Settings
 
@@ -58,7 +58,7 @@ class Recipe:
     target: Target
     metric: str
 
-    def network(self, data: Survey) -> Network:
+    def network(self, data: TrainingData) -> Network:
         """Returns a new network for the training data."""
         settings, embedder, top = self.settings, self._embedder(data), self._top(data)
         top.adapt(data)
@@ -108,7 +108,7 @@ class Recipe:
         the class of a user's own.
         """
         if network.embedder is None:
-            embedder = self._embedder(replace(survey_of(network), layout=layout))
+            embedder = self._embedder(replace(training_data_of(network), layout=layout))
             for words, layer in zip(embedder.word_embedders(), network.word_layers, strict=True):
                 words.layer = layer
             network.embedder = embedder
@@ -130,7 +130,7 @@ class Recipe:
             return Spelled(*options, settings.pieces, settings.word_dropout)
         return Words(*options)
 
-    def _embedder(self, data: Survey) -> Embedder:
+    def _embedder(self, data: TrainingData) -> Embedder:
         settings, asked = self.settings, self.settings.embedder
         # Each name that `embedder` takes, with what the data must have for "auto" to use it.
         named: dict[str, tuple[Embedder, Any]] = {
@@ -159,7 +159,7 @@ class Recipe:
             parts[1:1] = [Tags(words)] * settings.word_tags
         return Joined(parts) if len(parts) > 1 else parts[0]
 
-    def _encoder(self, data: Survey, labels_nodes: bool) -> Encoder:
+    def _encoder(self, data: TrainingData, labels_nodes: bool) -> Encoder:
         settings = self.settings
         cell = CellConfig(**{x.name: getattr(settings, x.name) for x in fields(CellConfig)})
         if settings.cell in BASELINES:
@@ -186,7 +186,7 @@ class Recipe:
             return Aligned(tree, settings.attention, settings.overlap, settings.second_pass)
         return tree
 
-    def _baseline(self, data: Survey, labels_nodes: bool) -> Encoder:
+    def _baseline(self, data: TrainingData, labels_nodes: bool) -> Encoder:
         settings, name = self.settings, self.settings.cell
         if labels_nodes or data.layout.features:
             raise InputError(f"{name} reads words and labels whole sentences. Use a tree cell.")
@@ -195,7 +195,7 @@ class Recipe:
         rates = (settings.input_dropout, settings.recurrent_dropout)
         return Lstm(settings.units, settings.state, *rates) if name == "lstm" else BagOfWords()
 
-    def _top(self, data: Survey) -> Top:
+    def _top(self, data: TrainingData) -> Top:
         settings, target = self.settings, self.target
         names = ("hidden", "dropout", "supervise_nodes", "sum_nodes")
         options = {name: getattr(settings, name) for name in names}
@@ -216,7 +216,7 @@ class Recipe:
         hidden = hidden or (settings.units if name == "tensor" else 0)
         return functools.partial(getattr(comparison, name), hidden=hidden)
 
-    def _blend(self, data: Survey) -> Blend | None:
+    def _blend(self, data: TrainingData) -> Blend | None:
         settings, head, thresholds = self.settings, self.target.head, self.metric == "macro_f1"
         if not (head.gives_classes and (settings.calibrate or settings.bag or thresholds)):
             return None
