@@ -219,7 +219,7 @@ class Reading(ReadingOptions):
         kept = (*_OF_THE_TASK, "fields", "takes_json")
         return Reading(**{name: getattr(self, name) for name in kept})
 
-    @property
+    @functools.cached_property
     def hidden_part(self) -> str | None:
         """The attribute of a tree that held the labels, if one did."""
         unsettled = _HIDDEN.get(str(self.label_column).lower()) if not self.looks_like else None
@@ -229,7 +229,7 @@ class Reading(ReadingOptions):
         """A tree whose fields are read as the training data's were. Every route leads here."""
         if "numbers_as_fields" in self.transforms:
             tree = transforms.numbers_as_fields(tree)
-        if self.fields is None:
+        if not self.fields:
             return tree
         spellings = self.spellings
         return spellings.respelt(spellings.with_keyed_numbers(tree) if self.number_fields else tree)
