@@ -46,11 +46,11 @@ class AsTrained:
         moments = {"features": (np.zeros(w.INPUT_SIZE), np.ones(w.INPUT_SIZE))}
         data = TrainingData(words, workload.relations, self.layout, vectors, moments)
         target = Target(Classes(workload.labels), per_node)
-        about = Description("classify", "dependency", False, settings, target, self.layout)
-        self.model = mt.TreeModel.assembled(about, data)
+        description = Description("classify", "dependency", False, settings, target, self.layout)
+        self.model = mt.TreeModel.assembled(description, data)
         self.layer, self.workload = self.model.get_layer("tree"), workload
         self.layer.share_subtrees = share
-        self.packed = about.pack(workload.examples)
+        self.packed = description.pack(workload.examples)
 
     def data(self, batch_size: int) -> object:
         """The batches of `mtree train`, in the order that the peers get."""

@@ -18,7 +18,7 @@ from tf_mtree.engine.forest import Forest
 from tf_mtree.engine.graph import Graph
 from tf_mtree.engine.loop.backward import backward
 from tf_mtree.engine.loop.buffers import CompiledBuffers
-from tf_mtree.engine.loop.schedule import Parcel
+from tf_mtree.engine.loop.schedule import PackedPlan
 from tf_mtree.engine.loop.sharing import share_subtrees
 from tf_mtree.engine.loop.sweep import Sweep
 
@@ -71,13 +71,13 @@ def test_compiled_loops_never_copy_a_buffer(name):
     operands = operands._replace(mask=[tf.ones([len(plan.rows), layer.cell.units])])
 
     @tf.function(jit_compile=True, autograph=False)
-    def both_ways(operands, parcel):
-        sweep = Sweep(runner.equations, CompiledBuffers(), operands, parcel.plan())
+    def both_ways(operands, packed_plan):
+        sweep = Sweep(runner.equations, CompiledBuffers(), operands, packed_plan.plan())
         trace = sweep.forward(keep_trace=True)[1]
         gradients = backward(sweep, trace, trace.visible[: len(layer.cell.state_size)])
         return [gradient for gradient in tf.nest.flatten(gradients) if gradient is not None]
 
-    program = both_ways.experimental_get_compiler_ir(operands, Parcel.of(plan))(
+    program = both_ways.experimental_get_compiler_ir(operands, PackedPlan.of(plan))(
         stage="optimized_hlo"
     )
     inner = program[: program.index("\nENTRY")]
@@ -117,7 +117,7 @@ def test_batches_of_one_size_compile_once():
         layer(x, ids)
     runner, operands, plan = prepared(layer, x, ids)
     (function,) = runner._functions.values()
-    arguments = (operands, Parcel.of(plan))
+    arguments = (operands, PackedPlan.of(plan))
     program = function.experimental_get_compiler_ir(arguments)(stage="hlo")
     entry = program[program.index("\nENTRY") :]
     # An empty tensor is only a shape, and no parameter.

@@ -80,16 +80,6 @@ class Layout:
         """One side as it is, or two under `a` and `b`."""
         return dict(zip(SIDES, sides, strict=True)) if self.pair else sides[0]
 
-    def spec(self) -> Any:
-        """The `tf.TensorSpec`s of a padded batch."""
-        import tensorflow as tf  # Not above, since the readers and the client do without it.
-
-        side = {
-            k: tf.TensorSpec([None, None, *f.inner], f.dtype) for k, f in self.tensors().items()
-        }
-        side |= {name: tf.TensorSpec([None], "int32") for name in self.counts()}
-        return self.nest([dict(side) for _ in self.prefixes()])
-
     def to_json(self) -> dict[str, Any]:
         """`tags` and `fields` are left out unless they are set, as in files from before them."""
         return {k: v for k, v in vars(self).items() if v or k not in ("tags", "fields")}

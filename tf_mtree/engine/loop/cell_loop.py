@@ -18,7 +18,7 @@ from tf_mtree.engine.loop.gradients import custom_gradient
 from tf_mtree.engine.loop.runner import Runner, dense
 from tf_mtree.engine.loop.schedule import (
     MIN_CAPACITY,
-    Parcel,
+    PackedPlan,
     Plan,
     pad_rows,
     power_of_two,
@@ -163,7 +163,7 @@ class Loop:
                     tf.math.unsorted_segment_sum(part, in_tiles, tf.size(plan.rows))
                     for part in dense(states, of_result)
                 ]
-                found = runner.gradients(self._padded(given), plan, of_states, Parcel.of(plan))
+                found = runner.gradients(self._padded(given), plan, of_states, PackedPlan.of(plan))
                 pairs = zip(found, tf.nest.flatten(given), strict=True)
                 return [g if g is None else _cut_as(g, x) for g, x in pairs]
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_mtree.engine.loop.backward import Gradients, backward
 from tf_mtree.engine.loop.buffers import CompiledBuffers, PlainBuffers
 from tf_mtree.engine.loop.gradients import custom_gradient
-from tf_mtree.engine.loop.schedule import Parcel, Plan
+from tf_mtree.engine.loop.schedule import PackedPlan, Plan
 from tf_mtree.engine.loop.sweep import Equations, Operands, Sweep, Tensors, Trace
 
 
@@ -41,16 +41,18 @@ class Runner:
 
         Outside training no trace is kept, and a gradient costs a second forward sweep.
         """
-        parcel = Parcel.of(plan)
+        packed_plan = PackedPlan.of(plan)
 
         @custom_gradient
         def run(*flat: tf.Tensor) -> tuple[Tensors, Callable[..., Any]]:
             given = tf.nest.pack_sequence_as(operands, [tf.stop_gradient(x) for x in flat])
-            result, kept = self._forward(given, parcel, training)
+            result, kept = self._forward(given, packed_plan, training)
 
             def gradient(*of_result: tf.Tensor) -> list[tf.Tensor | None]:
                 of_states = dense(result, of_result)
-                return self.gradients(given, plan, of_states, parcel, kept if training else None)
+                return self.gradients(
+                    given, plan, of_states, packed_plan, kept if training else None
+                )
 
             return result, gradient
 
@@ -61,22 +63,26 @@ class Runner:
         operands: Operands,
         plan: Plan,
         of_states: Tensors,
-        parcel: Parcel,
+        packed_plan: PackedPlan,
         trace: Trace | None = None,
     ) -> list[tf.Tensor | None]:
         """Those of the flattened operands. Without a `trace`, it first sweeps forwards for one."""
-        trace = trace or self._forward(operands, parcel, True)[1]
-        found: Gradients = self._traced("backward", backward)(operands, parcel, trace, of_states)
+        trace = trace or self._forward(operands, packed_plan, True)[1]
+        found: Gradients = self._traced("backward", backward)(
+            operands, packed_plan, trace, of_states
+        )
         every, inner = slice(plan.size), slice(plan.leaves, plan.size)
         send = [_kernel_gradient(trace.visible[0], g, every) for g in found.visible]
         receive = [_kernel_gradient(trace.summed[0], g, inner) for g in found.product]
         masks = [None] * len(operands.mask)
         return [*found.inputs, *found.edges, *found.weights, *send, *receive, *masks]
 
-    def _forward(self, operands: Operands, parcel: Parcel, keep: bool) -> tuple[Tensors, Trace]:
+    def _forward(
+        self, operands: Operands, packed_plan: PackedPlan, keep: bool
+    ) -> tuple[Tensors, Trace]:
         sweep = self._traced(("forward", keep), Sweep.forward, keep)
         # Without these, a tape would also try to differentiate the loop itself.
-        undropped, trace = tf.nest.map_structure(tf.stop_gradient, sweep(operands, parcel))
+        undropped, trace = tf.nest.map_structure(tf.stop_gradient, sweep(operands, packed_plan))
         states = len(self.equations.state_shapes)
         return [*undropped, *trace.visible[len(undropped) : states]], trace
 
@@ -84,9 +90,9 @@ class Runner:
         """`method` of a `Sweep`, traced once for any number of rows."""
         buffers = CompiledBuffers() if self._xla else PlainBuffers()
 
-        def sweep(operands: Operands, parcel: Parcel, *rest: Any) -> Any:
+        def sweep(operands: Operands, packed_plan: PackedPlan, *rest: Any) -> Any:
             return method(
-                Sweep(self.equations, buffers, operands, parcel.plan()), *rest, *constants
+                Sweep(self.equations, buffers, operands, packed_plan.plan()), *rest, *constants
             )
 
         def call(operands: Operands, *rest: Any) -> Any:

@@ -31,7 +31,7 @@ class Plan(NamedTuple):
     size: tf.Tensor  # []
 
 
-class Parcel(NamedTuple):
+class PackedPlan(NamedTuple):
     """A plan as one vector, so that it goes from the host to a GPU in one copy."""
 
     numbers: tf.Tensor
@@ -40,7 +40,7 @@ class Parcel(NamedTuple):
     lanes: tf.Tensor
 
     @classmethod
-    def of(cls, plan: Plan) -> "Parcel":
+    def of(cls, plan: Plan) -> "PackedPlan":
         """Packs a plan."""
         with on_host():
             numbers = tf.concat([[plan.leaves, plan.size], *plan[:6]], 0)
