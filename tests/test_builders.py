@@ -55,6 +55,7 @@ def test_a_builder_gives_what_training_reads(tmp_path, name, task, files):
             assert stored["size"] == mt.logic.formula_size(example)
 
 
+@pytest.mark.slow
 def test_its_batches_train_a_model(tmp_path):
     data = load("tree_sst", corpora.sst(), tmp_path, split="train", as_supervised=True)
     data = data.ragged_batch(5)

@@ -119,6 +119,7 @@ def test_a_dag(subject):
     )
 
 
+@pytest.mark.slow
 def test_a_chain_and_a_star_of_5000_nodes(subject):
     shapes = [[*range(1, 5000), -1]] + ([] if subject.arity else [[-1] + [0] * 4999])
     trees = [mt.Tree(["the"] * 5000, parents, ["det"] * 5000) for parents in shapes]

@@ -11,6 +11,7 @@ from tests.samples import TINY, as_ids, as_ragged, sentences
 
 
 @pytest.mark.parametrize("name", ["child-sum", "additive", "multiplicative", "full", "nary-lstm"])
+@pytest.mark.slow
 def test_a_saturated_cell_follows_its_equations_after_a_round_trip(name, monkeypatch):
     def step(*arguments, usual=plain.step_of(name)):  # noqa: B008
         h, c = usual(*arguments)

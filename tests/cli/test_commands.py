@@ -36,6 +36,7 @@ def trained(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_defaults_learn_and_stop_early(trained):
     metrics = read_json(trained / "run/metrics.json")
     assert metrics["test"]["accuracy"] >= 0.96 > metrics["test"]["majority"]
@@ -45,6 +46,7 @@ def test_the_defaults_learn_and_stop_early(trained):
     assert metrics["epochs"] < mt.Run(trained / "run").config["settings"]["epochs"]
 
 
+@pytest.mark.slow
 def test_predict_and_evaluate_repeat_the_run(trained, mtree):
     printed = mtree("predict", trained / "run", trained / "test.jsonl")
     assert printed == (trained / "run/predictions.jsonl").read_text()
@@ -63,6 +65,7 @@ def test_unknown_relations_get_a_warning_and_unknown_labels_an_error(trained, tm
     assert "odd.jsonl:1: the label 'meh' is unknown" in message
 
 
+@pytest.mark.slow
 def test_show_draws_gates_and_predictions(trained, tmp_path, mtree):
     path = write_jsonl(
         tmp_path / "one.jsonl", [mt.Tree(["good", "film"], [1, -1], ["amod", "root"])]

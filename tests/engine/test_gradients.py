@@ -13,6 +13,7 @@ import tf_mtree as mt
     tf.__version__.startswith("2.21."), reason="its tf.custom_gradient keeps the result itself"
 )
 @pytest.mark.parametrize("use_fused", [True, False])
+@pytest.mark.slow
 def test_a_traced_layer_is_freed_with_its_function(use_fused):
     layer = mt.layers.Recursive(mt.cells.ChildSumCell(2), use_fused=use_fused, jit_compile=False)
     x, trees = tf.ones([1, 2, 3]), {"parents": tf.ragged.constant([[1, -1]])}

@@ -68,6 +68,7 @@ def test_case(name, mtree):
         ("ptb/RindnerBonnie.mrg", 36, None),
     ],
 )
+@pytest.mark.slow
 def test_corpus_counts(shared, path, trees, nodes):
     examples = list(mt.read(shared / "data" / path))
     assert len(examples) == trees

@@ -126,6 +126,7 @@ def test_keras_steps_run_the_kernel_and_no_more_of_it_than_they_need(tuned, step
 
 
 @pytest.mark.parametrize("tuned", [True, False])
+@pytest.mark.slow
 def test_predict_merges_equal_vectors_and_fit_does_not(tuned, monkeypatch):
     merged, first_equal_rows = [], kernel.first_equal_rows
     monkeypatch.setattr(

@@ -91,6 +91,7 @@ def test_neutral_sentences_teach_their_phrases_but_are_never_scored(tmp_path):
     assert taught == {"great": "positive", "dull": "negative", "": None}
 
 
+@pytest.mark.slow
 def test_a_run_from_before_the_phrases_of_neutral_sentences_resumes_without_them(tmp_path):
     files = corpora.sst(parsed=False)
     files["trees/train.txt"] += "(2 (4 great) (1 dull))\n"

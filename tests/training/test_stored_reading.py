@@ -24,7 +24,8 @@ def table(path, trees, topic=lambda tree: tree.label):
 def test_every_route_takes_the_columns_and_the_parser_of_training(tmp_path, mtree):
     data, folder = table(tmp_path / "data.csv", sentences(150)), tmp_path / "run"
     flags = {"columns": ["title"], "label_column": "topic", "parser": "words"}
-    mt.train("classify", folder, train=data, cell="bag-of-words", **flags, **OPTIONS)
+    dev = table(tmp_path / "dev.csv", sentences(100, 1))  # A drawn one is too small to choose by.
+    mt.train("classify", folder, train=data, dev=dev, cell="bag-of-words", **flags, **OPTIONS)
     run = mt.Run(folder)
     scores = json.loads(mtree("evaluate", folder, data, "--json"))
     assert scores["accuracy"] > 0.9 and scores == run.evaluate(data)

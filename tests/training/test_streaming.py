@@ -78,6 +78,7 @@ def test_spooled_batches_equal_packed_ones(kind, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_memory_holds_dev_and_a_sample_while_an_epoch_shuffles_all_the_rest(tmp_path):
     def trees_alive():
         gc.collect()
