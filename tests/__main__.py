@@ -14,19 +14,26 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+STORED = "tests/release/test_samples.py"
 FILES_IN_A_PROCESS = 7
 PROCESSES_AT_ONCE = 2
 
 
 def main(options):
     files = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("tests/**/test_*.py"))
-    count = -(-len(files) // FILES_IN_A_PROCESS)
+    files.remove(STORED)
+    shares = -(-len(files) // FILES_IN_A_PROCESS)
+    # Dealt out in turn, so that the heavy files of one folder land in different groups.
+    groups = [files[share::shares] for share in range(shares)]
+    # The stored samples load dozens of exports, so each release's have a process of their own.
+    releases = sorted(path.name.partition(".")[0] for path in ROOT.glob("tests/release/*.tar.xz"))
+    groups[:0] = [[f"-k={release}", STORED] for release in releases]
+    count = len(groups)
 
     def run(group):
-        # Dealt out in turn, so that the heavy files of one folder land in different groups.
-        command = [sys.executable, "-m", "pytest", f"--basetemp={scratch}/{group}", *options]
+        command = [sys.executable, "-m", "pytest", f"--basetemp={scratch}/{group}"]
         done = subprocess.run(
-            [*command, *files[group::count]],
+            [*command, *groups[group], *options],
             cwd=ROOT,
             env=os.environ | {"MTREE_TEST_GROUP": f"{group + 1} of {count}"},
             stdout=subprocess.PIPE,

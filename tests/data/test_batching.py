@@ -11,6 +11,7 @@ import tf_mtree as mt
 from tests.samples import RELATIONS, TINY, WORDS, sentences
 from tf_mtree.data.batching import EpochBatches, draw, size_order
 from tf_mtree.data.packing import Packed
+from tf_mtree.data.sizes import NODE_BUDGET
 from tf_mtree.heads.target import Target
 from tf_mtree.model.predicting import Runner
 
@@ -77,8 +78,12 @@ def test_steps_that_overlap_keep_their_order_and_their_errors():
         return x
 
     def results(count):
-        runner = Runner(lambda x: tf.numpy_function(checked, [x], tf.int64))
-        return np.concatenate(list(runner.over(tf.data.Dataset.range(count).batch(1)))).tolist()
+        runner = Runner(lambda x: tf.numpy_function(checked, [x["number"]], tf.int64))
+        # Each batch fills the budget, so none are joined.
+        batches = {"number": np.arange(count), "length": np.full(count, NODE_BUDGET)}
+        found = list(runner.over(tf.data.Dataset.from_tensor_slices(batches).batch(1)))
+        assert len(found) == count
+        return np.concatenate(found).tolist()
 
     assert results(9) == list(range(9))
     with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
