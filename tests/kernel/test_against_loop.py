@@ -281,7 +281,7 @@ def test_vectors_of_another_size_are_refused(size):
 
     @tf.function(input_signature=[tf.RaggedTensorSpec([None] * 3, ragged_rank=1)], autograph=False)
     def of_any_size(features):
-        return case.kernel(case.x, case.trees | {"edge_features": features})
+        return case.kernel(case.x, case.trees | {"edge_features": features}, training=True)
 
     with pytest.raises(tf.errors.InvalidArgumentError, match="edge features have the shape"):
         of_any_size(tf.RaggedTensor.from_tensor(wrong, case.trees["length"]))
