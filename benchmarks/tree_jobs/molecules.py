@@ -1,0 +1,31 @@
+"""Lipophilicity from SMILES, in the scaffold split of the Therapeutics Data Commons."""
+
+import csv
+import gzip
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import DATA
+from benchmarks.tree_jobs.job import Job, Options, predictions
+
+FILES = {split: DATA / f"molecules/{split}.csv.gz" for split in ("train", "test")}
+ERROR = "Mean absolute error"
+
+
+def rows(split: str) -> list[dict[str, str]]:
+    """The split's `smiles` and `logd`."""
+    with gzip.open(FILES[split], "rt", encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def options(folder: Path) -> Options:
+    return FILES | {"label_column": "logd"}
+
+
+def scores(run: Path) -> dict[str, float]:
+    both = zip(predictions(run), rows("test"), strict=True)
+    return {ERROR: np.mean([abs(found["score"] - float(row["logd"])) for found, row in both])}
+
+
+JOB = Job("Lipophilicity from SMILES", "regress", options, scores, {ERROR: 3})
