@@ -5,6 +5,7 @@ The table has the runs that are finished.
 """
 
 import argparse
+import functools
 import json
 import multiprocessing
 import os
@@ -16,6 +17,7 @@ import numpy as np
 
 import tf_mtree as mt
 from benchmarks.measuring import kept, publish, table
+from benchmarks.peers import chemprop_command
 from benchmarks.tree_jobs import integrals, molecules, plans, relations, tagging
 
 JOBS = {
@@ -64,6 +66,11 @@ def write_table(work: Path) -> None:
         seconds = ", ".join(f"{np.median([x['cpu'] for x in runs]):.0f}" for runs in both if runs)
         for key, digits in job.digits.items():
             rows.append([job.title, key, *(cell(x, key, digits) for x in both), seeds, seconds])
+    peers = [["Model", molecules.ERROR, "Seeds", "CPU seconds"]]
+    for title, model in {"The default": "tree", "Chemprop": "chemprop"}.items():
+        if runs := finished(work, "molecules", model):
+            seconds = f"{np.median([x['cpu'] for x in runs]):.0f}"
+            peers.append([title, cell(runs, molecules.ERROR, 3), str(len(runs)), seconds])
     publish(
         "why_a_tree",
         "The default beside a chain",
@@ -71,6 +78,8 @@ def write_table(work: Path) -> None:
         "Seconds are medians of a whole run on one thread, beside other runs. "
         "[The method](../../docs/own-data.md#does-the-tree-pay).",
         table(*rows),
+        "## Lipophilicity, beside Chemprop",
+        table(*peers),
         command="why_a_tree WORK",
     )
 
@@ -81,6 +90,7 @@ def main() -> None:
     parser.add_argument("--jobs", nargs="*", choices=JOBS, default=list(JOBS))
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    parser.add_argument("--chemprop", type=Path, help="its command, in an environment of its own")
     asked = parser.parse_args()
     os.environ.update(TF_NUM_INTRAOP_THREADS="1", OMP_NUM_THREADS="1")
     spawning = multiprocessing.get_context("spawn")
@@ -89,6 +99,10 @@ def main() -> None:
             for name in asked.jobs:
                 for model in asked.models:
                     pool.submit(run, asked.work.resolve(), name, model, seed).result()
+    for seed in asked.seeds if asked.chemprop else ():
+        out = asked.work / f"molecules-chemprop-{seed}"
+        peer = functools.partial(chemprop_command.scores, asked.chemprop.absolute(), out, seed)
+        kept(out.with_suffix(".json"), peer)
     write_table(asked.work)
 
 
