@@ -12,7 +12,7 @@ import tf_mtree as mt
 from tests.encoders import SIZE, saved_encoder
 from tests.samples import TINY, TINY_OPTIONS, read_json, sentences, with_phrase_labels
 from tf_mtree.data.spool import Spool
-from tf_mtree.evaluation.baselines import Labelled, baseline_scores, baselines
+from tf_mtree.evaluation.baselines import Labelled, baseline_scores
 from tf_mtree.formats.pretrained.revisions import pinned
 from tf_mtree.model.prepared import prepare
 from tf_mtree.serving.service import Question, Service
@@ -116,7 +116,7 @@ JOBS = {
 
 @pytest.mark.parametrize("job", JOBS)
 def test_batches_have_each_words_vector_and_the_baseline_learns_from_them(job, encoder):
-    task, metric = ("regress", "mse") if job == "scores" else ("classify", "accuracy")
+    task = "regress" if job == "scores" else "classify"
     data = prepare(task, train=JOBS[job](), encoder=encoder)
     chosen, about = np.array([7, 0, 7, 3], "int32"), data.description
     examples = about.reading.text_encoder.with_features([data.corpus.train[i] for i in chosen])
@@ -126,7 +126,8 @@ def test_batches_have_each_words_vector_and_the_baseline_learns_from_them(job, e
         found, wanted = (x["b"] if job == "pairs" else x for x in (batch, expected))
         np.testing.assert_array_equal(found["features"], wanted["features"])
     assert data.train.columns["features"].ndim == 1  # Memory holds no vectors.
-    simple = baselines(Labelled([], data.train), Labelled([], data.dev), (), metric, None)
+    splits = {"train": Labelled([], data.train), "dev": Labelled([], data.dev)}
+    simple = baseline_scores(about, splits, ())["dev"]
     if job == "scores":
         assert simple["encoder"] < 0.8 * simple["mean"]
     else:
@@ -138,8 +139,8 @@ def test_a_search_by_the_mean_finds_each_sentence_under_another_tree(encoder):
     alike = [mt.Pair(tree, mt.transforms.chain(tree)) for tree in words]
     data = prepare("similarity", train=alike, dev=alike[:10], encoder=encoder, **TINY)
     assert not data.description.settings.attention
-    train, dev = Labelled(data.corpus.train, data.train), Labelled(data.corpus.dev, data.dev)
-    assert baseline_scores(data.description, train, dev, ())["encoder"] == 1
+    dev = Labelled(data.corpus.dev, data.dev)
+    assert baseline_scores(data.description, {"dev": dev}, ())["dev"]["encoder"] == 1
 
 
 @pytest.mark.parametrize(

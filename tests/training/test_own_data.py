@@ -11,6 +11,8 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import TINY, TINY_OPTIONS, WORDS, read_json, sentences, served, write_jsonl
+from tf_mtree.evaluation.baselines import Labelled, baseline_scores
+from tf_mtree.model.prepared import prepare
 
 pytestmark = pytest.mark.slow
 
@@ -93,7 +95,9 @@ def test_probabilities_are_calibrated_on_dev():
 def test_a_run_reports_simple_models_and_its_worst_mistakes(tmp_path, mtree):
     data, run = write_jsonl(tmp_path / "train.jsonl", sentences(100)), tmp_path / "run"
     options = ["--epochs=10", "--learning-rate=0.05", "--out", run, *TINY_OPTIONS]
-    printed = mtree("train", "classify", "--train", data, "--dev", data, *options)
+    printed = mtree("train", "classify", "--train", data, "--dev", data, "--test", data, *options)
+    assert "test accuracy of simple models: majority" in printed
+    assert read_json(run / "metrics.json")["test_baselines"]["tfidf"] == 1.0
     majority = max(Counter(tree.label for tree in sentences(100)).values()) / 100
     assert read_json(run / "metrics.json")["baselines"] == {"majority": majority, "tfidf": 1.0}
     assert f"majority {majority:.4f}, linear model on TF-IDF 1.0000" in printed
@@ -109,6 +113,26 @@ def test_a_run_reports_simple_models_and_its_worst_mistakes(tmp_path, mtree):
     printed = mtree("evaluate", run, test, "--errors=5")
     assert "test.jsonl:3: is pos, predicted neg" in printed
     assert ["pos", "1.0000", "0.6667", "3"] in map(str.split, printed.splitlines())
+
+
+@pytest.mark.parametrize("in_folds", [False, True])
+def test_simple_models_are_scored_on_test_and_choose_nothing_by_it(in_folds):
+    train, test = sentences(100), sentences(40, 2)
+    other = {"pos": "neg", "neg": "pos"}
+    flipped = [tree.replace(label=other[tree.label]) for tree in test]
+    about = prepare("classify", train=train, dev=train).description
+    folds = np.arange(100) % 4 if in_folds else None
+
+    def scores(**splits):
+        splits = {name: Labelled(trees, about.pack(trees)) for name, trees in splits.items()}
+        return baseline_scores(about, splits, (), folds=folds)
+
+    right, wrong = (scores(train=train, dev=train, test=trees) for trees in (test, flipped))
+    assert right["test"]["tfidf"] == 1 and wrong["test"]["tfidf"] == 0
+    assert right["dev"] == wrong["dev"] == scores(train=train, dev=train)["dev"]
+    # Only a fit that saw a row can know its label, if that goes by a word of its own.
+    noise = [mt.Tree([f"w{i}"], [-1], label=tree.label) for i, tree in enumerate(train)]
+    assert (scores(train=noise, dev=noise)["dev"]["tfidf"] < 0.7) == in_folds
 
 
 def test_huge_scores_are_learnt_and_reported(tmp_path, mtree):

@@ -101,20 +101,23 @@ def run_report(metrics: dict[str, Any]) -> str:
     """A finished run."""
     lines = [
         f"{metrics['parameters']:,} parameters; epoch {metrics['best_epoch']} of "
-        f"{metrics['epochs']} was best on dev",
-        *split_report("dev", metrics["dev"], details="test" not in metrics).split("\n"),
+        f"{metrics['epochs']} was best on dev"
     ]
-    if simple := metrics.get("baselines"):
-        name = _NAMES.get(metrics["metric"], metrics["metric"])
-        names = _NAMES | (_SEARCHES if "map_at_r" in metrics["dev"] else {})
-        scores = ", ".join(
-            f"{names.get(key, key)} {_number(value)}" for key, value in simple.items()
-        )
-        after_dev = 3 if "repeated" in metrics["dev"] else 2
-        lines.insert(after_dev, f"dev {name} of simple models: {scores}")
-    if "test" in metrics:
-        lines.append(split_report("test", metrics["test"]))
+    last = "test" if "test" in metrics else "dev"
+    for split, key in (("dev", "baselines"), ("test", "test_baselines")):
+        if split in metrics:
+            own = split_report(split, metrics[split], details=split == last).split("\n")
+            if simple := metrics.get(key):
+                own.insert(1 + ("repeated" in metrics[split]), _simple(split, simple, metrics))
+            lines += own
     return "\n".join(lines)
+
+
+def _simple(split: str, scores: dict[str, Any], metrics: dict[str, Any]) -> str:
+    """The line with the simple models' scores on a split."""
+    names = _NAMES | (_SEARCHES if "map_at_r" in metrics["dev"] else {})
+    listed = ", ".join(f"{names.get(key, key)} {_number(value)}" for key, value in scores.items())
+    return f"{split} {_NAMES.get(metrics['metric'], metrics['metric'])} of simple models: {listed}"
 
 
 def ranking_report(ranking: Sequence[dict[str, Any]], objective: str) -> str:

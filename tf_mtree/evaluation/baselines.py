@@ -1,7 +1,8 @@
-"""What simple models score on dev, so that users see whether the tree pays."""
+"""What simple models score on dev and test, so that users see whether the tree pays."""
 
+import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from tf_mtree.data.packing import Packed
 from tf_mtree.evaluation.summaries import nodes_of, summaries
 from tf_mtree.evaluation.tfidf_search import tfidf_search
 from tf_mtree.heads.base import Counted, Head
-from tf_mtree.heads.calibration import DevOutputs, out_of_fold
+from tf_mtree.heads.calibration import Calibration, DevOutputs, out_of_fold, to_probabilities
 from tf_mtree.heads.linear import MOST_EXAMPLES
 from tf_mtree.tasks.description import Description
 from tf_mtree.trees.tree import Example
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 _MOST_BOOSTED = 10_000  # Of the training labels.
 _ROUNDS = 200
 _PROBE_STRENGTHS = (0.3, 1, 3, 10, 30, 100)
+
+Outputs = dict[str, np.ndarray]  # By the simple model's name.
 
 
 def _bags(packed: Packed, columns: dict[str, int]) -> Any:
@@ -52,11 +55,11 @@ def boosting_options(count: int, rounds: int = _ROUNDS) -> dict[str, Any]:
     return {"max_iter": rounds, "min_samples_leaf": leaf, "max_features": 0.3, "random_state": 0}
 
 
-def _probed(head: Head, train: Counted, dev: Counted) -> dict[str, np.ndarray]:
+def _probed(head: Head, train: Counted, dev: Counted) -> Outputs:
     """The head's linear model on an encoder's vectors, with its penalty chosen on dev."""
 
     def badness(output: np.ndarray) -> tuple[int, float]:
-        faults = head.faults(dev.truth, output)
+        faults = head.faults(dev.truth, output)[dev.weights > 0]
         return np.isfinite(faults).sum() if head.labels else 0, np.nansum(faults)
 
     outputs = (head.probed(train, dev.counts, strength) for strength in _PROBE_STRENGTHS)
@@ -64,94 +67,155 @@ def _probed(head: Head, train: Counted, dev: Counted) -> dict[str, np.ndarray]:
     return {} if best is None else {"encoder": best}
 
 
+def _boosted(head: Head, train: Counted, dev: Counted) -> Outputs:
+    found = head.boosted(train, dev.counts, **boosting_options(len(train.truth)))
+    return {} if found is None else {"boosting": found}
+
+
 def baseline_scores(
     description: Description,
-    train: Labelled,
-    dev: Labelled,
+    splits: Mapping[str, Labelled],
     fields: Sequence[FieldKind],
     class_weights: Any = None,
-) -> dict[str, Any]:
-    """The dev score of each simple model, by the metric that the run chooses by.
+    folds: np.ndarray | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Returns each simple model's score by the run's metric, under `dev` and any `test`.
 
     Args:
         description: Of the run's model.
-        train: The training examples as they were read, and packed with the labels to predict.
-        dev: Likewise.
+        splits: `train`, `dev` and perhaps `test`, as they were read and packed with their labels.
         fields: Those that the model reads.
         class_weights: The run's, by column.
+        folds: Each training example's fold, if dev is those examples again.
     """
-    log.info("Scoring simple models on dev, to compare with.")
+    log.info("Scoring simple models, to compare with.")
     head, metric = description.target.head, description.objective.name
     if head.gives_vectors:
-        found = tfidf_search(dev.examples, truth := dev.packed.truth()[0], head)
-        if isinstance(dev.packed, Encoded):
-            found["encoder"] = head.metrics(truth, dev.packed.means())
-        return {name: metrics[metric] for name, metrics in found.items()}
-    train, dev = (
-        split._replace(examples=[description.shaped(e, "") for e in split.examples if fields])
-        for split in (train, dev)
-    )
-    return baselines(train, dev, fields, metric, class_weights)
+        return {name: _searches(head, splits[name], metric) for name in splits if name != "train"}
+    shaped = {
+        name: split._replace(examples=[description.shaped(e, "") for e in split.examples if fields])
+        for name, split in splits.items()
+    }
+    return _Comparison(shaped, class_weights, folds).scores(fields, metric)
 
 
-def baselines(
-    train: Labelled, dev: Labelled, fields: Sequence[FieldKind], metric: str, class_weights: Any
-) -> dict[str, Any]:
-    """The dev score of each of the head's simple classifiers or regressors, on shaped examples.
+def _searches(head: Head, split: Labelled, metric: str) -> dict[str, Any]:
+    found = tfidf_search(split.examples, truth := split.packed.truth()[0], head)
+    if isinstance(split.packed, Encoded):
+        found["encoder"] = head.metrics(truth, split.packed.means())
+    return {name: metrics[metric] for name, metrics in found.items()}
 
-    They get the run's class weights, and its calibration and thresholds, also out of fold. Those on
-    TF-IDF read the tokens, and the words of text fields. Boosting reads `summaries` of the fields.
+
+class _Comparison:
+    """Fits the head's simple classifiers or regressors to shaped examples, as the run was fitted.
+
+    They get its class weights, its calibration and thresholds, and its folds. Those on TF-IDF read
+    the tokens, and the words of text fields. Boosting reads `summaries` of the fields.
     """
-    target, splits = train.packed.target, (train, dev)
-    assert target
-    head, columns = target.head, {word: i for i, word in enumerate(_words(train.packed))}
 
-    def counted(packed: Packed, rows: Any, most: int | None) -> Counted:
-        truth, given = packed.truth()
-        some = np.random.default_rng(0).permutation(given.sum())[:most] if most else slice(None)
-        truth = truth[given][some]
-        weights = np.ones(len(truth)) if class_weights is None else class_weights[truth]
-        return Counted(rows[given][some], truth, weights / (weights.mean() or 1))
+    def __init__(self, splits: Mapping[str, Labelled], class_weights: Any, folds: Any) -> None:
+        self._splits, self._class_weights, train = splits, class_weights, splits["train"].packed
+        assert train.target
+        self._head, self._per_node = train.target.head, train.target.per_node
+        self._truth = {name: split.packed.truth()[0] for name, split in splits.items()}
+        self._rows = {name: np.flatnonzero(x.packed.truth()[1]) for name, x in splits.items()}
+        # For each fit, the rows that it learns from, and those of dev that it answers.
+        self._fits = [(self._rows["train"], self._rows["dev"])]
+        if folds is not None:
+            rows = self._rows["train"]
+            folds = (folds.repeat(train.longest) if self._per_node else folds)[rows]
+            self._fits = [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
 
-    def by_example(rows: Any, split: Labelled) -> Any:
-        return rows if target.per_node else rows.reshape((split.packed.size, -1))
+    def scores(self, fields: Sequence[FieldKind], metric: str) -> dict[str, dict[str, Any]]:
+        """Returns each model's score, by split."""
+        head, scored = self._head, [name for name in self._splits if name != "train"]
+        truth = np.concatenate([self._truth[name][self._rows[name]] for name in scored])
+        is_dev = np.arange(len(truth)) < len(self._rows["dev"])
+        outputs = self._outputs(fields)
+        for name in outputs.keys() & {"tfidf", "boosting", "encoder"} if head.labels else ():
+            every = DevOutputs(outputs[name], np.zeros((len(truth), 1)), truth, np.ones(len(truth)))
+            dev = every.rows(is_dev)._replace(weights=self._weights(truth[is_dev]))
+            logits = Calibration.fitted(dev, metric == "macro_f1").logits(every)
+            outputs[name] = to_probabilities(logits, head.exclusive)
+            outputs[name][is_dev] = out_of_fold(dev, metric == "macro_f1")
+        return {
+            split: {name: head.metrics(truth[at], x[at])[metric] for name, x in outputs.items()}
+            for split, at in zip(scored, (is_dev, ~is_dev), strict=False)
+        }
 
-    bags = [_bags(split.packed, columns) for split in splits]
-    nodes = [nodes_of(split.examples, fields) for split in splits] if fields else []
-    if has_text := bool(nodes and nodes[0].is_word.any()):
+    def _outputs(self, fields: Sequence[FieldKind]) -> Outputs:
+        """Returns each model's outputs for dev's labels and then for test's."""
         from scipy import sparse
 
-        for side, (split, own) in enumerate(zip(splits, nodes, strict=True)):
+        head, splits = self._head, self._splits
+        columns = {word: i for i, word in enumerate(_words(splits["train"].packed))}
+        bags = {name: _bags(split.packed, columns) for name, split in splits.items()}
+        nodes = {name: nodes_of(split.examples, fields) for name, split in splits.items() if fields}
+        has_text = bool(nodes and nodes["train"].is_word.any())
+        for name, own in nodes.items() if has_text else ():
             words = own.terms[:, own.is_word]
-            words = by_example(words if target.per_node else own.totals(words), split).tocsr()
+            words = self._by_label(words if self._per_node else own.totals(words), name).tocsr()
             words.data = 1 + np.log(words.data)
-            bags[side] = sparse.hstack([bags[side], words] if any(columns) else [words], "csr")
-    held = counted(dev.packed, bags[1], None)
-    outputs = head.baselines(counted(train.packed, bags[0], MOST_EXAMPLES), held)
-    if nodes:
-        if not (has_text or any(columns)):
-            outputs.pop("tfidf", None)
-        rows, asked = (
-            by_example(summaries(own, nodes[0], target.per_node), split)
-            for split, own in zip(splits, nodes, strict=True)
-        )
-        table = counted(train.packed, rows, _MOST_BOOSTED)
-        options = boosting_options(len(table.truth))
-        if (found := head.boosted(table, asked[dev.packed.truth()[1]], **options)) is not None:
-            outputs["boosting"] = found
-    if isinstance(train.packed, Encoded) and isinstance(dev.packed, Encoded):
+            bags[name] = sparse.hstack([bags[name], words] if any(columns) else [words], "csr")
+        outputs = self._fitted(head.baselines, lambda name, at: bags[name][at], MOST_EXAMPLES)
+        if nodes:
+            if not (has_text or any(columns)):
+                outputs.pop("tfidf", None)
+            tables = {
+                name: self._by_label(summaries(own, nodes["train"], self._per_node), name)
+                for name, own in nodes.items()
+            }
+            boost = functools.partial(_boosted, head)
+            outputs |= self._fitted(boost, lambda name, at: tables[name][at], _MOST_BOOSTED)
+        encoded = {name: x.packed for name, x in splits.items() if isinstance(x.packed, Encoded)}
+        if encoded:
+            probe = functools.partial(_probed, head)
+            outputs |= self._fitted(probe, lambda name, at: encoded[name].pooled(at), MOST_EXAMPLES)
+        return outputs
 
-        def pooled(packed: Encoded, most: int | None) -> Counted:
-            some = counted(packed, np.arange(len(packed.truth()[0])), most)
-            return some._replace(counts=packed.pooled(some.counts))
+    def _by_label(self, rows: Any, split: str) -> Any:
+        """Puts a pair's two rows side by side."""
+        return rows if self._per_node else rows.reshape((self._splits[split].packed.size, -1))
 
-        outputs |= _probed(head, pooled(train.packed, MOST_EXAMPLES), pooled(dev.packed, None))
-    for name in outputs.keys() & {"tfidf", "boosting", "encoder"} if head.labels else ():
-        uncalibrated = DevOutputs(
-            outputs[name], np.zeros((len(held.truth), 1)), held.truth, held.weights
-        )
-        outputs[name] = out_of_fold(uncalibrated, thresholds=metric == "macro_f1")
-    return {name: head.metrics(held.truth, output)[metric] for name, output in outputs.items()}
+    def _weights(self, truth: np.ndarray) -> np.ndarray:
+        weights = np.ones(len(truth)) if self._class_weights is None else self._class_weights[truth]
+        return weights / (weights.mean() or 1)
+
+    def _fitted(
+        self,
+        fit: Callable[[Counted, Counted], Outputs],
+        inputs: Callable[[str, np.ndarray], Any],
+        most: int,
+    ) -> Outputs:
+        """Fits to at most `most` labels. `inputs` gives the features of some rows of a split.
+
+        In folds, a dev row is answered by the fit that left it out, and test by the median of all.
+        """
+        from scipy import sparse
+
+        test = [inputs("test", self._rows["test"])] if "test" in self._splits else []
+        on_dev, on_test = [], []
+        for learned, held in self._fits:
+            learned = np.random.default_rng(0).permutation(learned)[:most]
+            truth = self._truth["train"][learned]
+            train = Counted(inputs("train", learned), truth, self._weights(truth))
+            rows, truth = [inputs("dev", held), *test], self._truth["dev"][held]
+            rows = sparse.vstack(rows, "csr") if sparse.issparse(rows[0]) else np.vstack(rows)
+            # Test's rows come with the weight 0, and without their own labels.
+            weights = np.pad(self._weights(truth), (0, rows.shape[0] - len(held)))
+            found = fit(train, Counted(rows, truth[np.arange(len(weights)) % len(held)], weights))
+            on_dev.append({name: output[: len(held)] for name, output in found.items()})
+            on_test.append({name: output[len(held) :] for name, output in found.items()})
+        order = np.argsort(np.concatenate([held for _, held in self._fits]))
+        return {
+            name: np.vstack(
+                [
+                    np.vstack([each[name] for each in on_dev])[order],
+                    np.median([each[name] for each in on_test], 0),
+                ]
+            )
+            for name in on_dev[0]
+        }
 
 
 def _words(packed: Packed) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a search by TF-IDF scores on dev, so that users see whether the tree pays."""
+"""What a search by TF-IDF scores on a split, so that users see whether the tree pays."""
 
 from collections.abc import Sequence
 from typing import Any

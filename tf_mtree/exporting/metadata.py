@@ -16,7 +16,8 @@ def scores_of(run: Path) -> dict[str, Any] | None:
     if not is_finished(run):
         return None
     metrics = read_json(run / METRICS)
-    return {key: metrics[key] for key in ("metric", "baselines") if key in metrics} | {
+    whole = ("metric", "baselines", "test_baselines")
+    return {key: metrics[key] for key in whole if key in metrics} | {
         split: {name: x for name, x in metrics[split].items() if not isinstance(x, dict | list)}
         for split in ("dev", "test")
         if metrics.get(split)

@@ -49,6 +49,7 @@ class Head(Part):
         exclusive: Whether exactly one of those classes is right.
         gives_score: Whether each label is one number, and the output's one column estimates it.
         logarithmic: Whether `layers` give the logarithm of that score.
+        extrapolates: Whether the output of `layers` has no bounds, so that a trend can be added.
         gives_vectors: Whether the output is a unit vector for each tree, to search with.
         matches_pairs: Whether those vectors are learned from pairs of alike trees.
         compares_groups: Whether training keeps each `group` together, for `group_loss`.
@@ -63,6 +64,7 @@ class Head(Part):
     exclusive: ClassVar[bool] = False
     gives_score: ClassVar[bool] = False
     logarithmic: ClassVar[bool] = False
+    extrapolates: ClassVar[bool] = False
     gives_vectors: ClassVar[bool] = False
     matches_pairs: ClassVar[bool] = False
     compares_groups: ClassVar[bool] = False
@@ -164,7 +166,10 @@ class Head(Part):
         return np.asarray(self.loss(truth.astype(outputs.dtype), outputs))
 
     def baselines(self, train: Counted, dev: Counted) -> dict[str, np.ndarray]:
-        """Fits simple models to counts of words, and returns their outputs on dev by name."""
+        """Fits simple models to counts of words, and returns their outputs on dev by name.
+
+        Rows of dev with the weight 0 are only to be answered, and their labels mean nothing.
+        """
         return {}
 
     def boosted(self, train: Counted, rows: np.ndarray, **options: Any) -> np.ndarray | None:

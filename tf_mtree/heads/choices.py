@@ -46,9 +46,12 @@ class Choices(Head):
             to_probabilities(model.scores(dev.counts), self.exclusive)
             for model in fit_classes(train, width, STRENGTHS)
         )
+        counts = dev.weights > 0
         return {
             "majority": np.tile(shares / len(train.truth), (len(dev.truth), 1)),
-            "tfidf": min(outputs, key=lambda o: np.isfinite(self.faults(dev.truth, o)).sum()),
+            "tfidf": min(
+                outputs, key=lambda o: np.isfinite(self.faults(dev.truth, o))[counts].sum()
+            ),
         }
 
     def boosted(self, train: Counted, rows: np.ndarray, **options: Any) -> np.ndarray | None:

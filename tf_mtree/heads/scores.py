@@ -42,6 +42,7 @@ class Scores(Head):
         "loss": False,
     }
     gives_score = True
+    extrapolates = True
 
     @property
     def dtype(self) -> str:
@@ -99,7 +100,7 @@ class Scores(Head):
         outputs = (model.scores(dev.counts) for model in fit_scores(train, STRENGTHS))
         return {
             "mean": np.full((len(dev.truth), 1), train.truth.mean(dtype="float64")),
-            "tfidf": min(outputs, key=lambda output: np.mean((output[:, 0] - dev.truth) ** 2)),
+            "tfidf": min(outputs, key=lambda x: dev.weights @ (x[:, 0] - dev.truth) ** 2),
         }
 
     def boosted(self, train: Counted, rows: np.ndarray, **options: Any) -> np.ndarray:

@@ -122,13 +122,17 @@ class Trainer:
                 description, data.dev, model.held_out_outputs(data.dev), data.corpus.dev, split
             ),
         }
+        score_test = score_test and bool(data.test)
         if TASKS[description.task].own_data:
-            train = Labelled(data.corpus.sample, data.labelled_train())
-            dev, fields = Labelled(data.corpus.dev, data.dev), data.training_data.read_fields
-            metrics["baselines"] = baseline_scores(
-                description, train, dev, fields, model.class_weights
-            )
-        if not (score_test and data.test):
+            splits = {
+                "train": Labelled(data.corpus.sample, data.labelled_train()),
+                "dev": Labelled(data.corpus.dev, data.dev),
+            } | ({"test": Labelled(data.corpus.test, data.test)} if score_test else {})
+            fields = data.training_data.read_fields
+            simple = baseline_scores(description, splits, fields, model.class_weights)
+            metrics["baselines"] = simple["dev"]
+            metrics |= {"test_baselines": simple["test"]} if score_test else {}
+        if not score_test:
             return metrics, None
         outputs, examples = model.outputs_of(data.test), data.corpus.test
         metrics["test"] = scored(description, data.test, outputs, examples, split)
