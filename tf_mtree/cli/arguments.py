@@ -58,7 +58,7 @@ def _parsing(command: Any) -> None:
     add(
         "--parser",
         metavar="P",
-        help="stanza, spacy[:MODEL], words, or tree-sitter:LANGUAGE for code "
+        help="stanza, spacy[:MODEL], words, smiles, formula, or tree-sitter:LANGUAGE for code "
         "(default: stanza, or words for a sequence model)",
     )
     add("--language", default="en", help="the text's language code (default: en)")

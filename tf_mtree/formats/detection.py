@@ -123,6 +123,17 @@ def _is_table(header: Header, lines: list[str], options: FileOptions) -> bool:
     return _most([True, *fits, *(False for _ in titles)]) and (_most(fits) or len(lines) == 1)
 
 
+def _notation_format(
+    head: Sequence[Line], content: list[str], options: FileOptions, is_table: bool
+) -> str:
+    """The format of a file of SMILES or formulas, whose own brackets are no tree's or JSON's."""
+    if not is_table and re.match(r'[\s\[]*(?:\{\s*"|\{?\s*$)|\s*\[\s*"', content[0]):
+        return "jsonl"
+    header = find_header(head, options)
+    has_header = header and header.at is not None
+    return "table" if is_table or options.columns or has_header else "text"
+
+
 def detect_format(head: Sequence[Line], options: FileOptions, is_table: bool) -> str:
     """The format's name. Other formats with columns may be in a file whose name `is_table`."""
     head = [(number, line[:_SEEN]) for number, line in head]
@@ -130,6 +141,8 @@ def detect_format(head: Sequence[Line], options: FileOptions, is_table: bool) ->
     if not (content := list(filter(_is_content, lines))):
         return "text"
     is_code = options.is_code and not is_table and not options.columns
+    if options.notation and not is_conll(lines):
+        return _notation_format(head, content, options, is_table)
     if not is_code and is_conll(lines):
         return "conllu"
     if not is_code and _most([LOOKS_LIKE_LOGIC.match(line) for line in content]):

@@ -36,6 +36,7 @@ from tf_mtree.formats.language.conllu import read_conllu
 from tf_mtree.formats.language.logic import read_logic
 from tf_mtree.formats.language.lookalikes import warn_of_lost_words
 from tf_mtree.formats.language.parallel import is_parallel, read_parallel
+from tf_mtree.formats.notations.mistaken import refuse_notations
 from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import Line, PathLike, Paths, display_name
@@ -92,7 +93,8 @@ def entries_in(text: str, options: FileOptions) -> Iterator[Entry]:
     if options.format in ("layout", "parquet"):
         raise InputError(f"the format {options.format} is no text. Give `read` its path.")
     stream = io.BufferedReader(io.BytesIO(text.encode("utf-8", "surrogatepass")))
-    return without_missing(_stream_entries(stream, replace(options, encoding="utf-8")), options)
+    entries = _stream_entries(stream, replace(options, encoding="utf-8"))
+    return without_missing(refuse_notations(entries, options), options)
 
 
 def entries_of(
@@ -109,7 +111,7 @@ def entries_of(
     entries: Iterator[Entry] = (e for each in paths for e in _path_entries(each, options))
     if labels is not None:
         entries = _with_labels(entries, lines, display_name(labels), options)
-    for entry in without_missing(entries, options):
+    for entry in without_missing(refuse_notations(entries, options), options):
         options.found["raw_text"] = isinstance(entry, Unparsed)
         yield entry
 
@@ -232,6 +234,8 @@ def _parsed(entries: Iterator[Entry], parser: Parser | None) -> Iterator[Example
         if not isinstance(first, Unparsed):
             yield first
             continue
+        if first.notation and not (parser and parser.name == first.notation):
+            parser = Parser(name=first.notation)
         if parser is None:
             raise InputError(
                 "this is raw text, not a tree in a known format. Parse it with `mtree parse`, "

@@ -22,6 +22,7 @@ class Unparsed:
     source: str
     group: str | int | None = None
     context: Mapping[str, Any] | None = None
+    notation: str | None = None  # The parser that its column's name calls for.
 
 
 # An error in place of an example spoils that example alone, so it can be skipped.

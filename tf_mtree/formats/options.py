@@ -13,6 +13,7 @@ from tf_mtree.trees.fields import Names, is_dropped, listed_names
 log = logging.getLogger(__name__)
 
 NUMBER, CATEGORY, TEXT, ID = "number", "category", "text", "id"  # The kinds of fields.
+NOTATIONS = SMILES, FORMULA = "smiles", "formula"  # Each is the name of its parser too.
 
 
 def plain(name: str) -> str:
@@ -190,6 +191,11 @@ class FileOptions(ReadingOptions):
         """The parser's grammar, if raw text is source code."""
         library, _, grammar = self.parser.partition(":")
         return grammar if library == "tree-sitter" else None
+
+    @property
+    def notation(self) -> str | None:
+        """The parser's name, if raw text is SMILES or formulas."""
+        return self.parser if self.parser in NOTATIONS else None
 
     @property
     def is_code(self) -> bool:

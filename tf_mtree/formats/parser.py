@@ -19,12 +19,16 @@ from tf_mtree.formats.documents.objects import to_json, tree_from_json
 from tf_mtree.formats.language.spacy_parser import SpacyParser, model_name
 from tf_mtree.formats.language.stanza_parser import StanzaParser
 from tf_mtree.formats.language.words import WordSplitter
+from tf_mtree.formats.notations.parser import NotationParser
+from tf_mtree.formats.options import NOTATIONS
 from tf_mtree.formats.source import PathLike
 from tf_mtree.trees.tree import Tree
 
 STANZA, WORDS, TREE_SITTER = "stanza", "words", "tree-sitter"
 
 _GIVEN_WORD = re.compile(r"\S+(?:[\u00a0\u2007\u202f]+\S+)*")  # A no-break space may be inside.
+
+_Library = StanzaParser | SpacyParser | WordSplitter | CodeParser | NotationParser
 
 
 class Parser:
@@ -37,8 +41,8 @@ class Parser:
         pretokenized: Split sentences at spaces only.
         cache: Keep parses under `MTREE_CACHE`, by default `~/.cache/tf-mtree`.
         name: `"stanza"`; `"spacy"`, for the language's small model; `"spacy:MODEL"`, with a
-            package or a folder; `"words"`, which needs no library and gives a chain of words; or
-            `"tree-sitter:LANGUAGE"`, for source code.
+            package or a folder; `"words"`, which needs no library and gives a chain of words;
+            `"tree-sitter:LANGUAGE"`, for source code; `"smiles"`; or `"formula"`.
     """
 
     def __init__(
@@ -51,8 +55,8 @@ class Parser:
         name: str = STANZA,
     ) -> None:
         library, _, model = str(name).partition(":")
-        if name not in (STANZA, WORDS) and library not in ("spacy", TREE_SITTER):
-            known = "stanza, spacy[:MODEL], words or tree-sitter:LANGUAGE"
+        if name not in (STANZA, WORDS, *NOTATIONS) and library not in ("spacy", TREE_SITTER):
+            known = "stanza, spacy[:MODEL], words, smiles, formula or tree-sitter:LANGUAGE"
             raise InputError(f"there is no parser {name!r}. Use {known}.")
         if structure not in ("dependency", "constituency"):
             raise InputError(f"a parser gives dependency or constituency trees, not {structure}.")
@@ -66,11 +70,13 @@ class Parser:
         self.used = False
         self.required_version: str | None = None  # Of the model, as a run recorded it.
         self.grammar = grammar_name(model) if library == TREE_SITTER else None
-        self._library: StanzaParser | SpacyParser | WordSplitter | CodeParser
+        self._library: _Library
         if self.grammar:
             self.name, self._library = f"{TREE_SITTER}:{self.grammar}", CodeParser(self.grammar)
         elif name == STANZA:
             self._library = StanzaParser(language, structure, self.model_dir, pretokenized)
+        elif name in NOTATIONS:
+            self._library = NotationParser(name)
         elif name == WORDS:
             self._library = WordSplitter(pretokenized)
         else:
@@ -106,7 +112,7 @@ class Parser:
 
     def try_parse(self, sentences: Sequence[str]) -> list[Tree | InputError]:
         """`parse`, with an error in place of each tree that cannot be made."""
-        if isinstance(library := self.library(), CodeParser):
+        if isinstance(library := self.library(), CodeParser | NotationParser):
             return library.trees(list(sentences))
         split = _GIVEN_WORD.findall if self.pretokenized else str.split
         texts = [" ".join(split(sentence)) for sentence in sentences]
@@ -116,7 +122,7 @@ class Parser:
         empty = InputError("the parser found no sentence here. Remove it.")
         return [found.get(text, unfit) or empty for text in texts]
 
-    def library(self) -> StanzaParser | SpacyParser | WordSplitter | CodeParser:
+    def library(self) -> _Library:
         """What does the parsing, unless its model is not the version that a run requires."""
         if self.required_version and self.model_version not in (None, self.required_version):
             raise InputError(
@@ -128,7 +134,7 @@ class Parser:
         return self._library
 
     def _trees(self, texts: list[str]) -> dict[str, Tree | None]:
-        assert not isinstance(self._library, CodeParser)
+        assert not isinstance(self._library, CodeParser | NotationParser)
         if self.model_version is None or not self.cache:
             return dict(zip(texts, self._library.trees(texts), strict=True)) if texts else {}
         # Not by way of the library's import, which cached parses should not wait for.

@@ -12,6 +12,7 @@ from tf_mtree.formats.code.languages import AST
 from tf_mtree.formats.dispatch import checked, entries_of, examples_of
 from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import Entry, attempt, each_tree
+from tf_mtree.formats.notations.mistaken import refuse_notations
 from tf_mtree.formats.options import ID, FileOptions, ReadingOptions, option, option_names, plain
 from tf_mtree.formats.parser import TREE_SITTER, Parser
 from tf_mtree.formats.pretrained.text_encoder import TextEncoder
@@ -195,6 +196,7 @@ class Reading(ReadingOptions):
         else:
             placed = ((item, f"example {position}") for position, item in enumerate(given))
             entries = (attempt(place, records.item, item, place) for item, place in placed)
+        entries = refuse_notations(entries, options)
         return list(self._accepted(examples_of(entries, parser or self.text_parser, None), None))
 
     def options(self, parser: Parser | None = None, **flags: Any) -> FileOptions:

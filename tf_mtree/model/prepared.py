@@ -54,13 +54,14 @@ class Prepared:
         self.origin = Run(job.init_from) if job.init_from else None
         known = training_data_of(self.origin.model.network) if self.origin else None
         fields = _fields(corpus, settings, known)
+        parser = corpus.reading.parser or job.parser().get_config()
         description = Description(
             job.task,
             job.structure or "",
             job.binarize,
             settings,
             target,
-            parser=job.parser().get_config() if corpus.parsed or job.parser_name else None,
+            parser=dict(parser) if corpus.parsed or job.parser_name else None,
             reading=corpus.reading,
             fields={field.name: field.kind for field in fields},
         )

@@ -9,7 +9,9 @@ from tf_mtree.data.field_settling import settle_fields
 from tf_mtree.errors import InputError
 from tf_mtree.formats.code.repository import holds_the_code
 from tf_mtree.formats.folders import splits_of
-from tf_mtree.formats.options import NUMBER
+from tf_mtree.formats.notations.parser import are_smiles
+from tf_mtree.formats.notations.smiles import is_molecule
+from tf_mtree.formats.options import NUMBER, SMILES
 from tf_mtree.formats.parser import Parser
 from tf_mtree.formats.source import Paths
 from tf_mtree.formats.stored_reading import FILE_FLAGS, Reading
@@ -104,6 +106,13 @@ class _Splits:
         return read if job.copies else decided(read)
 
 
+def _for_molecules(job: Job, reading: Reading) -> Reading:
+    """A reading that takes raw text for SMILES, unless the job names its own parser."""
+    if job.parser_name or job.reading:
+        return reading
+    return replace(reading, parser=Parser(name=SMILES).get_config(), parser_version=None)
+
+
 def _file_reading(job: Job, scores: bool, train: Paths | None) -> Reading:
     """The reading with the training file's format and columns. Its fields are yet to be settled."""
     flags = {name: getattr(job, name) for name in FILE_FLAGS}
@@ -116,6 +125,8 @@ def _file_reading(job: Job, scores: bool, train: Paths | None) -> Reading:
         reading = replace(reading, format=None)  # It is that of dev or test.
     else:
         reading = reading.settled(train, labels=job.train_labels)
+    if are_smiles(reading.columns):
+        reading = _for_molecules(job, reading)
     contracts = reading.format == "swc" if job.contract_chains is None else job.contract_chains
     return replace(reading, transforms=reading.transforms + ("contract_chains",) * contracts)
 
@@ -177,6 +188,8 @@ def load(job: Job, scores: bool, needs_labels: bool = True) -> Corpus:
     target = labels.target(sample, splits.name("train"), notes)
     parsed = parser is not None and parser.used
     reading = reading.with_parser(parser) if parser and parsed else reading
+    if not parsed and is_molecule(trees_of(sample[0])[0]):
+        reading = _for_molecules(job, reading)
     for split, found in (("dev", dev), ("test", test)):
         if found and split in splits.files and not getattr(job, split):
             notes.append(f"The {split} split is {splits.name(split)}.")

@@ -49,9 +49,7 @@ _LINES = {
         f"this is a glycan, which is not read. {_BUILD}"
     ),
     r"[A-Za-z_][\w.]*\((?:[^\s(),]|, |,|[()])*\)$": (
-        "these are nested calls, as SymPy prints them, which are not read. Build the tree from "
-        "the expression itself: `Tree.from_nested(expression, lambda e: e.args, token=lambda e: "
-        "type(e).__name__ if e.args else str(e))`."
+        "these are nested calls, as SymPy prints them. Give --parser formula."
     ),
 }
 _NOTATIONS = [(re.compile(start), cause) for start, cause in (_DOCUMENTS | _LINES).items()]

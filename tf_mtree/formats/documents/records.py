@@ -93,8 +93,9 @@ class Records:
         self._named = bool(options.columns) or any(
             named and {*map(plain, named)} <= {*map(plain, row)} for row in self._rows
         )
-        self._named |= options.is_code and any(
-            usual_inputs([*row], True) != usual_inputs([*row]) for row in self._rows
+        self._named |= bool(options.is_code or options.notation) and any(
+            usual_inputs([*row], options.is_code, options.notation) != usual_inputs([*row])
+            for row in self._rows
         )
         was_nested = options.reading.format == "nested" and not (options.format or options.columns)
         self._nested = options.format == "nested" or (

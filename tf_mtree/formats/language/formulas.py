@@ -25,7 +25,8 @@ class _Group:
     is_half: bool = False  # The corpus's `( and b )`, whose left side is outside it.
 
 
-def _marked(text: str, column: int, cause: str) -> InputError:
+def error_at(text: str, column: int, cause: str) -> InputError:
+    """An error that shows the text, with a caret under the character at `column`."""
     start = max(0, column - 60)
     shown = "".join(c if c.isprintable() else " " for c in text[start : column + 20])
     return InputError(f"{cause}\n    {shown}\n    {' ' * (column - start)}^")
@@ -66,7 +67,7 @@ def parse_formula(text: str, variables: Iterable[str] | None = None) -> Tree:
 
     def expect_operator(group: _Group, operator: str, column: int) -> None:
         if group.last_operator not in (None, operator):
-            raise _marked(text, column, "`and` beside `or` is ambiguous. Add brackets.")
+            raise error_at(text, column, "`and` beside `or` is ambiguous. Add brackets.")
         group.operator = group.last_operator = operator
 
     matches = _TOKENS.finditer(text)
@@ -83,7 +84,7 @@ def parse_formula(text: str, variables: Iterable[str] | None = None) -> Tree:
         elif token == "(" and complete:
             following = next(matches, None)
             if following is None or following[0].lower() not in ("and", "or"):
-                raise _marked(text, column, "expected `and` or `or` here.")
+                raise error_at(text, column, "expected `and` or `or` here.")
             expect_operator(group, following[0].lower(), following.start())
             groups.append(_Group(column, is_half=True))
         elif complete:
@@ -91,22 +92,22 @@ def parse_formula(text: str, variables: Iterable[str] | None = None) -> Tree:
                 cause = (
                     "this `)` closes nothing." if token == ")" else "expected `and` or `or` here."
                 )
-                raise _marked(text, column, cause)
+                raise error_at(text, column, cause)
             if group.is_half:
-                raise _marked(text, column, "expected `)` here.")
+                raise error_at(text, column, "expected `)` here.")
             expect_operator(group, word, column)
         elif token == "(":
             groups.append(_Group(column))
         elif word == "not":
             group.negations += 1
         elif word in CONNECTIVES or not token.isidentifier():
-            raise _marked(text, column, "expected a variable, `not` or `(` here.")
+            raise error_at(text, column, "expected a variable, `not` or `(` here.")
         elif allowed is not None and token not in allowed:
-            raise _marked(text, column, f"the variable is unknown. Use {', '.join(allowed)}.")
+            raise error_at(text, column, f"the variable is unknown. Use {', '.join(allowed)}.")
         else:
             give(group, node(token))
     if groups[-1].value is None or groups[-1].operator:
-        raise _marked(text, len(text.rstrip()), "the formula ends early. Add a variable.")
+        raise error_at(text, len(text.rstrip()), "the formula ends early. Add a variable.")
     if len(groups) > 1:
-        raise _marked(text, groups[-1].column, "this `(` is never closed. Add a `)`.")
+        raise error_at(text, groups[-1].column, "this `(` is never closed. Add a `)`.")
     return Tree(tokens, parents)

@@ -89,7 +89,7 @@ def lone_input(item: Any, options: FileOptions, as_value: bool = False) -> Any:
         return decoded(item)
     if reading.format == "python":
         return python_tree(item)
-    if options.is_code:
+    if options.is_code or options.notation:
         return cell_input(item, False, options)
     if reading.format == "swc":
         return swc_tree(enumerate(item.splitlines(), 1), options.name)

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tf_mtree.errors import InputError
-from tf_mtree.formats.entries import Entry, assemble, changed
+from tf_mtree.formats.entries import Entry, Unparsed, assemble, changed
 from tf_mtree.formats.labels import label_of
-from tf_mtree.formats.options import FileOptions, plain
+from tf_mtree.formats.notations.parser import are_smiles, usual_columns
+from tf_mtree.formats.options import SMILES, FileOptions, plain
 from tf_mtree.formats.tables.cells import TREE_NAME, cell_input, holds_trees
 
 INFERENCE_LABELS = {"entailment", "neutral", "contradiction"}
@@ -28,6 +29,7 @@ _INPUTS = [
     *_TEXTS,
     *([name] for name in ("tree", "parse", "amr", "binaryparse", "parsetree")),
     *([name + kind] for kind in (*_PARSES, "") for name in ("text", "sentence")),
+    *usual_columns(SMILES),
     ["a", "b"],
 ]
 _INPUTS.sort(key=lambda names: not names[0].startswith("sentence1") or names[0] == "sentence1")
@@ -39,10 +41,12 @@ LABEL_NAMES = _CLASSES + _SCORES
 ID_NAMES = ["id", "pairid", "idx"]
 
 
-def usual_inputs(header: Sequence[str], is_code: bool = False) -> list[str]:
+def usual_inputs(
+    header: Sequence[str], is_code: bool = False, notation: str | None = None
+) -> list[str]:
     """The columns that their names alone make the input."""
     names = {plain(name): name for name in header}
-    choices = _CODE + _INPUTS if is_code else _INPUTS
+    choices = (_CODE if is_code else usual_columns(notation) if notation else []) + _INPUTS
     found = (choice for choice in choices if choice[0] in names and choice[-1] in names)
     return [names[name] for name in next(found, [])]
 
@@ -64,6 +68,7 @@ class Columns:
     id: int | None
     _trees: list[bool] = field(default_factory=list)
     _dash_is_none: bool = False
+    _notation: str | None = None
 
     @classmethod
     def find(cls, header: Sequence[str], options: FileOptions) -> "Columns | None":
@@ -83,7 +88,7 @@ class Columns:
         wanted = options.wanted_columns
         inputs = [first([name], exact=True) for name in wanted]
         if not options.columns and (not wanted or None in inputs):
-            usual = usual_inputs(header, options.is_code)
+            usual = usual_inputs(header, options.is_code, options.notation)
             if usual and wanted and not reading.any_columns and not TREE_NAME.search(usual[0]):
                 raise InputError(
                     f"the model was trained on {' and '.join(map(repr, wanted))}, which is not "
@@ -113,7 +118,12 @@ class Columns:
 
         names = tuple(self.header[i] for i in self.inputs)
         self._trees = [holds_trees(self.header[i], cells(i)) for i in self.inputs]
-        if options.is_code:  # Code may look like any notation.
+        # A parser that nobody chose, and that no model has learned from, gives way to the name.
+        if are_smiles(names) and options.parser in ("", "stanza") and not reading.raw_text:
+            self._notation = SMILES
+        if options.notation or self._notation:  # Its brackets are no tree's, unless they are JSON.
+            self._trees = [any(str(x).startswith('{"') for x in cells(i)) for i in self.inputs]
+        elif options.is_code:  # Code may look like any notation.
             named = (TREE_NAME.search(name) for name in names)
             self._trees = [
                 bool(n) and holds_trees("", cells(i))
@@ -133,7 +143,7 @@ class Columns:
         is_gold = plain(label or "") == "goldlabel" and "+" not in seen
         self._dash_is_none = is_gold or bool(seen & INFERENCE_LABELS)
         rest = [name for name in self.header if name not in (*names, label)]
-        rivals = usual_inputs(rest, options.is_code)
+        rivals = usual_inputs(rest, options.is_code, options.notation)
         options.found.update(
             columns=names,
             label_column=label,
@@ -154,5 +164,7 @@ class Columns:
         label = label if raw else label_of(label, options, typed)
         label = None if self._dash_is_none and label == "-" else label
         entry = assemble(sides, label, id if typed or id is None else id.strip() or None, place)
+        if self._notation and isinstance(entry, Unparsed):
+            entry = replace(entry, notation=self._notation)
         # A tree's own label is not the one that was asked for.
         return changed(entry, label=None) if options.chosen_label and label is None else entry

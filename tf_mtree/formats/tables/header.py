@@ -36,7 +36,7 @@ def _names_an_input(names: list[str], options: FileOptions) -> bool:
     wanted = options.wanted_columns
     if any(name[0] == "(" and (" " in name or name[-1] != ")") for name in names):
         return False
-    is_usual = not options.columns and bool(usual_inputs(names, options.is_code))
+    is_usual = not options.columns and bool(usual_inputs(names, options.is_code, options.notation))
     return is_usual or (bool(wanted) and all(first_key(name, names) for name in wanted))
 
 

@@ -1,0 +1,1 @@
+"""Molecules and mathematics, each written on one line."""
