@@ -40,6 +40,7 @@ _SETTINGS = {
     "keep_fields": "",
     "abstract_code": False,
     "members": 1,
+    "rounds": 0,
 }
 # The options of reading whose default is not what was done without them.
 _READING = {"number_fields": False, "all_functions": False, "typed_values": False}

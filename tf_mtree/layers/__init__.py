@@ -6,7 +6,9 @@ from tf_mtree.layers.embedding import Embedding
 from tf_mtree.layers.field_embedding import FieldEmbedding
 from tf_mtree.layers.mtree_lstm import MTreeLSTM
 from tf_mtree.layers.pairs import JoinPair, SplitPair
+from tf_mtree.layers.readout import Readout
 from tf_mtree.layers.recursive import Recursive
+from tf_mtree.layers.rounds import Rounds
 from tf_mtree.layers.vectorization import TreeVectorization
 
 __all__ = [
@@ -15,7 +17,9 @@ __all__ = [
     "FieldEmbedding",
     "JoinPair",
     "MTreeLSTM",
+    "Readout",
     "Recursive",
+    "Rounds",
     "SplitPair",
     "TreeVectorization",
 ]

@@ -15,9 +15,9 @@ from tf_mtree.engine.graph import on_host, take
 from tf_mtree.engine.kernel import fusing
 from tf_mtree.engine.loop.cell_loop import Loop
 from tf_mtree.layers.embedding import Embedding
+from tf_mtree.layers.readout import WEIGHTLESS, pooled, readouts_in
 from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
 
-READOUTS = ("root", "max", "mean", "root+max")
 _OPTIONS = ["return_sequences", "return_state", "readout", "go_backwards", "dropout"]
 _OPTIONS += ["recurrent_dropout", "share_subtrees", "jit_compile", "seed", "use_fused"]
 
@@ -39,8 +39,8 @@ class Recursive(keras.layers.Layer):
             set takes the words themselves.
         return_sequences: Return the output of every node, ragged or padded as `inputs` are.
         return_state: Also return each part of the state, such as h and c, read by `readout`.
-        readout: How a tree's nodes make one vector: `"root"`, `"max"`, `"mean"`, or
-            `"root+max"` for both side by side. A top-down pass ends at the leaves, so there
+        readout: How a tree's nodes make one vector: `"root"`, `"max"`, `"mean"` or `"sum"`, or
+            several side by side, such as `"root+max"`. A top-down pass ends at the leaves, so there
             `"root"` gives their mean.
         go_backwards: Run from the root down to the leaves.
         dropout: The share of each node's input to drop in training.
@@ -85,8 +85,7 @@ class Recursive(keras.layers.Layer):
         super().__init__(autocast=False, **kwargs)
         if not isinstance(cell, Cell):
             raise TypeError(f"`cell` must be a `tf_mtree.cells.Cell`. Received: cell={cell!r}")
-        if readout not in READOUTS:
-            raise ValueError(f"`readout` must be one of {READOUTS}. Received: {readout!r}")
+        readouts_in(readout, WEIGHTLESS)
         for name, rate in (("dropout", dropout), ("recurrent_dropout", recurrent_dropout)):
             if not 0 <= rate < 1:
                 raise ValueError(f"`{name}` must be from 0 to below 1. Received: {name}={rate}")
@@ -157,7 +156,7 @@ class Recursive(keras.layers.Layer):
             every if self.return_sequences else read,
             *others * (len(self.cell.state_size) - 1),
         ]
-        parts = self._run(forest, inputs, wanted, training, initial_state)
+        parts = self._run(self._batch(forest, inputs, training, initial_state), wanted, training)
         sequence = parts[0]
         if not at_roots:
             parts = [
@@ -172,10 +171,24 @@ class Recursive(keras.layers.Layer):
             output = forest.nodes.unflatten(tf.cast(sequence, self.compute_dtype), inputs)
         return (output, *state) if self.return_state else output
 
+    def flat_outputs(self, forest: Forest, nodes: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Returns each node's output, given `[nodes, size]` inputs in the forest's numbering."""
+        with on_host():
+            others = [tf.zeros([0], tf.int32)] * (len(self.cell.state_size) - 1)
+            wanted = [tf.range(forest.size), *others]
+        batch = self._flat_batch(forest, nodes, None, training)
+        return tf.cast(self._run(batch, wanted, training)[0], self.compute_dtype)
+
+    @property
+    def output_size(self) -> int:
+        """The size of a node's output, which is the first part of its state."""
+        return math.prod(state_shapes(self.cell)[0])
+
     def node_states(self, inputs: Any, trees: Mapping[str, Any]) -> tuple[Any, ...]:
         """Returns every part of every node's state, such as h and c, from a built layer."""
         forest = Forest.of(trees)
-        parts = self._run(forest, inputs, [tf.range(forest.size)] * len(self.cell.state_size))
+        wanted = [tf.range(forest.size)] * len(self.cell.state_size)
+        parts = self._run(self._batch(forest, inputs), wanted)
         return tuple(forest.nodes.unflatten(part, inputs) for part in parts)
 
     def forget_gates(self, inputs: Any, trees: Mapping[str, Any]) -> Any:
@@ -186,12 +199,9 @@ class Recursive(keras.layers.Layer):
         gates = self._loop.forget_gates(self._batch(forest, inputs)._replace(share=False))
         return forest.nodes.unflatten(gates, inputs)
 
-    def _run(
-        self, forest: Forest, inputs: Any, wanted: Any, training: bool = False, initial: Any = None
-    ) -> list[tf.Tensor]:
+    def _run(self, batch: Batch, wanted: Any, training: bool = False) -> list[tf.Tensor]:
         """Each part of the state, flat, for the nodes that `wanted` has for that part."""
-        batch = self._batch(forest, inputs, training, initial)
-        if self._fuses(training, initial):
+        if self._fuses(training, batch.initial):
             return fusing.run_fused(self.cell, batch, wanted, training)
         parts = self._loop(batch, wanted, training)
         return [tf.reshape(part, [-1, math.prod(part.shape[1:])]) for part in parts]
@@ -217,11 +227,17 @@ class Recursive(keras.layers.Layer):
     def _batch(
         self, forest: Forest, inputs: Any, training: bool = False, initial: Any = None
     ) -> Batch:
-        dtype, shapes = self.cell.compute_dtype, state_shapes(self.cell)
         if self.embedding is not None:
             table, rows = self._embed(forest, inputs)
         else:
             table, rows = forest.nodes.flatten(inputs, "inputs"), None
+        return self._flat_batch(forest, table, rows, training, initial)
+
+    def _flat_batch(
+        self, forest: Forest, table: tf.Tensor, rows: Any, training: bool, initial: Any = None
+    ) -> Batch:
+        """Adds dropout to the inputs. Without `rows`, `table` has a row for each node."""
+        dtype, shapes = self.cell.compute_dtype, state_shapes(self.cell)
         table = tf.cast(table, dtype)
         if training and self.dropout:
             table, rows = table if rows is None else take(table, rows), None
@@ -268,18 +284,14 @@ class Recursive(keras.layers.Layer):
         ]
 
     def _pool(self, forest: Forest, nodes: tf.Tensor, readout: str) -> tf.Tensor:
-        tree, count = forest.nodes.tree, forest.nodes.count
         if "+" in readout:
             return tf.concat([self._pool(forest, nodes, each) for each in readout.split("+")], 1)
-        if readout == "root" and not self.go_backwards:
-            return take(nodes, forest.roots)
-        if readout == "max":
-            return tf.math.unsorted_segment_max(nodes, tree, count)
-        if readout == "root":  # A top-down pass ends at the leaves.
-            with on_host():
-                inner = forest.parent[:, None]
-                tree = tf.tensor_scatter_nd_update(tree, inner, -tf.ones_like(forest.parent))
-        return tf.math.unsorted_segment_mean(nodes, tree, count)
+        if not (readout == "root" and self.go_backwards):
+            return pooled(forest, nodes, readout)
+        with on_host():  # A top-down pass ends at the leaves.
+            inner, left_out = forest.parent[:, None], -tf.ones_like(forest.parent)
+            tree = tf.tensor_scatter_nd_update(forest.nodes.tree, inner, left_out)
+        return tf.math.unsorted_segment_mean(nodes, tree, forest.nodes.count)
 
     def compute_output_spec(
         self, inputs: Any, trees: Any, training: bool = False, initial_state: Any = None

@@ -49,7 +49,7 @@ class Network:
         graph: The Keras model.
         vectorization: Has the vocabularies.
         join: Makes one batch of a pair's two sides; `None` for single trees.
-        passes: The first tree layer or its `Bidirectional`; `None` in a baseline.
+        passes: The first `Recursive`, `Bidirectional` or `Rounds` layer; `None` in a baseline.
         blend: `None` if nothing is fitted on dev.
         whitening: `None` unless the answers are vectors.
         word_layers: The layer of each of the embedder's `word_embedders`.

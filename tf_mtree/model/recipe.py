@@ -33,6 +33,7 @@ from tf_mtree.parts.encoders.base import Encoder
 from tf_mtree.parts.encoders.cell_config import CellConfig
 from tf_mtree.parts.encoders.committee import Committee
 from tf_mtree.parts.encoders.lstm import Lstm
+from tf_mtree.parts.encoders.rounds import RoundsEncoder
 from tf_mtree.parts.encoders.tree import TreeEncoder
 from tf_mtree.parts.raw_code import RefuseRawCode
 from tf_mtree.parts.top import Top
@@ -68,7 +69,7 @@ class Recipe:
         # Worlds are an embedder, a cell and a comparison that work only with each other.
         is_plain = isinstance(embedder, Worlds) and settings.cell == "multiplicative"
         additions = (settings.top_down, settings.attention, settings.pieces, settings.word_dropout)
-        if not (is_plain and data.layout.pair) or any(additions):
+        if not (is_plain and data.layout.pair) or settings.rounds or any(additions):
             self._refuse("pairs of words and a plain multiplicative cell", "worlds")
         encoder.adapt(data)
         embedder.adapt(data)
@@ -167,7 +168,8 @@ class Recipe:
             return self._baseline(data, labels_nodes)
         gives_inputs = bool(settings.attention or settings.sum_nodes)
         state = "node" if settings.supervise_nodes else settings.state
-        tree = TreeEncoder(
+        passes: Any = functools.partial(RoundsEncoder, count=settings.rounds)
+        tree = (passes if settings.rounds else TreeEncoder)(
             cell,
             state="h" if self.target.per_node else state,
             readout=settings.readout,
@@ -190,7 +192,7 @@ class Recipe:
         settings, name = self.settings, self.settings.cell
         if labels_nodes or data.layout.features:
             raise InputError(f"{name} reads words and labels whole sentences. Use a tree cell.")
-        of_trees = ("top_down", "readout", "attention", "sum_nodes", "members")
+        of_trees = ("rounds", "top_down", "readout", "attention", "sum_nodes", "members")
         self._refuse(f"a tree cell, and not {name}", *of_trees)
         rates = (settings.input_dropout, settings.recurrent_dropout)
         return Lstm(settings.units, settings.state, *rates) if name == "lstm" else BagOfWords()

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from tf_mtree.errors import InputError
-from tf_mtree.layers import FieldEmbedding
+from tf_mtree.layers import FieldEmbedding, Readout
 from tf_mtree.model.network import Network
 from tf_mtree.parts.training_data import TrainingData
 
@@ -27,8 +27,9 @@ def training_data_of(network: Network) -> TrainingData:
     }
     vectorize = network.vectorization
     fields = next((x.kinds for x in network.graph.layers if isinstance(x, FieldEmbedding)), ())
+    size = next((x.mean_nodes for x in network.graph.layers if isinstance(x, Readout)), None)
     words, relations = vectorize.get_vocabulary(False), vectorize.get_relations()
-    return TrainingData(words, relations, moments=moments, fields=fields)
+    return TrainingData(words, relations, moments=moments, fields=fields, mean_nodes=size)
 
 
 def word_table(network: Network) -> keras.Variable | None:

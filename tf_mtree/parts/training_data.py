@@ -1,7 +1,7 @@
 """What the training data says about a model's inputs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class TrainingData:
     examples: Sequence[Example] = ()
     notes: Sequence[str] = ()  # For the user.
     fields: Sequence[FieldKind] = ()
+    mean_nodes: float | None = None  # In a tree.
 
     def __iter__(self) -> Iterator[Example]:
         return iter(self.examples)
@@ -94,4 +95,5 @@ def summarize(
     elif words and not known.words:
         notes.append("No --vectors: the embeddings start random.")
     relations = list(dict.fromkeys(known.relations + relations))
-    return TrainingData(words, relations, train.layout, matrix, moments, notes=notes)
+    found = TrainingData(words, relations, train.layout, matrix, moments, notes=notes)
+    return replace(found, mean_nodes=known.mean_nodes or float(train.counts["length"].mean()))

@@ -12,7 +12,7 @@ import numpy as np
 
 from tf_mtree.errors import InputError
 from tf_mtree.part import stored
-from tf_mtree.parts.catalog import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS
+from tf_mtree.parts.catalog import BASELINES, CHILD_SUM_CELLS, ORDERED_CELLS, READOUTS
 from tf_mtree.trees.labels import label_name
 
 
@@ -50,6 +50,10 @@ _RATE = _Check(lambda x: _AMOUNT.passes(x) and x < 1, "a number from 0 to below 
 _WEIGHTS = _Check(lambda x: x in ("", "balanced") or isinstance(x, Mapping), "balanced or a dict")
 _OPTIMIZER = _one_of("adam", "adagrad", "adadelta", "sgd")
 _CELL = _part(*CHILD_SUM_CELLS, *ORDERED_CELLS, *BASELINES)
+_READOUT = _Check(
+    lambda x: isinstance(x, str) and set(x.split("+")) <= set(READOUTS),
+    f"{_one_of(*READOUTS).wanted}, or several joined by +",
+)
 
 
 def _setting(
@@ -106,9 +110,10 @@ class Settings:
     worlds: int = _setting(0, _COUNT, inherit="must")
 
     # The encoder, which runs the cell over the trees.
+    rounds: int = _setting(0, _COUNT, inherit="must")
     top_down: bool = _setting(False, _FLAG, inherit="must")
     state: str = _setting("h", _one_of("h", "c"), inherit="default")
-    readout: str = _setting("root", _one_of("root", "max", "mean", "root+max"), inherit="default")
+    readout: str = _setting("root", _READOUT, inherit="default")
     scale_edges: bool = _setting(True, _FLAG, inherit="must")
     members: int = _setting(1, _SIZE, inherit="must")
     attention: int = _setting(0, _COUNT, inherit="pairs")

@@ -14,7 +14,7 @@ class States(NamedTuple):
     inputs: Any = None  # What the embedder gave each node, likewise.
     ids: Any = None  # The batch as the cell read it.
     alignment: Any = None  # A further vector per tree of a pair, which depends on the other tree.
-    layer: Any = None  # The first `Recursive` layer or its `Bidirectional`, if there is one.
+    layer: Any = None  # The first `Recursive`, `Bidirectional` or `Rounds` layer, if there is one.
 
 
 class Encoder(Part):
