@@ -51,9 +51,9 @@ def test_without_among_it_lists_the_copies(run, mtree, tmp_path):
     file = write_jsonl(tmp_path / "trees.jsonl", [*TREES[:5], TREES[2].replace(id="copy")])
     size = f"{len(TREES[2])} nodes"
     expected = f"1.0000  {file}:3 ({TREES[2].id}, {size})  {file}:6 (copy, {size})\n"
-    assert mtree("nearest", run.folder, file, "--min-score", 1) == expected
+    assert mtree("nearest", run.folder, file, "--min-score", 1, "--pairs") == expected
     assert run.save_vectors(file, kept := tmp_path / "kept") == 6
-    assert mtree("nearest", run.folder, kept, "--min-score", 1) == expected
+    assert mtree("nearest", run.folder, kept, "--min-score", 1, "--pairs") == expected
 
 
 def test_vectors_are_refused_once_the_weights_or_the_reading_differ(run, mtree, tmp_path):

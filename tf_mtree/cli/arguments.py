@@ -194,13 +194,32 @@ def build_parser() -> argparse.ArgumentParser:
     nearest = command("nearest", "Print each tree's nearest neighbours, or the near-duplicates.")
     add = nearest.add_argument
     add("run", metavar="RUN")
-    add("file", metavar="FILE", help=f"{_FILE}; or what `embed --save` wrote")
-    add(
-        "--among", metavar="FILE", help="the trees to search in; without it, FILE's near-duplicates"
+    paths = add(
+        "paths",
+        metavar="PATH",
+        nargs="+",
+        default=[],
+        help=f"{_FILE}; or what `embed --save` wrote",
     )
+    # A change may touch no file. With nargs="*", no path could follow an option.
+    paths.required = False
+    add("--among", metavar="FILE", help="the trees to search in; without it, the paths' own")
+    one = nearest.add_mutually_exclusive_group().add_argument
+    for name, purpose in {
+        "groups": "list groups of near-duplicates, also with --among (default without it)",
+        "pairs": "list each pair of near-duplicates, the most alike first",
+    }.items():
+        one(f"--{name}", dest="listing", action="store_const", const=name, help=purpose)
+    add("--only-new", action="store_true", help="list the groups with a tree that --among lacks")
+    add("--fail", action="store_true", help="exit with 1 if there are near-duplicates")
     add("--top", type=_count, default=5, metavar="N", help="neighbours for each tree (default: 5)")
     add("--min-score", type=float, metavar="X", help="the least cosine (0.8 for near-duplicates)")
-    add("--min-nodes", type=_count, default=1, metavar="N", help="do not search in smaller trees")
+    add(
+        "--min-nodes",
+        type=_count,
+        metavar="N",
+        help="do not search in smaller trees (60 for groups of code)",
+    )
     add("--approximate", action="store_true", help="use an index: faster, and may miss a few")
     add("--json", dest="as_json", action="store_true", help="print JSON lines")
     _reading(nearest, labels=False)

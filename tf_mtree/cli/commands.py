@@ -18,6 +18,7 @@ from tf_mtree.formats.parser import STANZA, Parser
 from tf_mtree.formats.source import display_name
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.retrieval.library import is_library
+from tf_mtree.retrieval.paths import searched_trees
 from tf_mtree.runs.run import Run, in_chunks
 from tf_mtree.tasks.description import origin_of
 from tf_mtree.tasks.files import Skipper, read_file
@@ -76,17 +77,38 @@ def embed(run: str, file: str, save: str | None, **reading: Any) -> None:
             print(json_line(origin_of(chunk[row], start + row) | {"embedding": embedding}))
 
 
-def nearest(run: str, file: str, among: str | None, as_json: bool, **reading: Any) -> None:
-    if file == among == "-":
-        raise InputError("standard input can be read only once. Give --among a file.")
+def nearest(
+    run: str,
+    paths: list[str],
+    among: str | None,
+    listing: str | None,
+    as_json: bool,
+    **reading: Any,
+) -> bool:
+    """Returns whether the command is to fail."""
+    fail, only_new = reading.pop("fail"), reading.pop("only_new")
     wanted = {name: reading.pop(name) for name in ("top", "min_score", "min_nodes", "approximate")}
-    loaded = Run(run)
-
-    def given(path: str) -> Any:
-        return path if is_library(path) else _some(loaded.read(path, **reading), path)
-
-    for match in loaded.nearest(given(file), None if among is None else given(among), **wanted):
+    if not paths and among is None:
+        raise InputError("there is nothing to search. Give a file or a folder after the run.")
+    if [*paths, among].count("-") > 1:
+        raise InputError("standard input can be read only once. Give a file.")
+    if listing == "pairs" and (among is not None or only_new):
+        raise InputError("--pairs searches within its paths. Leave out --among and --only-new.")
+    loaded, found = Run(run), False
+    matches: Iterable[dict[str, Any]]
+    if listing == "groups" or (not listing and (among is None or fail or only_new)):
+        matches = loaded.duplicates(paths, among, only_new=only_new, **wanted, **reading)
+    else:
+        is_given = among is None or is_library(among)
+        library = among if is_given else _some(loaded.read(str(among), **reading), str(among))
+        queries = searched_trees(loaded.reading, paths, False, **reading)
+        matches = loaded.nearest(
+            queries, library, **wanted | {"min_nodes": wanted["min_nodes"] or 1}
+        )
+    for match in matches:
         print(json_line(match) if as_json else match_report(match))
+        found = True
+    return fail and found
 
 
 def export(run: str, **options: Any) -> None:

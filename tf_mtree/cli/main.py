@@ -33,7 +33,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        getattr(commands, options.pop("command"))(**options)
+        has_failed = getattr(commands, options.pop("command"))(**options)
         sys.stdout.flush()
     except InputError as error:
         log.error(str(error))
@@ -50,7 +50,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         log.removeHandler(handler)
         log.setLevel(logging.NOTSET)
         log.propagate = True
-    return 0
+    return 1 if has_failed else 0
 
 
 def _hide_native_logs() -> None:

@@ -144,7 +144,8 @@ class Library(contextlib.AbstractContextManager["Library"]):
 
     def block(self, rows: np.ndarray) -> Block:
         """The vectors at these rising positions, in one block."""
-        return Block(rows, np.concatenate([block.vectors for block in self.blocks(rows)]))
+        none = np.empty((0, self.size), "float32")
+        return Block(rows, np.concatenate([none, *(block.vectors for block in self.blocks(rows))]))
 
     def places(self, rows: np.ndarray) -> dict[int, dict[str, Any]]:
         """The `id`, `source` and `nodes` of the trees at these positions."""

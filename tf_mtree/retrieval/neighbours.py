@@ -29,12 +29,13 @@ _DIGITS = 5  # A product in float32 has no more, and equal trees must score 1.
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """The options of `Run.nearest`, checked before any tree is read."""
+    """The options of `Run.nearest` and `Run.duplicates`, checked before any tree is read."""
 
     top: int = 5
     min_score: float | None = None
     min_nodes: int = 1
     approximate: bool = False
+    only_new: bool = False
 
     def __post_init__(self) -> None:
         for flag, value in {"--top": self.top, "--min-nodes": self.min_nodes}.items():
@@ -45,6 +46,11 @@ class SearchOptions:
             raise InputError(f"--min-score is {score!r}. Give a cosine, from -1 to 1.")
         if self.approximate:
             index.require_faiss()
+
+    @property
+    def least_of_duplicate(self) -> float:
+        """The score from which two trees are near-duplicates."""
+        return DUPLICATE if self.min_score is None else self.min_score
 
 
 def progress(name: str, total: int | None = None) -> tqdm:
@@ -86,7 +92,7 @@ def _exact_or_index(
     return built
 
 
-def _search_in_blocks(
+def search_in_blocks(
     exact: Exact, queries: Library, query_rows: np.ndarray, top: int, approximate: bool
 ) -> Iterator[tuple[np.ndarray, Found]]:
     """Yields the rows of a block of queries at a time, with their neighbours."""
@@ -111,7 +117,7 @@ def neighbours(
         -1 if options.min_score is None else options.min_score,
         np.arange(len(queries)),
     )
-    for query_rows, found in _search_in_blocks(
+    for query_rows, found in search_in_blocks(
         exact, queries, all_rows, options.top, options.approximate
     ):
         own, others = queries.places(query_rows), library.places(found.rows[found.scores >= least])
@@ -126,10 +132,10 @@ def duplicates(library: Library, options: SearchOptions) -> Iterator[dict[str, A
     """Yields each pair `a` and `b` once: the best first and, among equals, the largest."""
     rows, top = _large_enough(library, options.min_nodes), options.top
     exact = Exact(library, rows, Containment(library.depths))
-    least = DUPLICATE if options.min_score is None else options.min_score
+    least = options.least_of_duplicate
     parts, crowded, next_best = [], 0, -np.inf
     # One neighbour more tells whether `top` hides any.
-    for query_rows, found in _search_in_blocks(exact, library, rows, top + 1, options.approximate):
+    for query_rows, found in search_in_blocks(exact, library, rows, top + 1, options.approximate):
         is_near = found.scores >= least
         crowded += int(is_near[:, top:].sum())
         next_best = found.scores[~is_near].max(initial=next_best)

@@ -35,6 +35,16 @@ class Nesting:
         return len(self._around) - 1
 
 
+def holders(depths: np.ndarray) -> list[tuple[int, ...]]:
+    """For each of a library's trees, the rows of those that it lies within."""
+    found: list[tuple[int, ...]] = []
+    path: tuple[int, ...] = ()
+    for row, depth in enumerate(depths.tolist()):
+        found.append(path[:depth])
+        path = (*path[:depth], row)
+    return found
+
+
 class Containment:
     """Tells from their depths which of a library's trees lie within which. They are no clones."""
 

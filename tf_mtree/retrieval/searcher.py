@@ -5,8 +5,9 @@ import functools
 import hashlib
 import itertools
 import json
+import logging
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,19 @@ import numpy as np
 from tf_mtree import atomic
 from tf_mtree.errors import InputError
 from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.retrieval.changes import Change
+from tf_mtree.retrieval.groups import groups_of_change, groups_within
 from tf_mtree.retrieval.library import Chunk, Library, is_library, write_library
 from tf_mtree.retrieval.neighbours import SearchOptions, duplicates, neighbours, progress
 from tf_mtree.retrieval.nesting import Nesting
 from tf_mtree.tasks.description import Description, origin_of
 from tf_mtree.trees.tree import Example, Tree, place_of
 
+log = logging.getLogger(__name__)
+
 Batches = Iterator[tuple[int, list[Example]]]  # Each with its first example's position.
 # Stored libraries were hashed without these. Runs that differ in them differ in their weights too.
-_NOT_IN_FINGERPRINT = {"typed_values", "all_functions"}
+_NOT_IN_FINGERPRINT = {"typed_values", "all_functions", "positions"}
 
 
 def fingerprint(weights: Iterable[np.ndarray], description: Description) -> str:
@@ -60,16 +65,37 @@ class Searcher:
 
     def nearest(self, queries: Any, among: Any, options: SearchOptions) -> Iterator[dict[str, Any]]:
         """Yields each query's neighbours in `among`, or else the queries' near-duplicates."""
+        with self._libraries(queries, among) as (first, other):
+            if first is not None and other is not None:
+                yield from neighbours(first, other, options)
+            elif first is not None:
+                yield from duplicates(first, options)
+
+    def groups(
+        self, given: Any, among: Any, paths: Sequence[str], options: SearchOptions
+    ) -> list[dict[str, Any]]:
+        """The groups of near-duplicates. `among` is from before a change, which touched `paths`."""
+        with self._libraries(given, among) as (first, other):
+            if first is not None and other is not None:
+                return groups_of_change(Change(first, other, paths), options)
+            return [] if first is None else groups_within(first, options)
+
+    @contextlib.contextmanager
+    def _libraries(self, queries: Any, among: Any) -> Iterator[list[Library | None]]:
+        """Both inputs as libraries. Without queries there is nothing to search, and no library."""
         with contextlib.ExitStack() as stack:
             # Both are opened first, so that a fault in one does not wait for the other's vectors.
-            inputs = [
-                self._opened(given, stack) if is_library(given) else self._started(given)
-                for given in ([queries] if among is None else [queries, among])
+            first = self._opened(queries, stack) if is_library(queries) else self._any(queries)
+            other: Library | Batches | None = None
+            if among is not None:
+                other = self._opened(among, stack) if is_library(among) else self._started(among)
+            if first is None:
+                log.warning("There are no trees to search for.")
+                other = None
+            yield [
+                x if x is None or isinstance(x, Library) else self._embedded(x, stack)
+                for x in (first, other)
             ]
-            first, *other = (
-                x if isinstance(x, Library) else self._embedded(x, stack) for x in inputs
-            )
-            yield from neighbours(first, other[0], options) if other else duplicates(first, options)
 
     def _opened(self, path: Any, stack: contextlib.ExitStack) -> Library:
         library = stack.enter_context(Library(path))
@@ -87,11 +113,16 @@ class Searcher:
             self._write(batches, path)
         return stack.enter_context(Library(path))
 
+    def _any(self, given: Any) -> Batches | None:
+        """The batches, of which the first has been read; `None` if there is none."""
+        first = next(batches := self._read(given), None)
+        return None if first is None else itertools.chain([first], batches)
+
     def _started(self, given: Any) -> Batches:
-        if (first := next(batches := self._read(given), None)) is None:
+        if (batches := self._any(given)) is None:
             place = str(given) if isinstance(given, str | Path) else ""
-            raise InputError("there are no trees to search with. Give some.", place)
-        return itertools.chain([first], batches)
+            raise InputError("there are no trees to search in. Give some.", place)
+        return batches
 
     def _write(self, batches: Batches, path: Path) -> int:
         return write_library(path, self._chunks(batches), self._fingerprint())

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import logging
+import os
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,10 +16,14 @@ from tf_mtree.errors import InputError
 from tf_mtree.evaluation.mistakes import mistakes
 from tf_mtree.evaluation.repeats import scored
 from tf_mtree.formats.language.formulas import CONNECTIVES
-from tf_mtree.formats.source import PathLike
+from tf_mtree.formats.source import PathLike, Paths
 from tf_mtree.formats.stored_reading import Reading
 from tf_mtree.part import UnknownPart
+from tf_mtree.retrieval.changes import require_earlier
+from tf_mtree.retrieval.groups import SMALLEST_CODE
+from tf_mtree.retrieval.library import is_library
 from tf_mtree.retrieval.neighbours import SearchOptions
+from tf_mtree.retrieval.paths import searched_trees
 from tf_mtree.retrieval.searcher import Searcher, fingerprint
 from tf_mtree.runs import draft
 from tf_mtree.runs import folder as files
@@ -198,6 +203,45 @@ class Run:
         """
         wanted = SearchOptions(top, min_score, min_nodes, approximate)
         return self._searcher().nearest(queries, among, wanted)
+
+    def duplicates(
+        self,
+        paths: Paths,
+        among: PathLike | None = None,
+        *,
+        only_new: bool = False,
+        top: int = 5,
+        min_score: float | None = None,
+        min_nodes: int | None = None,
+        approximate: bool = False,
+        **options: Any,
+    ) -> list[dict[str, Any]]:
+        """Returns the groups of near-duplicates in some files, with those that repeat most first.
+
+        A group has `repeated`, about how many nodes would go if one copy were kept, and `members`.
+        Each of those has `source`, `id`, `nodes`, and its best `score` with another member.
+
+        Args:
+            paths: Files and folders, or one file that `save_vectors` wrote.
+            among: Such a file or a folder, from before `paths` changed. What it has of them, or of
+                files that are gone, is left out. Each group then holds a tree from `paths`, and a
+                member is `new` if it has no earlier version.
+            only_new: Keep only the groups with a new member.
+            top: The most near-duplicates to link each tree to.
+            min_score: The least cosine of two near-duplicates, 0.8 by default.
+            min_nodes: Leave out smaller trees. The default is 60 for code, and else 1.
+            approximate: As for `nearest`.
+            **options: As for `read`.
+        """
+        if min_nodes is None:
+            min_nodes = SMALLEST_CODE if self.reading.grammars else 1
+        wanted = SearchOptions(top, min_score, min_nodes, approximate, only_new)
+        names = list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+        if only_new:
+            require_earlier(among, names)
+        given = searched_trees(self.reading, names, among is not None, **options)
+        earlier = among if among is None or is_library(among) else self.read(among, **options)
+        return self._searcher().groups(given, earlier, names, wanted)
 
     def save_vectors(self, examples: Iterable[Any] | PathLike, path: PathLike) -> int:
         """Keeps the trees' vectors and places in a file for `nearest`, and returns their number."""
