@@ -27,7 +27,8 @@ from benchmarks.measuring import kept, publish, table
 JOBS = {
     "Functions by package": own_jobs.functions,
     "SST sentences, raw text": own_jobs.sentences,
-    "Parts of speech": own_jobs.tagging,
+}
+ARITHMETIC = {
     "Arithmetic, operator trees": functools.partial(own_jobs.arithmetic, form="operators"),
     "Arithmetic, binary brackets": functools.partial(own_jobs.arithmetic, form="binary"),
 }
@@ -61,10 +62,7 @@ def command(options: dict[str, Any], out: Path) -> dict[str, float]:
 
 def bags(options: dict[str, Any], split: str) -> tuple[list[Any], list[Any]]:
     """Each example's tokens and label. A node without a word counts as its tag."""
-    column, words = options.get("label_column"), mt.Parser(name="words")
-    trees = list(mt.read(options[split], label_column=column, parser=words))
-    if options.get("per_node"):
-        return [[w] for t in trees for w in t.tokens], [y for t in trees for y in t.node_labels]
+    trees = list(mt.read(options[split], parser=mt.Parser(name="words")))
     fold = str.lower if "parser" in options else str
     nodes = (zip(tree.tokens, tree.tags or tree.tokens, strict=True) for tree in trees)
     return [[fold(w or tag) for w, tag in each] for each in nodes], [t.label for t in trees]
@@ -75,24 +73,13 @@ def tfidf(options: dict[str, Any]) -> dict[str, float]:
     start, tried = time.thread_time(), []
     data = {s: bags(options, s) for s in ("train", "dev", "test", "deeper") if s in options}
     given = {"tokenizer": list, "token_pattern": None, "lowercase": False, "sublinear_tf": True}
-    for longest in (1,) if options.get("per_node") else (1, 2):
+    for longest in (1, 2):
         vectorizer = TfidfVectorizer(ngram_range=(1, longest), **given).fit(data["train"][0])
         x = {split: vectorizer.transform(tokens) for split, (tokens, _) in data.items()}
         for strength in (1, 10, 100, 1000):
             model = LogisticRegression(C=strength, max_iter=300).fit(x["train"], data["train"][1])
             tried.append({split: model.score(x[split], data[split][1]) for split in data})
     return max(tried, key=lambda scores: scores["dev"]) | {"cpu": time.thread_time() - start}
-
-
-def on_chains(options: dict[str, Any]) -> dict[str, Any]:
-    """The LSTM's options. `--structure` does not move labels of nodes, so those are moved here."""
-    if not options.get("per_node"):
-        return options | LSTM
-    files = {s: Path(options[s]).with_suffix(".jsonl") for s in ("train", "dev", "test")}
-    for split, file in files.items():
-        trees = mt.read(options[split], label_column=options["label_column"])
-        mt.write(map(mt.transforms.chain, trees), file)
-    return files | {"per_node": True, "cell": LSTM["cell"]}
 
 
 def cell(runs: list[dict[str, float]], key: str) -> str:
@@ -109,6 +96,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a folder for the data and the runs")
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="runs at a time")
     parser.add_argument("--fields", action="store_true", help="the jobs with fields instead")
+    parser.add_argument("--arithmetic", action="store_true", help="the formulas instead")
     parser.add_argument("--minutes", type=float, help="with --fields: then start no further run")
     arguments = parser.parse_args()
     work = arguments.work.resolve()
@@ -126,28 +114,27 @@ def main() -> None:
     def seeds(name: str, options: dict[str, Any]) -> list[Any]:
         return [pool.submit(run, name, options, seed) for seed in SEEDS]
 
-    rows = {}
+    rows, is_deep = {}, arguments.arithmetic
     with threadpool_limits(1), ThreadPoolExecutor(arguments.workers) as pool:
-        text = seeds("text-lstm", data("text", ARITHMETIC_AS_TEXT) | LSTM)
-        for index, (job, write) in enumerate(JOBS.items()):
-            options = data(name := f"job{index}", write)
+        text = seeds("text-lstm", data("text", ARITHMETIC_AS_TEXT) | LSTM) if is_deep else []
+        for index, (job, write) in enumerate((ARITHMETIC if is_deep else JOBS).items()):
+            options = data(name := f"{'arithmetic' if is_deep else 'job'}{index}", write)
             linear = functools.partial(tfidf, options)
             rows[job, "The default"] = seeds(f"{name}-default", options)
             rows[job, "TF-IDF"] = [pool.submit(kept, work / f"{name}-tfidf.json", linear)]
-            rows[job, "LSTM"] = (
-                text if "deeper" in options else seeds(f"{name}-lstm", on_chains(options))
-            )
+            rows[job, "LSTM"] = text if is_deep else seeds(f"{name}-lstm", options | LSTM)
     lines = [["Job", "Model", "Test accuracy (%)", "On deeper expressions", "CPU seconds"]]
     for names, futures in rows.items():
         runs = [future.result() for future in futures]
         seconds = np.median([run["cpu"] for run in runs])
         lines.append([*names, cell(runs, "test"), cell(runs, "deeper"), f"{seconds:.0f}"])
     publish(
-        "own_data",
-        "The default on users' kinds of data",
+        "arithmetic" if is_deep else "own_data",
+        "The default on nested arithmetic" if is_deep else "The default on code and on text",
         "Means of 3 seeds, with their ranges. Seconds are medians of the whole command, held to "
         "one thread beside other runs. [The method](../../docs/own-data.md).",
-        table(*lines),
+        table(*(line if is_deep else line[:3] + line[4:] for line in lines)),
+        command="own_data WORK" + " --arithmetic" * is_deep,
     )
 
 
