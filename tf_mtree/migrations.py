@@ -37,13 +37,14 @@ _SETTINGS = {
     "metric": "",
     "class_weight": "",
     "sum_nodes": False,
+    "extrapolate": False,
     "keep_fields": "",
     "abstract_code": False,
     "members": 1,
     "rounds": 0,
 }
 # The options of reading whose default is not what was done without them.
-_READING = {"number_fields": False, "all_functions": False, "typed_values": False}
+_READING = dict.fromkeys(("number_fields", "all_functions", "typed_values", "positions"), False)
 _OPTIONS: dict[str, Any] = {
     "parser_name": None,
     "init_from": None,
@@ -161,7 +162,7 @@ def upgrade_search(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]
 
 def upgrade_export(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]:
     """An export's `tf_mtree.json`."""
-    notes: dict[str, Any] = {"max_nodes": None, "scores": None, "versions": {}}
+    notes: dict[str, Any] = {"max_nodes": None, "scores": None, "versions": {}, "shares": False}
     notes |= _current(stored, "export", place)
     if "reading" not in notes:
         reading = _reading({**(notes["run"] or {}), "parser": notes["parser"]})

@@ -24,6 +24,7 @@ CLASSES = {
     "parts.encoders.aligned": "Alignment Overlap",
     "parts.encoders.relations": "ParentRelations",
     "parts.encoders.tree": "Root",
+    "parts.extrapolation": "Extrapolation",
     "model.optimizer": "FusedOptimizer",
     "parts.raw_code": "RefuseRawCode",
     "parts.shares": "LogSum",

@@ -185,7 +185,7 @@ def test_case_and_a_needless_point_make_no_difference(caplog):
     assert caplog.messages == ["<string>: Warning: --drop kgs fits no column."]
 
 
-def test_a_neuron_has_its_steps_and_not_its_place(tmp_path):
+def test_a_neuron_has_its_positions_and_its_steps(tmp_path):
     (tmp_path / "purkinje").mkdir()
     (tmp_path / "purkinje/a.CNG.SWC").write_text(SWC, encoding="latin-1")
     (tree,) = mt.read(tmp_path)
@@ -193,6 +193,9 @@ def test_a_neuron_has_its_steps_and_not_its_place(tmp_path):
     assert tree.fields == {
         "type": ("basal", "soma", "basal", "custom7"),
         "radius": (0.5, 5, 1.5, 1),
+        "x": (4, 1, 1, 1),
+        "y": (6, 2, 2, 2),
+        "z": (2, 0, 2, -1),
         "length": (5, None, 2, 1),
         "dx": (3, None, 0, 0),
         "dy": (4, None, 0, 0),
@@ -200,6 +203,13 @@ def test_a_neuron_has_its_steps_and_not_its_place(tmp_path):
     }
     (short,) = stored(tmp_path, transforms="contract_chains").examples([SWC])
     assert short.fields["length"] == (7, None, 1)
+    assert short.fields["x"] == (2.5, 1, 1)  # A chain lies at the mean of its points.
+
+
+def test_an_earlier_run_reads_a_neuron_without_its_positions():
+    reading = migrations.upgrade_export({"run": None, "reading": {"format": "swc"}})["reading"]
+    (tree,) = Reading.from_json(reading).examples([SWC])
+    assert tree.fields.keys() == {"type", "radius", "length", "dx", "dy", "dz"}
 
 
 def test_a_neuron_s_several_roots_go_under_a_blank_one():

@@ -106,6 +106,11 @@ def test_rows_texts_and_trees_get_the_runs_predictions(run, url):
     assert ask(url) == (200, {"predictions": []})
 
 
+def test_a_model_that_is_no_sum_refuses_to_give_shares(url):
+    status, answer = ask(url, TEXTS[0], shares=True)
+    assert status == 422 and "no shares. Train with sum_nodes=true" in answer["error"]
+
+
 def test_an_instance_is_never_a_path(run, url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "notes.txt").write_text("good\nbad\nfilm\n")

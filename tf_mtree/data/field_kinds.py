@@ -1,9 +1,9 @@
 """Finds from the training data how each field is to be read."""
 
+import dataclasses
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ _MOST_NAMED = 40
 Sample = tuple[Mapping[str, Sequence[Value]], Any]
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class FieldKind:
     """How one field is read.
 
@@ -37,6 +37,10 @@ class FieldKind:
         mean: Of the numbers as they are read.
         deviation: Likewise.
         edges: Their quantiles.
+        bounds: The least and the greatest number, if one beyond them is to be read as they are.
+            Those of all nodes are under `""`, and those of a type of node under `name<TAB>value`.
+        trend: What the score is a line in beyond the bounds, as `field_trends` names it, or `""`.
+        slope: That line's.
     """
 
     name: str
@@ -47,6 +51,9 @@ class FieldKind:
     mean: float = 0.0
     deviation: float = 0.0
     edges: Sequence[float] = ()
+    bounds: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict)
+    trend: str = ""
+    slope: float = 0.0
 
 
 def samples_of(examples: Iterable[Example]) -> Iterator[Sample]:

@@ -80,9 +80,10 @@ def export(
                 "--unfinished to take the model as it is.",
                 str(run.folder),
             )
-    head = None if labels is None else Classes(list(labels))
+    head, log_shares = None if labels is None else Classes(list(labels)), None
     if network := getattr(model, "network", None) if hasattr(model, "compile_for_task") else None:
         description, model, output = model.description, network.view("answer"), None
+        log_shares = network.view("log_shares") if "log_shares" in network.stages else None
         if description:
             # A client has no need of the head, which may be a class that it cannot import.
             config = {k: v for k, v in description.to_json().items() if k != "target"}
@@ -100,6 +101,7 @@ def export(
         model,
         inputs=model.input if inputs is None else inputs,
         encoder=encoder,
+        log_shares=log_shares,
         head=head,
         from_logits=from_logits,
         output=output,
@@ -127,6 +129,7 @@ def write_version(
     inputs: Any,
     *,
     encoder: keras.Model | None,
+    log_shares: keras.Model | None = None,
     head: Head | None,
     from_logits: bool = False,
     output: str | None = None,
@@ -144,6 +147,7 @@ def write_version(
     Args:
         head: Makes the response of the main output. Without one, that is served as it is.
         encoder: From `inputs` to what `embed` gives.
+        log_shares: From `inputs` to the logarithms of what `shares` gives.
         reading: How `Client` is to make trees of what it is given.
         task: For a task's model, its description, by which `Client` shapes trees.
         scores: Those of the run, for the notes.
@@ -157,6 +161,7 @@ def write_version(
             from_logits=from_logits,
             output=output,
             encoder=encoder,
+            log_shares=log_shares,
             top=top,
             max_nodes=max_nodes,
         )
@@ -170,6 +175,7 @@ def write_version(
             "inputs": {key: [spec.dtype.name, *spec.shape] for key, spec in request.specs.items()},
             "outputs": sorted(outputs),
             "per_node": sorted(key for key, x in outputs.items() if None in x.shape[1:2]),
+            "shares": log_shares is not None,
             "labels": names,
             "classes": [_in_json(x) for x in head.labels] if head and names else None,
             "max_nodes": max_nodes,

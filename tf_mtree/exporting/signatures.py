@@ -116,6 +116,7 @@ class Signatures:
         from_logits: bool,
         output: str | None,
         encoder: keras.Model | None,
+        log_shares: keras.Model | None = None,
         top: int,
         max_nodes: int,
     ) -> None:
@@ -146,6 +147,8 @@ class Signatures:
             self._add_top(list(map(label_name, head.labels)), top)
         if encoder is not None:
             self._add_embed(encoder, inputs)
+        if log_shares is not None:
+            self._add_shares(log_shares, inputs)
 
     def _add(
         self, name: str, model: _Traced, request: Request, respond: Callable[..., Tensors]
@@ -187,6 +190,19 @@ class Signatures:
 
         self.requests["top"] = self._request
         self.functions["top"] = _function(top, self._request.specs)
+
+    def _add_shares(self, log_shares: keras.Model, inputs: Any) -> None:
+        """It is no output of `serve`, where a row for each node would limit every request."""
+
+        def shares(batch: Any) -> Tensors:
+            return {"shares": tf.exp(log_shares(batch, training=False))}
+
+        def respond(outputs: Tensors, tensors: Tensors) -> Tensors:
+            width = tf.shape(tensors["parents"])[1]
+            found = response.answers(outputs["shares"], tensors["length"], width, None)
+            return {"shares": found["node_labels"]}
+
+        self._add("shares", _Traced(shares, inputs), self._request, respond)
 
     def _add_embed(self, encoder: keras.Model, inputs: Any) -> None:
         request, keys = self._request, {}

@@ -117,6 +117,8 @@ class ReadingOptions:
     # Whether training settles how each field is spelt, and readers look into values: for numbers
     # in quotes, Parquet's maps and durations, lists of heads, and what EXPLAIN ANALYZE measured.
     typed_values: bool = option(True, kept=True, shapes_requests=False)
+    # Whether the points of an SWC file have their `x`, `y` and `z` as fields.
+    positions: bool = option(True, kept=True, shapes_requests=False)
 
     def __post_init__(self) -> None:
         for name in ("columns", "context", "drop"):

@@ -21,6 +21,8 @@ class Scale(Scores):
         high: The last point. By default the greatest, rounded up.
     """
 
+    extrapolates = False
+
     def __init__(self, low: int | None = None, high: int | None = None) -> None:
         self.low, self.high = low, high
 

@@ -16,6 +16,7 @@ from tf_mtree.data.layout import SIDES
 from tf_mtree.engine.graph import on_host, take
 from tf_mtree.formats.options import ID, NUMBER, TEXT, ReadingOptions
 from tf_mtree.layers.embedding import Embedding
+from tf_mtree.layers.field_bounds import bounds_table, clipped
 from tf_mtree.layers.field_cells import Cells
 from tf_mtree.layers.vectorization import lookup_table
 from tf_mtree.trees.fields import Names, listed_names
@@ -114,6 +115,7 @@ class FieldEmbedding(keras.layers.Layer):
         self._first_text = 1 + sum(field.kind != TEXT for field in read)
         self._has_text = self._first_text <= len(read)
         self._scales = np.array([_scale_row(field) for field in read if field.kind == NUMBER])
+        self._types, self._ends = bounds_table([f.bounds for f in read if f.kind == NUMBER])
         self._found = json.dumps(list(map(vars, kinds)))
 
     def build(self, input_shape: Any) -> None:
@@ -170,19 +172,18 @@ class FieldEmbedding(keras.layers.Layer):
         with on_host():
             count = len(self._scales)
             cell, numbers = cells.numbers((field > 0) & (field <= count))
+            entry, record = cells.in_records(cell)
+            numbers, field = take(numbers, entry), take(field, take(cell, entry)) - 1
+            if np.isfinite(self._ends).any():
+                numbers = clipped(numbers, (record, field), cells, self._types, self._ends)
             # In float64, where the differences between timestamps are not lost.
-            scales = take(tf.constant(self._scales), take(field, cell) - 1)
+            scales = take(tf.constant(self._scales), field)
             unit, starts, slopes = tf.split(scales, [1, BINS + 1, BINS + 1], 1)
             read = tf.asinh(tf.clip_by_value(numbers[:, None] / unit, -1e300, 1e300))
             limits = np.array([_FURTHEST] + [0.5] * BINS)
             codes = tf.clip_by_value((read - starts) * slopes, -limits, limits)
             codes = tf.cast(codes, self.compute_dtype)
-            row = tf.scatter_nd(cell[:, None], 1 + tf.range(tf.size(cell)), [tf.size(field)])
-            members = cells.members.values
-            row, is_number = take(row, members) - 1, take(row, members) > 0
-            slot = cells.members.value_rowids() * count + take(field, members) - 1
-            row, slot = (tf.boolean_mask(x, is_number) for x in (row, slot))
-        codes = tf.math.unsorted_segment_sum(take(codes, row), slot, cells.records * count)
+        codes = tf.math.unsorted_segment_sum(codes, record * count + field, cells.records * count)
         return tf.reshape(codes, [-1, count * (BINS + 1)])
 
     def compute_output_spec(self, trees: Mapping[str, Any], training: bool = False) -> Any:

@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tf_mtree.data.domain import traits
+from tf_mtree.data.domain.domain import Domain
+from tf_mtree.data.domain.finding import find_domain
 from tf_mtree.data.field_kinds import FieldKind, described, find_kinds, samples_of
 from tf_mtree.data.field_text import spaced
+from tf_mtree.data.field_trends import with_trends
 from tf_mtree.data.layout import Layout
 from tf_mtree.data.spool import Spool
 from tf_mtree.errors import InputError
@@ -77,6 +81,9 @@ class Prepared:
         self.dev: Any = description.pack(corpus.dev, scoring=True) if corpus.dev else None
         self.test: Any = description.pack(corpus.test, scoring=True) if corpus.test else None
         found = self._summarize(job, known)
+        self.description = dataclasses.replace(description, domain=(domain := self._domain(found)))
+        if fields and target.head.extrapolates and not description.layout.pair:
+            fields = with_trends(fields, corpus.sample, target, domain)
         notes = [*described(fields), *found.notes]
         self.training_data = dataclasses.replace(
             found, examples=corpus.sample, fields=fields, notes=notes
@@ -102,6 +109,20 @@ class Prepared:
             vectors = np.random.default_rng(job.seed).uniform(-0.05, 0.05, shape).astype("float32")
             return dataclasses.replace(found, vectors=vectors)
         return found
+
+    def _domain(self, data: TrainingData) -> Domain:
+        """What the training inputs are like, in all that the model reads of them."""
+        settings, corpus = self.description.settings, self.corpus
+        reads_words = data.words and settings.embedder not in ("features", "fields")
+        reads = {
+            traits.TOKEN: reads_words and not settings.abstract_code,
+            traits.OPERATOR: reads_words,
+            traits.TAG: reads_words and (settings.read_tags or settings.word_tags),
+            traits.RELATION: self.job.structure != "sequence",
+        }
+        unread = [name for name, is_read in reads.items() if not is_read]
+        earlier = self.origin.description.domain if self.origin else None
+        return find_domain(corpus.train, corpus.sample, self.description.fields, unread, earlier)
 
     def weigh(self, weights: Mapping[str, float]) -> None:
         """Gives each training and dev example the weight under its `source`."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from tf_mtree.callbacks import Averaging, Calibrate, Decay, FitBag, RecipeCallback, Whiten
 from tf_mtree.data.field_kinds import listed
+from tf_mtree.data.field_trends import without_trends
 from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
 from tf_mtree.heads.linear import classes_kept
@@ -61,6 +62,10 @@ class Recipe:
 
     def network(self, data: TrainingData) -> Network:
         """Returns a new network for the training data."""
+        if data.layout.pair or not self.target.head.extrapolates:
+            self._refuse("single trees, and head=scores or head=log-scores", "extrapolate")
+        if not self.settings.extrapolate:
+            data = replace(data, fields=without_trends(data.fields))
         settings, embedder, top = self.settings, self._embedder(data), self._top(data)
         top.adapt(data)
         if top.labels_nodes:

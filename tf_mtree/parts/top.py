@@ -13,6 +13,7 @@ from tf_mtree.part import Part, misplaced
 from tf_mtree.parts.blend import Blend
 from tf_mtree.parts.comparison import hidden_layers, through
 from tf_mtree.parts.encoders.base import States
+from tf_mtree.parts.extrapolation import Extrapolation
 from tf_mtree.parts.shares import LogSum
 
 ENCODING = "encoding"  # The name of the layer whose output is each tree's vector.
@@ -59,6 +60,7 @@ class Top(Part):
         if self.sum_nodes and not (self.target.head.logarithmic and is_whole_tree):
             need = "head=log-scores, a tree cell, and one label for each single tree"
             raise misplaced("sum_nodes", need, False)
+        self._trends = [vars(field) for field in data.fields if field.trend]
 
     def outputs(self, inputs: Any, ids: Any, states: States) -> Outputs:
         """Calls Keras layers on `states`. `inputs` is the model's batch, and `ids` that as ids."""
@@ -76,6 +78,8 @@ class Top(Part):
         else:
             layers += hidden_layers(self.hidden) + head.layers()
             x = through(layers, x)
+        if self._trends:
+            x = Extrapolation(self._trends)(x, inputs)
         if self.sum_nodes:
             stages["log_shares"], x = x, LogSum()(x, ids["length"])
         stages["loss_input"] = x

@@ -86,6 +86,7 @@ def fields(data: Profile, asked: Settings) -> Changes:
         "relation_size": 16,
         "averaging": 0.99,
         "top_down": data.target.per_node,
+        "extrapolate": data.target.head.extrapolates and not data.is_pairs,
         "readout": "root+max" if is_pooled else "root",
         "bag": _bag(data, 2**18) if is_pooled else 0,
     }

@@ -131,6 +131,7 @@ class Settings:
     dropout: float = _setting(0.0, _RATE)
     supervise_nodes: bool = _setting(False, _FLAG)
     sum_nodes: bool = _setting(False, _FLAG)
+    extrapolate: bool = _setting(False, _FLAG)
     bag: int = _setting(0, _COUNT)
     calibrate: bool = _setting(False, _FLAG)
 

@@ -35,6 +35,7 @@ class Body(pydantic.BaseModel, extra="forbid", strict=True):
         description="Each is like a row of the training file, or is a text or a tree alone.",
     )
     probabilities: bool = pydantic.Field(False, description="Give them for each node too.")
+    shares: bool = pydantic.Field(False, description="Give each node's part of a summed score.")
 
 
 class Answer(pydantic.BaseModel):
@@ -116,7 +117,7 @@ def _parse_body(content: bytearray) -> Question:
         raise HTTPException(400, f"{cause}. {advice}") from None
     except (ValueError, RecursionError) as error:
         raise HTTPException(400, f"the body is not valid JSON ({error}). {advice}") from None
-    return Question(body.instances, body.probabilities)
+    return Question(body.instances, body.probabilities, body.shares)
 
 
 def build_app(service: Service, max_body: int) -> FastAPI:

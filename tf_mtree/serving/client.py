@@ -2,9 +2,9 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -22,9 +22,18 @@ from tf_mtree.tasks.files import taken
 from tf_mtree.trees.tree import Example, Tree, place_of, trees_of
 
 Item = Example | str | tuple[Tree | str, Tree | str] | Mapping[str, Any]
-Model = Callable[[Mapping[str, Any]], Mapping[str, Any]]  # `serving_default`, on nested lists.
 
 _MOST_ROWS = 1024  # What an export's `batching.config` allows a per-node model.
+
+
+class Model(Protocol):
+    """An export in this process or on a server. It takes and gives nested lists."""
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The outputs of `serving_default` by name."""
+
+    def shares(self, inputs: Mapping[str, Any]) -> list[list[float]]:
+        """The output of the signature `shares`."""
 
 
 def checked_array(values: Any, dtype: str, shape: tuple[int, ...], key: str) -> np.ndarray:
@@ -82,6 +91,7 @@ class Client:
         url: str,
         *,
         probabilities: bool = False,
+        shares: bool = False,
         inputs: Mapping[str, Any] | None = None,
         timeout: float = 30.0,
     ) -> list[dict[str, Any]]:
@@ -92,6 +102,7 @@ class Client:
             url: Such as `http://localhost:8501`, where the model has the name of the export's
                 folder. Otherwise go on with `/v1/models/NAME`, and perhaps `/versions/N`.
             probabilities: A per-node classifier adds `node_probabilities`.
+            shares: A model whose score is a sum adds `shares`, each node's part of it.
             inputs: As for `rest_body`.
             timeout: The seconds to wait for each request's answer.
 
@@ -100,7 +111,7 @@ class Client:
         """
         with contextlib.closing(self._model_at(url, timeout)) as model:
             read = list(taken(self._reading, examples, self._parser))
-            return self._predict_with(read, model, probabilities, inputs)
+            return self._predict_with(read, model, probabilities, inputs, [shares] * len(read))
 
     def _model_at(self, url: str, timeout: float) -> RestModel:
         """This export's model on the server at `url`."""
@@ -113,8 +124,9 @@ class Client:
         model: Model,
         probabilities: bool,
         inputs: Mapping[str, Any] | None,
+        shares: Sequence[bool],
     ) -> list[dict[str, Any]]:
-        """Predicts for examples that are read already, with a local or a remote model."""
+        """Predicts for examples that are read already. `shares` says for which to add those."""
         if not examples:
             return []
         shaped, others = (
@@ -122,6 +134,8 @@ class Client:
             self._other_arrays(inputs, len(examples)),
         )
         self._require_finite(others, shaped)
+        for position in np.flatnonzero(shares):
+            self._require_shares(examples[position], shaped[position])
         sizes = np.array([max(len(t) + len(t.extra_edges) for t in trees_of(e)) for e in shaped])
         found = [origin_of(example, position) for position, example in enumerate(examples)]
         # In one request, a large tree would pad all the others, and an encoder's vectors pile up.
@@ -131,7 +145,24 @@ class Client:
             answers = self._predictions.of(outputs, [examples[i] for i in group], probabilities)
             for position, answer in zip(group, answers, strict=True):
                 found[position] |= answer
+            if asked := [i for i in group if shares[i]]:
+                rows = self._rows([shaped[i] for i in asked], self._sides)
+                for i, row in zip(
+                    asked, model.shares(self._padded(rows, self._sides)), strict=True
+                ):
+                    found[i]["shares"] = row[: len(trees_of(examples[i])[0])]
+        if description := self._description:
+            return [own | description.unfamiliar(e) for own, e in zip(found, examples, strict=True)]
         return found
+
+    def _require_shares(self, example: Example, shaped: Example) -> None:
+        """Refuses to give shares that the export lacks, or that are not of the user's nodes."""
+        if not self._notes["shares"]:
+            cause = "the export has no shares. Train with sum_nodes=true, and export the run anew."
+            raise InputError(cause)
+        if len(trees_of(example)[0]) != len(trees_of(shaped)[0]):
+            cause = "the model reads other nodes than the tree has. Transform the tree yourself."
+            raise InputError(cause, shaped.source)
 
     def _require_finite(self, arrays: Mapping[str, np.ndarray], examples: list[Example]) -> None:
         """Refuses a NaN or an infinity, for which a classifier would still name a class."""
@@ -155,7 +186,7 @@ class Client:
 
         Args:
             items: The batch.
-            signature: `"serving_default"`, `"top"`, or `"embed"`, which takes single trees.
+            signature: `"serving_default"`, `"top"`, `"shares"`, or `"embed"` for single trees.
             inputs: The model's other inputs by name, each with a row for each item. One that is
                 left out gets a warning, and is yours to add to the body.
         """

@@ -41,9 +41,16 @@ class LoadedModel:
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The outputs by name, as nested lists."""
+        return self._call(self._serve, inputs)
+
+    def shares(self, inputs: Mapping[str, Any]) -> list[list[float]]:
+        """The padded output of the signature `shares`."""
+        return self._call(self._loaded.signatures["shares"], inputs)["shares"]
+
+    def _call(self, signature: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:
         tensors = {key: tf.constant(inputs[key], spec.dtype) for key, spec in self._specs.items()}
         try:
-            outputs = self._serve(**tensors)
+            outputs = signature(**tensors)
         except tf.errors.InvalidArgumentError as error:
             raise InputError(f"the model refuses it ({cause_in(error.message)}).") from None
         return {name: _as_json(name, output.numpy()) for name, output in outputs.items()}

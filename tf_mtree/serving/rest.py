@@ -45,11 +45,21 @@ class RestModel:
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The outputs of `serving_default` by name, as nested lists."""
-        # Encoded here, since `requests` reports a body that it cannot encode like a lost server.
-        body = json.dumps({"signature_name": "serving_default", "inputs": inputs})
-        outputs = self._ask(self._session, "POST", ":predict", "outputs", body)
+        outputs = self._predict("serving_default", inputs)
         # A lone output comes without its name.
         return outputs if isinstance(outputs, dict) else {self._outputs[0]: outputs}
+
+    def shares(self, inputs: Mapping[str, Any]) -> list[list[float]]:
+        """The padded output of the signature `shares`."""
+        # A tree at a time: a server that batches may split a request, and cannot join uneven parts.
+        rows = range(len(inputs["length"]))
+        trees = ({key: values[row : row + 1] for key, values in inputs.items()} for row in rows)
+        return [self._predict("shares", tree)[0] for tree in trees]
+
+    def _predict(self, signature: str, inputs: Mapping[str, Any]) -> Any:
+        # Encoded here, since `requests` reports a body that it cannot encode like a lost server.
+        body = json.dumps({"signature_name": signature, "inputs": inputs})
+        return self._ask(self._session, "POST", ":predict", "outputs", body)
 
     def check(self) -> None:
         """Raises `Unavailable` unless a version is loaded. Any thread may call it."""

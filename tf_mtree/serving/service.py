@@ -27,6 +27,7 @@ class Question(NamedTuple):
 
     instances: Sequence[Any]
     probabilities: bool = False
+    shares: bool = False
 
 
 class BadInstance(InputError):
@@ -127,7 +128,8 @@ class Service(Client):
                 f"{MOST_CHARACTERS:,}. A context's value and a field's name count once for each "
                 "node. Shorten those, or send fewer instances at once."
             )
-        predictions = iter(self._predict_with(examples, self._model, wanted, others))
+        shares = [asked.shares for asked, own in zip(questions, read, strict=True) for _ in own]
+        predictions = iter(self._predict_with(examples, self._model, wanted, others, shares))
         answers, start = [], 0
         for question, own in zip(questions, read, strict=True):
             answer = list(itertools.islice(predictions, len(own)))

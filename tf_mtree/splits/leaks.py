@@ -21,6 +21,7 @@ _LEAST_CORRELATION, _MOST_ERRORS, _LEAST_COVERAGE = 0.99, 0.03, 0.9
 # may also divide a few examples into their classes by its nature, so there it takes more.
 _LEAST_EVIDENCE, _LEAST_FOR_THRESHOLDS = 15, 60
 _MOST_ROWS = 20_000
+_POSITION = ("x", "y", "z")  # Where a traced shape lies may tell its class, and is a true input.
 
 
 def _rows(example: Example, per_node: bool) -> Iterator[tuple[Any, dict[tuple[str, int], Value]]]:
@@ -99,6 +100,8 @@ def refuse_leaks(
     keep: tuple[str, ...],
 ) -> None:
     """Checks the fields that a model would read, but for those that fit a pattern in `keep`."""
+    if {*_POSITION, "dx", "dy", "dz"} <= {field.name for field in fields}:
+        keep += _POSITION
     fields = [field for field in fields if field.kind != ID and not is_dropped(field.name, keep)]
     if not fields:
         return

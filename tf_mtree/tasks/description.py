@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tf_mtree import migrations
+from tf_mtree.data.domain.domain import Domain
 from tf_mtree.data.layout import Layout
 from tf_mtree.errors import InputError
 from tf_mtree.formats.entries import each_tree
@@ -44,6 +45,7 @@ class Description:
     parser: dict[str, Any] | None = None  # Only if one was named, or made the training trees.
     reading: Reading = field(default_factory=Reading)
     fields: Mapping[str, str] = field(default_factory=dict)  # Those of training, with their kinds.
+    domain: Domain | None = None  # What the training inputs were like, if that was stored.
 
     @classmethod
     def from_json(cls, config: Mapping[str, Any]) -> "Description":
@@ -61,6 +63,7 @@ class Description:
             parser=config.get("parser"),
             reading=Reading.from_json(config["reading"]),
             fields=config.get("fields", {}),
+            domain=Domain(**config["domain"]) if config.get("domain") else None,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -68,6 +71,7 @@ class Description:
         version = {"format_version": migrations.FORMAT_VERSION}
         parts = {"layout": self.layout.to_json(), "reading": self.reading.to_json()}
         parts |= {"settings": self.settings.to_json(), "target": self.target.to_json()}
+        parts["domain"] = self.domain and dataclasses.asdict(self.domain)
         own = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
         return version | own | parts
 
@@ -100,6 +104,11 @@ class Description:
             return each_tree(self.reading.as_input(example, is_whole), shape)
         except InputError as error:
             raise InputError(error.cause, place) from None
+
+    def unfamiliar(self, example: Example) -> dict[str, list[str]]:
+        """A prediction's key `unfamiliar`, if the example, as it was read, is unlike training."""
+        reasons = self.domain.reasons(example, self.fields) if self.domain else None
+        return {"unfamiliar": reasons} if reasons else {}
 
     def _require_layout(self, example: Example, place: str, labelled: bool) -> None:
         if self.layout.pair and isinstance(example, Tree) and not labelled:
@@ -187,15 +196,17 @@ class Description:
         """Yields the line that `mtree predict` prints for each output of `by_example`."""
         head = self.target.head
         for position, (example, output) in enumerate(zip(examples, outputs, strict=True), start):
-            prediction = origin_of(example, position)
+            prediction, unfamiliar = origin_of(example, position), self.unfamiliar(example)
             if not self.target.per_node:
-                yield prediction | {head.key: head.answer(output)} | head.details(output)
+                yield (
+                    prediction | {head.key: head.answer(output)} | head.details(output) | unfamiliar
+                )
                 continue
             prediction["node_labels"] = list(map(head.answer, output))
             for details in map(head.details, output) if probabilities else ():
                 for name, value in details.items():
                     prediction.setdefault(f"node_{name}", []).append(value)
-            yield prediction
+            yield prediction | unfamiliar
 
 
 def _labelled_at_root(tree: Example) -> Example:

@@ -32,9 +32,9 @@ def _point(text: str, place: str) -> list[float]:
     raise InputError(f"{cause} Mend the line, or start it with #.", place)
 
 
-def swc_tree(lines: Iterable[Line], name: str) -> Tree:
-    """A point's fields are its type, its radius and its step from its parent, but not its place."""
-    places, points = list[str](), list[list[float]]()
+def swc_tree(lines: Iterable[Line], options: FileOptions) -> Tree:
+    """A point's fields are its type, its radius, its position and its step from its parent."""
+    name, places, points = options.name, list[str](), list[list[float]]()
     for number, line in lines:
         if (text := line.partition("#")[0]).strip():
             places.append(f"{name}:{number}")
@@ -49,6 +49,8 @@ def swc_tree(lines: Iterable[Line], name: str) -> Tree:
     for point, parent in zip(points, parents, strict=True):
         kind = int(point[1])
         records.append({"type": _TYPES.get(kind, f"custom{kind}"), "radius": point[5]})
+        if options.positions:
+            records[-1].update(zip("xyz", point[2:5], strict=True))
         if parent >= 0:
             step = [point[axis] - points[parent][axis] for axis in (2, 3, 4)]
             sizes = (round(size, _DIGITS) for size in (math.hypot(*step), *step))
@@ -63,4 +65,4 @@ def swc_tree(lines: Iterable[Line], name: str) -> Tree:
 
 def read_swc(lines: Iterable[Line], options: FileOptions) -> Iterator[Entry]:
     """Yields the file's one neuron."""
-    yield attempt(f"{options.name}:1", swc_tree, lines, options.name)
+    yield attempt(f"{options.name}:1", swc_tree, lines, options)

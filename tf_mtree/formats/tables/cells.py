@@ -92,7 +92,7 @@ def lone_input(item: Any, options: FileOptions, as_value: bool = False) -> Any:
     if options.is_code or options.notation:
         return cell_input(item, False, options)
     if reading.format == "swc":
-        return swc_tree(enumerate(item.splitlines(), 1), options.name)
+        return swc_tree(enumerate(item.splitlines(), 1), options)
     if not reading.raw_text and (tree := conllu_tree(item, options)):
         return tree
     text = item.strip()
