@@ -44,7 +44,9 @@ _SETTINGS = {
     "rounds": 0,
 }
 # The options of reading whose default is not what was done without them.
-_READING = dict.fromkeys(("number_fields", "all_functions", "typed_values", "positions"), False)
+_READING = dict.fromkeys(
+    ("number_fields", "all_functions", "typed_values", "positions", "find_marks"), False
+)
 _OPTIONS: dict[str, Any] = {
     "parser_name": None,
     "init_from": None,
@@ -57,6 +59,7 @@ _OPTIONS: dict[str, Any] = {
     "children": None,
     "nodes": [],
     "context": [],
+    "about": [],
     "drop": [],
     "group": None,
     "functions": None,

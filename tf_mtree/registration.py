@@ -13,8 +13,8 @@ from typing import Any
 CLASSES = {
     "cells": "AdditiveCell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell TreeRNNCell "
     "TreeRNTNCell",
-    "layers": "Bidirectional Embedding FieldEmbedding JoinPair MTreeLSTM Readout Recursive "
-    "Rounds SplitPair TreeVectorization",
+    "layers": "Bidirectional Embedding FieldEmbedding JoinPair MTreeLSTM MarkPooling Marks "
+    "Readout Recursive Rounds SplitPair TreeVectorization",
     "embedders": "Features Fields Joined Spelled Words",
     "heads.column_metric": "ByColumns",
     "parts.blend": "Blend",

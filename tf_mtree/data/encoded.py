@@ -60,13 +60,22 @@ class Encoded(Packed):
         """What a linear model reads for these of `truth`'s rows.
 
         A pair has its `means`, their distance and their product. A node has its own word's vector.
+        Marked trees add the mean of each span.
         """
         if self.target and self.target.per_node:
             return _unit(self.table[self.columns["features"][labels]])
+        spans = [self._span_means(span, labels) for span in range(self.layout.about)]
         if not self.layout.pair:
-            return self.means(labels)
+            return np.hstack([self.means(labels), *spans])
         a, b = np.split(self.means(labels), 2, 1)
-        return np.hstack([a, b, abs(a - b), a * b])
+        return np.hstack([a, b, abs(a - b), a * b, *spans])
+
+    def _span_means(self, span: int, examples: np.ndarray) -> np.ndarray:
+        """The unit vector of one span's mean in each tree. A pair's two are side by side."""
+        nodes, starts = np.flatnonzero(self.columns["about"][:, span]), self.starts["length"]
+        vectors = self.table[self.columns["features"][nodes]]
+        sums = np.add.reduceat(vectors, np.searchsorted(nodes, starts))
+        return _unit(sums).reshape(self.size, -1)[examples]
 
     def _side(self, trees: tf.Tensor, padded: bool) -> dict[str, Any]:
         def read(rows: tf.Tensor) -> tf.Tensor:

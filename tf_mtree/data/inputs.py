@@ -16,6 +16,7 @@ def Input(
     prefix: str = "",
     tags: bool = False,
     fields: bool = False,
+    about: int = 0,
     ids: bool = False,
     levels: bool = True,
     length: bool = True,
@@ -30,13 +31,14 @@ def Input(
         prefix: Put before the inputs' names, for a model with several tree inputs.
         tags: Whether batches have the nodes' tags, as from `dataset(..., tags=True)`.
         fields: Whether the trees have `fields`.
+        about: How many marked spans each tree has.
         ids: Whether batches have been through `TreeVectorization` already, as in
             `data.map(lambda x, y: (vectorize(x), y))`. Words and relations are then numbers.
         levels: Whether batches have `levels`. The layers compute them otherwise.
         length: Whether batches have `length`, and `extra_length` for extra edges. Ragged batches
             need neither.
     """
-    layout = Layout(pair, features, edge_features, extra_edges, tags, fields)
+    layout = Layout(pair, features, edge_features, extra_edges, tags, fields, about)
 
     def side(start: str) -> dict[str, Any]:
         inputs = {

@@ -34,6 +34,7 @@ class Layout:
     extra_edges: bool = False
     tags: bool = False
     fields: bool = False
+    about: int = 0
 
     @classmethod
     def of(cls, example: Example) -> "Layout":
@@ -46,6 +47,7 @@ class Layout:
             edge_features=None if first.edge_features is None else first.edge_features.shape[1],
             extra_edges=any(tree.extra_edges for tree in trees),
             fields=any(tree.fields for tree in trees),
+            about=len(first.about),
         )
 
     def tensors(self) -> dict[str, Field]:
@@ -63,6 +65,8 @@ class Layout:
         for name in ("features", "edge_features"):
             if size := getattr(self, name):
                 fields[name] = Field("float32", "length", 0.0, (size,))
+        if self.about:
+            fields["about"] = Field("int32", "length", 0, (self.about,))
         if self.extra_edges:
             fields["extra_edges"] = Field("int32", "extra_length", 0, (2,))
             fields["extra_relations"] = Field("string", "extra_length", "")
@@ -81,11 +85,11 @@ class Layout:
         return dict(zip(SIDES, sides, strict=True)) if self.pair else sides[0]
 
     def to_json(self) -> dict[str, Any]:
-        """`tags` and `fields` are left out unless they are set, as in files from before them."""
-        return {k: v for k, v in vars(self).items() if v or k not in ("tags", "fields")}
+        """The later parts are left out unless they are set, as in files from before them."""
+        return {k: v for k, v in vars(self).items() if v or k not in ("tags", "fields", "about")}
 
     def check(self, example: Example, place: str) -> None:
-        """Refuses an example that lacks a part of this layout, or has vectors that it lacks."""
+        """Refuses an example that lacks a part of this layout, or has one that it lacks."""
         if isinstance(example, Pair) != self.pair:
             found, wanted = ("one tree", "pairs") if self.pair else ("a pair", "single trees")
             raise InputError(f"this is {found}, but {wanted} are needed here.", place)
@@ -96,6 +100,20 @@ class Layout:
                     has = "no" if vectors is None else f"{vectors.shape[1]}-number"
                     needs = f"{size} numbers a node" if size else "none"
                     raise InputError(f"the tree has {has} {name}. Give {needs}.", place)
+            if len(tree.about) != self.about:
+                raise InputError(other_spans(len(tree.about), self.about), place)
+
+
+def other_spans(found: int, wanted: int) -> str:
+    """The cause and the fix where a tree has another number of marked spans than it must."""
+    has = f"the tree has {found or 'no'} marked span{'s' * (found != 1)}"
+    if not wanted:
+        return f"{has}, and the model or the first example has none. Remove the marks."
+    tags = " and ".join(f"<e{number}>...</e{number}>" for number in range(1, wanted + 1))
+    return (
+        f"{has}, and the model or the first example has {wanted}. Write {tags} in its text, "
+        "name the words with --about, or give the tree's `about`."
+    )
 
 
 def tag_token(tag: str) -> str:
@@ -117,6 +135,8 @@ def tree_columns(tree: Tree, tags: bool = False, fields: bool = False) -> dict[s
         columns["tags"] = list(map(tag_token, tree.tags or [""] * len(tree)))
     if fields:
         columns["fields"] = node_texts(tree)
+    if spans := [set(span) for span in tree.about]:
+        columns["about"] = [int(node in span) for node in range(len(tree)) for span in spans]
     for name in ("features", "edge_features"):
         if (vectors := getattr(tree, name)) is not None:
             columns[name] = vectors.ravel().tolist()

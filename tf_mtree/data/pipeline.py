@@ -40,7 +40,8 @@ def dataset(
 
     A batch is a dict of `tokens`, `parents`, `relations` and `levels`, each `[batch, nodes]`,
     and `length`. Trees that have them add `fields`, `features`, `edge_features`, and `extra_edges`
-    with `extra_relations` and `extra_length`. A batch of pairs has two such dicts, `a` and `b`.
+    with `extra_relations` and `extra_length`. Marked trees add `about`, `[batch, nodes, spans]`,
+    which is 1 where a node is in a span. A batch of pairs has two such dicts, `a` and `b`.
     Where nodes have a tag and no word, it also has `wordless_tags`, which `TreeModel` reads.
 
     >>> from tf_mtree import Tree

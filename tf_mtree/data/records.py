@@ -231,6 +231,9 @@ def _example(proto: Any, layout: Layout, place: str) -> Example:
             edge_features=rows(prefix + "edge_features", layout.edge_features),
             extra_edges=[(*ends, relation) for ends, relation in extra],
             fields=loaded(prefix + "field_values"),
+            about=map(
+                np.flatnonzero, zip(*rows(prefix + "about", layout.about) or (), strict=True)
+            ),
             **details,
         )
 

@@ -28,7 +28,10 @@ Outputs = dict[str, np.ndarray]  # By the simple model's name.
 
 
 def _bags(packed: Packed, columns: dict[str, int]) -> Any:
-    """Damped counts of each example's tokens, a pair's sides apart. Per node, its own token."""
+    """Damped counts of each example's tokens, a pair's sides apart. Per node, its own token.
+
+    Those in each marked span, and those from the first mark to the last, count once more apart.
+    """
     from scipy import sparse
 
     assert packed.target
@@ -37,9 +40,26 @@ def _bags(packed: Packed, columns: dict[str, int]) -> Any:
     sides, tree = len(lengths) // packed.size, np.repeat(np.arange(len(lengths)), lengths)
     rows = np.arange(len(tokens)) if packed.target.per_node else tree // sides
     shape = (rows[-1] + 1, sides * (len(columns) + 1))
-    bags = sparse.csr_matrix((np.ones(len(rows)), (rows, tokens * sides + tree % sides)), shape)
+    places = tokens * sides + tree % sides
+    counts = [
+        sparse.csr_matrix((np.ones(len(rows))[at], (rows[at], places[at])), shape)
+        for at in (slice(None), *_marked_nodes(packed, tree))
+    ]
+    bags = sparse.hstack(counts, "csr")
     bags.data = 1 + np.log(bags.data)
     return bags
+
+
+def _marked_nodes(packed: Packed, tree: np.ndarray) -> list[np.ndarray]:
+    """Flags for the nodes of each span, and for those from a tree's first mark to its last."""
+    if not packed.layout.about:
+        return []
+    spans = packed.columns["about"][:-1] > 0
+    marked, starts = np.flatnonzero(spans.any(1)), packed.starts["length"]
+    first = marked[np.searchsorted(marked, starts)]
+    last = marked[np.searchsorted(marked, starts + packed.counts["length"]) - 1]
+    nodes = np.arange(len(tree))
+    return [*spans.T, (first[tree] <= nodes) & (nodes <= last[tree])]
 
 
 class Labelled(NamedTuple):

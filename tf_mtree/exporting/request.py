@@ -40,7 +40,7 @@ def sides_of(inputs: Any) -> dict[str, Layout]:
                 "An export takes words, and this model takes ids. Put its vocabulary in front: "
                 "`trees = mt.Input(); keras.Model(trees, model(vectorize(trees)))`."
             )
-        sizes = {k: side[k].shape[-1] for k in ("features", "edge_features") if k in side}
+        sizes = {k: side[k].shape[-1] for k in ("features", "edge_features", "about") if k in side}
         prefix = side["parents"].name.removesuffix("parents")
         sides[prefix] = Layout(
             False, **sizes, **{name: name in side for name in ("extra_edges", "tags", "fields")}

@@ -33,6 +33,8 @@ def sample_request(
             raise InputError(cause, f"warmup[{key!r}]") from None
     for prefix in sides:
         tensors |= {prefix + "parents": tf.constant([[1, -1]]), prefix + "length": tf.constant([2])}
+        if (key := prefix + "about") in tensors:  # Each span needs a node.
+            tensors[key] = tf.ones_like(tensors[key])
     return tensors
 
 

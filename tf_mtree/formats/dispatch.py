@@ -36,6 +36,7 @@ from tf_mtree.formats.language.conllu import read_conllu
 from tf_mtree.formats.language.logic import read_logic
 from tf_mtree.formats.language.lookalikes import warn_of_lost_words
 from tf_mtree.formats.language.parallel import is_parallel, read_parallel
+from tf_mtree.formats.marks import has_marks
 from tf_mtree.formats.notations.mistaken import refuse_notations
 from tf_mtree.formats.options import FileOptions
 from tf_mtree.formats.parser import Parser
@@ -83,8 +84,13 @@ def checked(options: FileOptions) -> FileOptions:
         raise InputError(f"{len(options.columns)} columns were named. Name one, or two for pairs.")
     if options.nodes and (options.columns or options.children):
         raise InputError("with --nodes each row is a node. Leave out --column and --children.")
-    if (label := options.label_column) in options.context:
-        raise InputError(f"{label!r} is the label, so it is no input. Leave it out of --context.")
+    if options.nodes and options.about:
+        raise InputError("--about names words, and --nodes gives none. Give the trees `about`.")
+    for flag in ("context", "about"):
+        if (label := options.label_column) in getattr(options, flag):
+            raise InputError(
+                f"{label!r} is the label, so it is no input. Leave it out of --{flag}."
+            )
     return replace(options, format=_ALIASES[format]) if format in _ALIASES else options
 
 
@@ -118,11 +124,12 @@ def entries_of(
 
 def examples_of(
     entries: Iterator[Entry],
+    options: FileOptions,
     parser: Parser | None,
     on_invalid: Callable[[InputError], object] | None,
 ) -> Iterator[Example]:
     """Parses the entries' raw text, and raises or reports their errors."""
-    for entry in _parsed(warn_of_lost_words(entries), parser):
+    for entry in _parsed(warn_of_lost_words(entries), parser, options.find_marks):
         if not isinstance(entry, InputError):
             yield entry
         elif on_invalid is not None:
@@ -157,7 +164,7 @@ def _refuse_columns(format: str, options: FileOptions, place: str) -> None:
         raise InputError(f"{cause} Leave it out, or give --format code.", place)
     if format in ("layout", "logic", "swc", "code") and options.label_column not in (None, "label"):
         raise InputError(f"the format {format} names no columns. Leave out --label-column.", place)
-    for flag in () if format in _ROWS else ("children", "nodes", "context", "group"):
+    for flag in () if format in _ROWS else ("children", "nodes", "context", "about", "group"):
         if getattr(options, flag):
             cause = f"--{flag} is for tables and JSON, and this is read as {format}."
             raise InputError(f"{cause} Leave it out, or name the format with --format.", place)
@@ -229,7 +236,23 @@ def _with_labels(
         raise InputError(f"there is no example for this label. {advice}", f"{name}:{extra}")
 
 
-def _parsed(entries: Iterator[Entry], parser: Parser | None) -> Iterator[Example | InputError]:
+def _texts(entry: Entry) -> list[str]:
+    sides = entry.sides if isinstance(entry, Unparsed) else ()
+    return [side for side in sides if isinstance(side, str)]
+
+
+def _parsed_if_marked(entry: Entry, parser: Parser) -> Entry:
+    """Parses marked code at once, since the parser's stream takes texts as they are."""
+    if not any(has_marks(text, is_prose=False) for text in _texts(entry)):
+        return entry
+    assert isinstance(entry, Unparsed)
+    trees = dict(zip(_texts(entry), parser.try_parse(_texts(entry)), strict=True))
+    return attempt(entry.source, filled_in, entry, trees)
+
+
+def _parsed(
+    entries: Iterator[Entry], parser: Parser | None, marks: bool
+) -> Iterator[Example | InputError]:
     for first in entries:
         if not isinstance(first, Unparsed):
             yield first
@@ -243,13 +266,13 @@ def _parsed(entries: Iterator[Entry], parser: Parser | None) -> Iterator[Example
                 first.source,
             )
         if parser.grammar and isinstance(library := parser.library(), CodeParser):
-            yield from library.examples(itertools.chain([first], entries))
+            rest = itertools.chain([first], entries)
+            yield from library.examples(_parsed_if_marked(e, parser) if marks else e for e in rest)
             return
         batch = [first, *itertools.islice(entries, _PARSER_BATCH - 1)]
-        raw = [entry for entry in batch if isinstance(entry, Unparsed)]
-        texts = [side for entry in raw for side in entry.sides if isinstance(side, str)]
+        texts = [text for entry in batch for text in _texts(entry)]
         try:
-            trees = dict(zip(texts, parser.try_parse(texts), strict=True))
+            trees = dict(zip(texts, parser.try_parse(texts, marks), strict=True))
         except InputError as error:
             raise InputError(error.cause, error.place or first.source) from None
         for entry in batch:

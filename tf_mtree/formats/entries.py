@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tf_mtree.errors import InputError
+from tf_mtree.formats.marks import with_phrases
 from tf_mtree.trees.nested_records import with_context
 from tf_mtree.trees.tree import MAX_NODES, Example, Label, Pair, Tree
 
@@ -22,6 +23,7 @@ class Unparsed:
     source: str
     group: str | int | None = None
     context: Mapping[str, Any] | None = None
+    about: tuple[str, ...] = ()  # The words of each span, to be found once it is parsed.
     notation: str | None = None  # The parser that its column's name calls for.
 
 
@@ -92,7 +94,7 @@ def filled_in(entry: Unparsed, trees: Mapping[str, Tree | InputError]) -> Entry:
     for side in entry.sides:
         if isinstance(tree := trees[side] if isinstance(side, str) else side, InputError):
             raise tree
-        sides.append(tree)
+        sides.append(with_phrases(tree, entry.about))
     example = assemble(sides, entry.label, entry.id, entry.source)
     return in_context(changed(example, group=entry.group), entry.context)
 

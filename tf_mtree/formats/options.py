@@ -83,6 +83,9 @@ class ReadingOptions:
     )
     nodes: tuple[str, ...] = option((), "the id columns of a table of nodes", "TREE,NODE,PARENT")
     context: tuple[str, ...] = option((), "give every node this as a field", "COLUMN")
+    about: tuple[str, ...] = option(
+        (), "the column with the words that the question is about; twice for a relation", "COLUMN"
+    )
     drop: tuple[str, ...] = option((), "leave out these fields, keys or files", "PATTERN")
     kinds: Mapping[str, str] = option(
         {},
@@ -119,9 +122,11 @@ class ReadingOptions:
     typed_values: bool = option(True, kept=True, shapes_requests=False)
     # Whether the points of an SWC file have their `x`, `y` and `z` as fields.
     positions: bool = option(True, kept=True, shapes_requests=False)
+    # Whether `<e1>` in raw text, and keys such as `subj_start`, mark spans.
+    find_marks: bool = option(True, kept=True, shapes_requests=False)
 
     def __post_init__(self) -> None:
-        for name in ("columns", "context", "drop"):
+        for name in ("columns", "context", "about", "drop"):
             object.__setattr__(self, name, listed_names(getattr(self, name)))
         object.__setattr__(self, "nodes", _node_columns(self.nodes))
         object.__setattr__(self, "kinds", _kinds(self.kinds))
@@ -213,7 +218,7 @@ class FileOptions(ReadingOptions):
     def names_columns(self) -> bool:
         """Whether a flag is given that only tables and JSON have a use for."""
         flags = (self.columns, self.label_column, self.children, self.nodes, self.context)
-        return any((*flags, self.group))
+        return any((*flags, self.about, self.group))
 
     @property
     def is_logic(self) -> bool:

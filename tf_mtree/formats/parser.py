@@ -19,6 +19,7 @@ from tf_mtree.formats.documents.objects import to_json, tree_from_json
 from tf_mtree.formats.language.spacy_parser import SpacyParser, model_name
 from tf_mtree.formats.language.stanza_parser import StanzaParser
 from tf_mtree.formats.language.words import WordSplitter
+from tf_mtree.formats.marks import parse_marked
 from tf_mtree.formats.notations.parser import NotationParser
 from tf_mtree.formats.options import NOTATIONS
 from tf_mtree.formats.source import PathLike
@@ -102,7 +103,7 @@ class Parser:
         return digest.hexdigest()[:12] if model else None
 
     def parse(self, sentences: Sequence[str]) -> list[Tree]:
-        """Returns one tree for each sentence."""
+        """Returns one tree for each sentence. `<e1>` and `</e1>` in it mark its `about`."""
         trees = []
         for position, tree in enumerate(self.try_parse(sentences)):
             if isinstance(tree, InputError):
@@ -110,8 +111,17 @@ class Parser:
             trees.append(tree)
         return trees
 
-    def try_parse(self, sentences: Sequence[str]) -> list[Tree | InputError]:
-        """`parse`, with an error in place of each tree that cannot be made."""
+    def try_parse(self, sentences: Sequence[str], marks: bool = True) -> list[Tree | InputError]:
+        """`parse`, with an error in place of each tree that cannot be made.
+
+        Without `marks`, `<e1>` is text like any other.
+        """
+        if not marks:
+            return self._as_written(sentences)
+        is_prose = not isinstance(self._library, CodeParser | NotationParser)
+        return parse_marked(sentences, self._as_written, is_prose)
+
+    def _as_written(self, sentences: Sequence[str]) -> list[Tree | InputError]:
         if isinstance(library := self.library(), CodeParser | NotationParser):
             return library.trees(list(sentences))
         split = _GIVEN_WORD.findall if self.pretokenized else str.split

@@ -63,8 +63,8 @@ def loads(
     if not isinstance(text, str):
         raise InputError(f"loads takes text, not {type(text).__name__}. For a file, use `read`.")
     parser = _named(parser)
-    entries = entries_in(text, Reading().options(parser, format=format, **options))
-    return list(examples_of(entries, parser, on_invalid))
+    asked = Reading().options(parser, format=format, **options)
+    return list(examples_of(entries_in(text, asked), asked, parser, on_invalid))
 
 
 def _named(parser: Parser | str | None) -> Parser | None:

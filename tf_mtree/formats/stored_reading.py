@@ -174,8 +174,8 @@ class Reading(ReadingOptions):
     ) -> Iterator[Example]:
         """`tf_mtree.read`, whose keywords win over this reading unless they are `None`."""
         parser = flags.pop("parser", None) or self.text_parser
-        entries = entries_of(path, self.options(parser, **flags), labels)
-        return self._accepted(examples_of(entries, parser, on_invalid), on_invalid)
+        entries = entries_of(path, options := self.options(parser, **flags), labels)
+        return self._accepted(examples_of(entries, options, parser, on_invalid), on_invalid)
 
     def entries(self, path: Paths) -> Iterator[Entry]:
         """What the readers make of a file that has this reading's columns, with no text parsed."""
@@ -197,7 +197,8 @@ class Reading(ReadingOptions):
             placed = ((item, f"example {position}") for position, item in enumerate(given))
             entries = (attempt(place, records.item, item, place) for item, place in placed)
         entries = refuse_notations(entries, options)
-        return list(self._accepted(examples_of(entries, parser or self.text_parser, None), None))
+        examples = examples_of(entries, options, parser or self.text_parser, None)
+        return list(self._accepted(examples, None))
 
     def options(self, parser: Parser | None = None, **flags: Any) -> FileOptions:
         """Builds the readers' `FileOptions` for a file for which these flags were given."""

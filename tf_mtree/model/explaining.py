@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf_mtree.errors import InputError
-from tf_mtree.trees.transforms import without_subtree
+from tf_mtree.trees.transforms import above_marks, with_blank, without_subtree
 from tf_mtree.trees.tree import Example, Tree, place_of, require_example, trees_of
 
 MAX_EXPLAINED_NODES = 3000  # The work grows with the square.
@@ -15,10 +15,17 @@ _NODES_AT_ONCE = 200_000
 
 
 def _reduced(example: Example) -> Iterator[Example]:
-    """Yields the example without each node's subtree in turn, and whole for a root."""
+    """Yields the example without each node's subtree in turn, and whole for a root.
+
+    A subtree with a mark cannot go, since the question would go too. Its top node is blanked.
+    """
     for side, tree in zip("ab", trees_of(example), strict=False):
+        needed = above_marks(tree)
         for node, parent in enumerate(tree.parents):
-            rest = tree if parent < 0 else without_subtree(tree, node)
+            if node in needed:
+                rest = with_blank(tree, node)
+            else:
+                rest = tree if parent < 0 else without_subtree(tree, node)
             yield rest if isinstance(example, Tree) else example.replace(**{side: rest})
 
 
@@ -55,5 +62,6 @@ def explain(model: Any, example: Example, label: Any = None) -> Any:
     falls = model.head.strength(whole, answered) - np.concatenate(strengths)
     sides = np.split(falls, sizes[:-1])
     for side, tree in zip(sides, trees_of(example), strict=True):
-        side[tree.root] = 0
+        if not tree.about:
+            side[tree.root] = 0
     return sides[0] if isinstance(example, Tree) else tuple(sides)

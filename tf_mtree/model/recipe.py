@@ -24,11 +24,13 @@ from tf_mtree.parts.embedders.features import Features
 from tf_mtree.parts.embedders.fields import Fields
 from tf_mtree.parts.embedders.in_context import InContext
 from tf_mtree.parts.embedders.joined import Joined
+from tf_mtree.parts.embedders.marks import MarkVectors
 from tf_mtree.parts.embedders.spelled import Spelled
 from tf_mtree.parts.embedders.tags import Tags
 from tf_mtree.parts.embedders.words import Words
 from tf_mtree.parts.embedders.worlds import Worlds
 from tf_mtree.parts.encoders.aligned import Aligned
+from tf_mtree.parts.encoders.at_marks import AtMarks
 from tf_mtree.parts.encoders.bag_of_words import BagOfWords
 from tf_mtree.parts.encoders.base import Encoder
 from tf_mtree.parts.encoders.cell_config import CellConfig
@@ -163,6 +165,7 @@ class Recipe:
                 raise InputError(f"{cause} Leave them out.")
             parts[0] = InContext(words, settings.word_lstm) if settings.word_lstm else words
             parts[1:1] = [Tags(words)] * settings.word_tags
+        parts += [MarkVectors()] if data.layout.about else []
         return Joined(parts) if len(parts) > 1 else parts[0]
 
     def _encoder(self, data: TrainingData, labels_nodes: bool) -> Encoder:
@@ -184,9 +187,12 @@ class Recipe:
             jit_compile=settings.xla,
             use_fused=settings.use_fused,
             scale_edges=settings.scale_edges,
-            gives_nodes=gives_inputs or labels_nodes,
+            gives_nodes=gives_inputs or labels_nodes or bool(data.layout.about),
             gives_inputs=gives_inputs,
         )
+        if data.layout.about:
+            self._refuse("trees without marks", "members", "attention")
+            return tree if labels_nodes else AtMarks(tree)
         if settings.members > 1:
             return Committee(tree, settings.members)
         if settings.attention:
@@ -237,5 +243,6 @@ class Recipe:
             fields=kinds,
             classes_kept=classes_kept(len(head.names)),
             code=bool(settings.abstract_code),
+            spans=data.layout.about,
             name="blend",
         )

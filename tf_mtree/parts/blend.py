@@ -1,5 +1,6 @@
 """A linear model on a bag of words beside the tree, and the calibration that mixes the two."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -9,8 +10,9 @@ import tensorflow as tf
 
 from tf_mtree import migrations
 from tf_mtree.data.field_kinds import CATEGORY, NUMBER, TEXT
-from tf_mtree.engine.forest import Rows
+from tf_mtree.engine.forest import Forest, Rows
 from tf_mtree.engine.graph import on_host, take, where_true
+from tf_mtree.engine.paths import marked_nodes
 from tf_mtree.heads.base import Counted, full_precision
 from tf_mtree.heads.calibration import FLOOR, Calibration
 from tf_mtree.heads.linear import fit_classes
@@ -20,8 +22,8 @@ from tf_mtree.parts.embedders.spelled import pieces_of
 _Entries = tuple[tf.Tensor, tf.Tensor, float]  # Hashes, the tree of each, and their weight.
 
 _LINK_WEIGHT, _ROOT_WEIGHT = 0.5, 2.0
-# Not chosen on dev, whose score would then flatter. A bag of fields or of abstract code has no
-# pieces, and so less to overfit.
+# Not chosen on dev, whose score would then flatter. A bag of fields, of abstract code or of a path
+# has no pieces, and so less to overfit.
 _STRENGTH, _FIELDS_STRENGTH = 0.5, 2.5
 _FIELDS_WEIGHT = 4.0
 _PRIME = 2**31 - 1
@@ -36,6 +38,9 @@ class Blend(keras.layers.Layer):
     more on their own. All are hashed and weighted by TF-IDF. No weight is trained by gradient, and
     at first the layer changes nothing.
 
+    Of a marked tree it holds the words and edges on and beside the path. With several spans, the
+    other words are left out, since they say little about how those are related.
+
     Args:
         buckets: How many features the bag has; 0 for no bag.
         exclusive: Whether the probabilities are of one class out of all, and not of each class.
@@ -44,6 +49,7 @@ class Blend(keras.layers.Layer):
         words: Whether the bag holds the tokens.
         code: Whether they are abstract code, of which it holds runs of three and no pieces.
         fields: The fields that it holds, each with its kind.
+        spans: How many marked spans the trees have.
     """
 
     def __init__(
@@ -55,12 +61,13 @@ class Blend(keras.layers.Layer):
         fields: Mapping[str, str] | None = None,
         classes_kept: int = 0,
         code: bool = False,
+        spans: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **{"dtype": full_precision()} | kwargs)
         self.buckets, self.exclusive, self.thresholds = buckets, exclusive, thresholds
         self.words, self.code, self.fields = words, code, dict(fields or {})
-        self.classes_kept, self.supports_jit = classes_kept, False
+        self.classes_kept, self.spans, self.supports_jit = classes_kept, spans, False
 
     @property
     def usual_weight(self) -> float:
@@ -109,7 +116,8 @@ class Blend(keras.layers.Layer):
             ):
                 nodes = Rows(side["parents"], side["length"], "length", least=1)
                 for hashes, tree, weight in (
-                    *(_of_words(side, nodes, self.code) if self.words else ()),
+                    *(_of_words(side, nodes, self.code) if self.words and self.spans < 2 else ()),
+                    *(_of_marks(side) if self.words and self.spans else ()),
                     *(_of_fields(side, nodes, self.fields) if self.fields else ()),
                 ):
                     bucket = (hashes + 7919 * salt) % self.buckets
@@ -147,7 +155,8 @@ class Blend(keras.layers.Layer):
 
         rows = [sparse.csr_matrix((v, (e, b)), (n, self.buckets)) for e, b, v, n in counted]
         train = Counted(sparse.vstack(rows, "csr"), truth, weights / (weights.mean() or 1))
-        strength = _STRENGTH if self.words and not self.code else _FIELDS_STRENGTH
+        has_pieces = self.words and not (self.code or self.spans > 1)
+        strength = _STRENGTH if has_pieces else _FIELDS_STRENGTH
         (found,) = fit_classes(train, self.bias.shape[0], [strength])
         self.idf.assign(found.idf)
         self.bias.assign(found.bias)
@@ -170,7 +179,7 @@ class Blend(keras.layers.Layer):
         return keras.KerasTensor(probabilities.shape, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        names = ("buckets", "exclusive", "thresholds", "words", "code", "classes_kept")
+        names = ("buckets", "exclusive", "thresholds", "words", "code", "classes_kept", "spans")
         own = {name: getattr(self, name) for name in names}
         return super().get_config() | own | {"fields": dict(self.fields)}
 
@@ -194,6 +203,36 @@ def _of_words(trees: Mapping[str, Any], nodes: Rows, code: bool) -> Iterator[_En
         pieces = tf.gather(pieces, word)
         yield pieces.values + 1, take(nodes.tree, pieces.value_rowids()), 1.0
     yield links, nodes.tree, _LINK_WEIGHT
+
+
+def _of_marks(trees: Mapping[str, Any]) -> Iterator[_Entries]:
+    """Yields a bag's entries for the nodes on the path and their children, each with its role."""
+    forest = Forest.of(trees)
+    flags = tf.cast(marked_nodes(forest), tf.int64)
+    role = tf.reduce_sum(flags * 2 ** tf.range(tf.shape(flags, tf.int64)[1]), 1)  # 0 off the path.
+    words, word = tf.unique(forest.field("tokens"))
+    words = tf.strings.lower(tf.strings.unicode_transcode(words, "UTF-8", "UTF-8"), "utf-8")
+    starts = tf.strings.substr(words, 0, 5, unit="UTF8_CHAR")
+    ends = tf.strings.regex_replace(words, "(?s)^.*(...)$", r"\1")
+    own, start, end = (take(_hashed(texts), word) for texts in (words, starts, ends))
+    relation = _hashed(forest.field("relations"))
+    role_above, above = (take(tf.pad(x, [[1, 0]]), forest.parents + 1) for x in (role, own))
+    kinds = [
+        (role > 0, own, role),
+        (role > 0, start, role),
+        (tf.reduce_max(flags[:, :-1], 1) > 0, end, role),
+        (role > 0, relation, role, role_above),
+        (role > 0, relation, role, above),
+        ((role_above > 0) & tf.equal(role, 0), relation, own, role_above),
+    ]
+    for salt, (counts, *parts) in enumerate(kinds, 1):
+        hashes = functools.reduce(lambda x, part: (x * 1_000_003 + part) % _PRIME, parts, salt)
+        at = where_true(counts)
+        yield take(hashes, at), take(forest.nodes.tree, at), 1.0
+
+
+def _hashed(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.to_hash_bucket_fast(texts, 2**31)
 
 
 def _of_fields(

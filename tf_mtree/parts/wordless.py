@@ -6,7 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_mtree.data.layout import GROUPS, SIDES, WORDLESS_TAGS, Layout
+from tf_mtree.data.layout import GROUPS, SIDES, WORDLESS_TAGS, Layout, other_spans
+from tf_mtree.errors import InputError
 
 
 def _tagged(tokens: Any, tags: Any) -> Any:
@@ -19,6 +20,9 @@ def as_read(batch: Mapping[str, Any], read_tags: bool, layout: Layout | None) ->
     dropped |= {"fields"} if layout and not layout.fields else set()
 
     def side(trees: Mapping[str, Any], carried: Any) -> dict[str, Any]:
+        spans = trees["about"].shape[-1] if "about" in trees else 0
+        if layout and spans != layout.about:
+            raise InputError(other_spans(spans, layout.about))
         kept = {name: values for name, values in trees.items() if name not in dropped}
         tags = trees.get("tags", carried)
         return (

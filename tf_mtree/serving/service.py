@@ -79,7 +79,7 @@ class Service(Client):
         if (reading.raw_text or len(reading.grammars) == 1) and not reading.columns:
             return ["...", "..."] if is_pair else "..."
         if columns := reading.nodes or reading.columns:
-            return dict.fromkeys((*columns, *reading.context), "...")
+            return dict.fromkeys((*columns, *reading.context, *reading.about), "...")
         tree = {"tokens": ["warm", "film"], "parents": [1, -1], "relations": ["amod", "root"]}
         return {"a": tree, "b": tree} if is_pair else tree
 

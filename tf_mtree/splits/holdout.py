@@ -6,12 +6,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tf_mtree.formats.entries import each_tree
 from tf_mtree.heads.target import Target
 from tf_mtree.splits.key import InputKey
 from tf_mtree.splits.split import Split
 from tf_mtree.trees.keys import hash_of
 from tf_mtree.trees.labels import score_of
-from tf_mtree.trees.tree import Example, Label, Tree
+from tf_mtree.trees.tree import Example, Label, Tree, trees_of
 
 _MOST_SCORE_BINS = 20
 # An input is frequent with so many copies, or with a few that are this share of all examples.
@@ -64,13 +65,19 @@ class Holdout:
     def __init__(self, examples: Iterable[Example], key: InputKey, target: Target) -> None:
         hashes, groups, rows, label_ids = array("Q"), array("Q"), array("i"), array("i")
         labels: dict[Label, int] = {}
+        unmarked = array("Q")
         for row, example in enumerate(examples):
             hashes.append(key(example))
             groups.append(hash_of((row,) if example.group is None else example.group))
+            if any(tree.about for tree in trees_of(example)):
+                unmarked.append(key(each_tree(example, lambda tree: tree.replace(about=None))))
             for label in dict.fromkeys(labels_of(example, target.per_node)):
                 rows.append(row)
                 label_ids.append(labels.setdefault(label, len(labels)))
         self.hashes, self._groups = np.asarray(hashes, np.uint64), np.asarray(groups, np.uint64)
+        if len(unmarked) == len(groups):  # The questions about one tree are a group too.
+            joined = components(np.stack([np.asarray(unmarked, np.uint64), self._groups], 1))
+            self._groups = joined.astype(np.uint64)
         self.labelled = np.bincount(np.asarray(rows), minlength=len(hashes)) > 0
         # These two have an entry for each label of each example.
         self._rows, self._label_ids = np.asarray(rows), np.asarray(label_ids)

@@ -69,6 +69,9 @@ class InputKey:
             tree = abstract_code(tree, bodies=self.abstract_code == "bodies")
         nodes = self._of_nodes(tree)
         order = hash_of(tree.words) if self.word_order else 0
+        if tree.about and self.word_order:  # A word may come twice, and be marked once.
+            marks = [marks for word, marks in zip(tree.tokens, _marks(tree), strict=True) if word]
+            order = hash_of((order, marks))
         if self.branching:
             return _of_branches(tree, nodes, self.relations), order
         # A chain leaves out the nodes that hold nothing but a tag.
@@ -86,11 +89,19 @@ class InputKey:
         for vectors in (tree.features if self.features else None, tree.edge_features):
             if vectors is not None:
                 columns.append([row.tobytes() for row in vectors.astype("<f4")])
+        if tree.about:
+            columns.append(_marks(tree))
         return list(map(_cached_hash, zip(*columns, strict=True)))
 
     @functools.cached_property
     def _fields(self) -> frozenset[str]:
         return frozenset(self.fields)
+
+
+def _marks(tree: Tree) -> list[tuple[bool, ...]]:
+    """For each node, whether it is in each span."""
+    spans = [set(span) for span in tree.about]
+    return [tuple(node in span for span in spans) for node in range(len(tree))]
 
 
 def _mixed(value: int) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tf_mtree.errors import InputError
 from tf_mtree.trees.function_syntax import Syntax
 from tf_mtree.trees.keys import input_key
-from tf_mtree.trees.transforms import without_subtree
+from tf_mtree.trees.transforms import above_marks, without_subtree
 from tf_mtree.trees.tree import Example, Pair, Tree, place_of
 
 _MOST_REMOVED = 0.3  # Of the nodes.
@@ -14,7 +14,7 @@ _MOST_REMOVED = 0.3  # Of the nodes.
 
 def _copy(tree: Tree, edit_bodies: bool) -> Tree:
     """The tree without one subtree, drawn by size. The tree is the seed, so all runs agree."""
-    spared: set[int] = set()
+    spared = above_marks(tree)
     for function in Syntax(tree).functions() if edit_bodies and tree.tags else ():
         spared |= function.header
     sizes = [1] * (len(tree) + 1)

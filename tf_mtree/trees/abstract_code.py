@@ -76,7 +76,7 @@ def _docstrings(tree: Tree) -> set[int]:
 def _has_node_values(tree: Tree) -> bool:
     """Whether the nodes carry more than their syntax, so that none may be removed."""
     has_vectors = tree.features is not None or tree.edge_features is not None
-    return bool(has_vectors or tree.fields or tree.extra_edges or tree.node_labels)
+    return bool(has_vectors or tree.fields or tree.extra_edges or tree.node_labels or tree.about)
 
 
 def _reduced(tree: Tree, kept: list[int], parents: Sequence[int], *columns: Sequence[str]) -> Tree:
@@ -118,7 +118,7 @@ def abstract_code(tree: Tree, bodies: bool = False) -> Tree:
 
     A variable or a function becomes `$` with its type, so renaming it changes nothing. The names
     that the code only uses, such as a library's, stay. Docstrings go, but a tree with features,
-    fields or extra edges keeps all its nodes.
+    fields, marks or extra edges keeps all its nodes.
 
     With `bodies`, each function also loses its header: its name, receiver, parameters, types,
     modifiers and decorators. Functions with equal bodies then have equal trees.

@@ -55,9 +55,17 @@ class Picture:
     falls: Sequence[float] | None = None
 
     def name(self, node: int) -> str:
-        """A node's word, or else its tag."""
+        """A node's word, or else its tag, and the mark of each span that it is in."""
         tree = self.tree
-        return printable(tree.tokens[node] or (tree.tags[node] if tree.tags else "") or "•")
+        name = printable(tree.tokens[node] or (tree.tags[node] if tree.tags else "") or "•")
+        return name + self._marks.get(node, "")
+
+    @functools.cached_property
+    def _marks(self) -> dict[int, str]:
+        marks: dict[int, str] = {}
+        for number, span in enumerate(self.tree.about, 1):
+            marks |= {node: f"{marks.get(node, '')} <e{number}>" for node in span}
+        return marks
 
     @functools.cached_property
     def _fields(self) -> list[tuple[str, Sequence[Value], bool]]:

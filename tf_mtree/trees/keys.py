@@ -29,5 +29,7 @@ def input_key(example: Example) -> int:
     parts: list[object] = [(t.tokens, t.parents, t.relations, t.tags, t.extra_edges) for t in trees]
     if any(tree.fields for tree in trees):
         parts += [_fields(tree) for tree in trees]
+    if any(tree.about for tree in trees):
+        parts += [("about", tree.about) for tree in trees]
     vectors = (v for t in trees for v in (t.features, t.edge_features) if v is not None)
     return hash_of(parts, *(v.astype("<f4").tobytes() for v in vectors))

@@ -1,4 +1,4 @@
-"""From a tree to another. Each function keeps the label, id, group and source. None recurses."""
+"""From a tree to another. Each function keeps the label, id, group and marks. None recurses."""
 
 import json
 import re
@@ -49,7 +49,22 @@ def _rebuilt(
         edge_features=vectors(tree.edge_features),
         fields=Fields(fields),
         extra_edges=(),
+        about=[[index[node] for node in span if node in index] for span in tree.about],
     )
+
+
+def _marked(tree: Tree) -> set[int]:
+    return {node for span in tree.about for node in span}
+
+
+def above_marks(tree: Tree) -> set[int]:
+    """The nodes that are marked, or have a marked node below them."""
+    found: set[int] = set()
+    for node in _marked(tree):
+        while node >= 0 and node not in found:
+            found.add(node)
+            node = tree.parents[node]
+    return found
 
 
 def _filled(tree: Tree) -> set[int]:
@@ -97,11 +112,11 @@ def binarize(tree: Tree) -> Tree:
 
 
 def collapse_unary(tree: Tree) -> Tree:
-    """Replaces each node that has one child, and no word or field, with that child."""
+    """Replaces each node that has one child, and no word, field or mark, with that child."""
     _require_plain(tree, "collapsed")
     children, parents = tree.children(), list(tree.parents)
     named = _named_relations(tree)
-    kept, filled = [], _filled(tree)
+    kept, filled = [], _filled(tree) | _marked(tree)
     for node in sorted(range(len(tree)), key=lambda node: -tree.levels[node]):
         if len(children[node]) == 1 and node not in filled:
             parents[children[node][0]] = parents[node]
@@ -118,13 +133,25 @@ def collapse_unary(tree: Tree) -> Tree:
 def chain(tree: Tree) -> Tree:
     """The words as a sequence: each is the child of the next, and the last is the root.
 
-    A node that has a field counts as a word.
+    A node that has a field counts as a word. The mark of a phrase goes to its words.
 
     >>> chain(Tree(["a", "b", ""], [2, 2, -1])).parents
     (1, -1)
     """
-    words = sorted(_filled(tree)) or [*range(len(tree))]
+    kept = _filled(tree) or {*range(len(tree))}
+    if not _marked(tree) <= kept:
+        tree = tree.replace(about=[_words_of(tree, span, kept) or span for span in tree.about])
+    words = sorted(kept | _marked(tree))
     return _rebuilt(tree, words, [*range(1, len(words)), -1], None)
+
+
+def _words_of(tree: Tree, span: Sequence[int], words: set[int]) -> set[int]:
+    """The `words` that are in a span, or below one of its other nodes."""
+    children, below = tree.children(), [node for node in span if node not in words]
+    seen = set(below)
+    for node in below:
+        below += [child for child in children[node] if child not in seen]
+    return words.intersection([*span, *below])
 
 
 def _merged(given: list[Value], is_summed: bool) -> Value:
@@ -135,7 +162,7 @@ def _merged(given: list[Value], is_summed: bool) -> Value:
 
 
 def contract_chains(tree: Tree, summed: Collection[str] = ("length", "dx", "dy", "dz")) -> Tree:
-    """Makes one node of each unbranched chain, so that the root, the forks and the leaves stay.
+    """Makes one node of each unbranched chain, so that the root, forks, leaves and marks stay.
 
     The new field `chain_nodes` counts the nodes that each stands for. Numbers are added up in the
     `summed` fields, and averaged in the others. All else is that of the chain's lowest node.
@@ -144,8 +171,8 @@ def contract_chains(tree: Tree, summed: Collection[str] = ("length", "dx", "dy",
     {'length': (None, 5), 'chain_nodes': (1, 2)}
     """
     _require_plain(tree, "contracted")
-    children, root = tree.children(), tree.root
-    chains = {node: [node] for node in range(len(tree)) if len(children[node]) != 1 or node == root}
+    children, kept = tree.children(), {tree.root, *_marked(tree)}
+    chains = {node: [node] for node in range(len(tree)) if len(children[node]) != 1 or node in kept}
     for nodes in chains.values():
         while (above := tree.parents[nodes[-1]]) >= 0 and above not in chains:
             nodes.append(above)
@@ -219,6 +246,13 @@ def tags_as_relations(tree: Tree) -> Tree:
     if tree.tags is None:
         raise InputError("the tree has no tags. Read it from a file that has them.", tree.source)
     return tree.replace(relations=tree.tags)
+
+
+def with_blank(tree: Tree, node: int) -> Tree:
+    """Takes away a node's word, tag, fields and vectors. Its edges and its mark stay."""
+    origins = [-1 if each == node else each for each in range(len(tree))]
+    blanked = _rebuilt(tree.replace(about=None), origins, tree.parents, tree.relations)
+    return blanked.replace(extra_edges=tree.extra_edges, about=tree.about)
 
 
 def without_subtree(tree: Tree, top: int) -> Tree:

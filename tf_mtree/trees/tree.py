@@ -25,6 +25,9 @@ from tf_mtree.trees.structure import (
 
 Label = str | int | float
 Labelling = Label | tuple[Label, ...]  # An example's label may be a set of classes.
+Span = tuple[int, ...]  # Some of a tree's nodes, in rising order.
+
+MAX_SPANS = 9
 
 
 @dataclass(frozen=True, slots=True, init=False, eq=False, repr=False)
@@ -50,6 +53,8 @@ class Tree:
         extra_edges: `(child, parent, relation)` for every further parent of a node.
         fields: By name, a number, a string or `None` per node. A boolean becomes `"true"` or
             `"false"`, and NaN becomes `None`.
+        about: The spans that a question is about, each a list of nodes: one for an aspect or a
+            variable, two for a relation.
         group: Shared by examples that belong together, such as the plans of one query.
         source: Where the tree came from, as `FILE:LINE`, for error messages.
 
@@ -68,6 +73,7 @@ class Tree:
     edge_features: np.ndarray | None
     extra_edges: tuple[Edge, ...]
     fields: Fields | None
+    about: tuple[Span, ...]
     group: str | int | None
     source: str
     levels: tuple[int, ...]
@@ -86,6 +92,7 @@ class Tree:
         edge_features: Any = None,
         extra_edges: Iterable[Sequence[Any]] = (),
         fields: Mapping[str, Sequence[Any]] | None = None,
+        about: Iterable[Iterable[int]] | None = None,
         group: str | int | None = None,
         source: str = "",
     ) -> None:
@@ -110,6 +117,7 @@ class Tree:
         put(self, "edge_features", _vectors("edge_features", edge_features, size))
         put(self, "extra_edges", edges)
         put(self, "fields", named)
+        put(self, "about", _spans(about, size))
         put(self, "group", _group(group))
         put(self, "source", source)
         put(self, "levels", levels)
@@ -202,11 +210,13 @@ class Tree:
 
     def replace(self, **changes: Any) -> "Tree":
         """Returns a checked copy with some arguments changed."""
-        if not changes.keys() <= {*_OF_WHOLE_TREE, "fields"}:
+        if not changes.keys() <= {*_OF_WHOLE_TREE, *_BY_SIZE}:
             return Tree(**{**self._arguments(), **changes})
         # The nodes stay as they are, and need no second check.
         checked = {
-            name: _fields(value, len(self)) if name == "fields" else _OF_WHOLE_TREE[name](value)
+            name: _BY_SIZE[name](value, len(self))
+            if name in _BY_SIZE
+            else _OF_WHOLE_TREE[name](value)
             for name, value in changes.items()
         }
         return _unchecked({name: getattr(self, name) for name in Tree.__slots__} | checked)
@@ -286,7 +296,7 @@ def trusted_tree(
     """Builds a tree unchecked, for a reader whose trees are valid and whose strings interned."""
     names = ("tokens", "relations", "tags", "parents", "levels")
     columns = (*tokens,), (*relations,), (*tags,), (*parents,), (*levels,)
-    return _unchecked(dict(zip(names, columns, strict=True), extra_edges=(), source=""))
+    return _unchecked(dict(zip(names, columns, strict=True), extra_edges=(), about=(), source=""))
 
 
 def trees_of(example: Example) -> tuple[Tree, ...]:
@@ -415,6 +425,28 @@ def _fields(values: Any, size: int) -> Fields | None:
         column = _listed(f"the field {name!r}", column, size)
         columns[name] = tuple([field_value(name, value) for value in column])
     return Fields(columns) if columns else None
+
+
+def _spans(values: Any, size: int) -> tuple[Span, ...]:
+    if values is None:
+        return ()
+    spans = []
+    for value in _listed("about", values):
+        nodes = {_index("about", node) for node in _listed("each span of about", value)}
+        if not nodes:
+            raise InputError("a span of about is empty. Give it at least one node.")
+        if stray := [node for node in nodes if not 0 <= node < size]:
+            raise InputError(
+                f"about has node {stray[0]}, which is out of range. Use 0 to {size - 1}."
+            )
+        spans.append(tuple(sorted(nodes)))
+    if len(spans) > MAX_SPANS:
+        cause = f"about has {len(spans):,} spans, and the limit is {MAX_SPANS}."
+        raise InputError(f"{cause} Make an example of each question.")
+    return tuple(spans)
+
+
+_BY_SIZE: dict[str, Callable[[Any, int], Any]] = {"fields": _fields, "about": _spans}
 
 
 def _vectors(name: str, values: Any, size: int) -> np.ndarray | None:

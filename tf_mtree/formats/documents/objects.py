@@ -17,7 +17,7 @@ from tf_mtree.trees.transforms import numbers_as_fields
 from tf_mtree.trees.tree import MAX_NODES, Example, Pair, Tree
 
 KEYS = ["id", "tokens", "parents", "relations", "label", "tags", "node_labels"]
-KEYS += ["features", "edge_features", "extra_edges", "fields", "group"]
+KEYS += ["features", "edge_features", "extra_edges", "fields", "about", "group"]
 STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
 MOST_LISTS = 3 * MAX_NODES  # A node may have features, edge features and an extra edge.
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")

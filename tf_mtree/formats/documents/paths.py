@@ -40,7 +40,7 @@ def _taken(value: Any, path: str) -> tuple[Any, Any]:
 def named_paths(options: FileOptions) -> list[str]:
     """The label comes first, so that it is gone from an input which holds it."""
     names = [options.wanted_label, options.asked("group")]
-    names += [*options.asked("context"), *options.wanted_columns]
+    names += [*options.asked("context"), *options.asked("about"), *options.wanted_columns]
     return [name for name in names if name and "." in name]
 
 

@@ -17,10 +17,11 @@ from tf_mtree.formats.documents.objects import (
 from tf_mtree.formats.documents.paths import widened
 from tf_mtree.formats.entries import Entry, assemble, attempt, changed
 from tf_mtree.formats.labels import label_of
-from tf_mtree.formats.options import FileOptions, plain
+from tf_mtree.formats.options import FileOptions, key_like, plain
 from tf_mtree.formats.tables.cells import holds_trees, lone_input
 from tf_mtree.formats.tables.columns import Columns, code_advice, usual_inputs
 from tf_mtree.formats.tables.extras import extra_keys, with_extras
+from tf_mtree.formats.tables.spans import with_spans
 from tf_mtree.trees.tree import Example
 
 _TREE_KEYS = {"tokens", "features", "parents"}
@@ -132,7 +133,8 @@ class Records:
             return assemble([lone_input(value, self._options)], None, None, place)
         if not isinstance(value, dict):
             raise InputError(f"expected an object, not a {type(value).__name__}. Write one a line.")
-        entry, options = self._row_example(value, place), self._options
+        options = self._options
+        entry = with_spans(self._row_example(value, place), value, options)
         if _is_ready(value):  # It has its context among its fields, and its own group.
             entry = changed(entry, group=value.get("group"))
             if options.reading.context:
@@ -162,8 +164,9 @@ class Records:
         label = id = None
         options, row = self._options, value if isinstance(value, dict) else {}
         group, context = extra_keys(list(map(str, row)), options)
+        about = {k: row[k] for name in options.asked("about") if (k := key_like(name, row)) in row}
         if isinstance(value, dict):
-            value = {k: v for k, v in row.items() if k not in (group, *context.values())}
+            value = {k: v for k, v in row.items() if k not in (group, *context.values(), *about)}
             inner = inner_objects(*value.values())
             shared = {key for key in ("label", "id") if any(key in item for item in inner)}
             named = options.wanted_label
@@ -173,7 +176,8 @@ class Records:
             own = {k: value.pop(k) for k in taken & value.keys() if not inner_objects(value[k])}
             label, id = label_of(own.get(key), options, typed=True), own.get("id")
         tree = (nested_tree if is_tree_object(value) else value_tree)(value, options)
-        return with_extras(assemble([tree], label, id, place), row, options, typed=True)
+        entry = with_spans(assemble([tree], label, id, place), about, options)
+        return with_extras(entry, row, options, typed=True)
 
     def _row_example(self, fields: dict[str, Any], place: str) -> Entry:
         options, reading, keys = self._options, self._options.reading, tuple(fields)

@@ -18,6 +18,7 @@ from tf_mtree.formats.entries import Entry, attempt
 from tf_mtree.formats.options import FileOptions, plain
 from tf_mtree.formats.tables.columns import ID_NAMES, LABEL_NAMES, usual_inputs
 from tf_mtree.formats.tables.nodes import are_nodes, read_nodes
+from tf_mtree.formats.tables.spans import is_offset
 from tf_mtree.trees.arrow import arrow_rows
 
 _BATCH_ROWS = 256
@@ -32,6 +33,7 @@ def _needed(names: list[str], options: FileOptions) -> list[str]:
     if "parents" not in names and not any(first_key(name, names) for name in named):
         return names  # So that the error lists them.
     others = [options.wanted_label, options.asked("group"), *options.asked("context")]
+    others += [*options.asked("about"), *filter(is_offset, names)]
     wanted = [key for name in (*named, *others) if name and (key := first_key(name, names))]
     known = {*map(plain, [*wanted, *KEYS, *LABEL_NAMES, *ID_NAMES, "a", "b"])}
     return [name for name in names if plain(name) in known]

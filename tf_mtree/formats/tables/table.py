@@ -16,6 +16,7 @@ from tf_mtree.formats.tables.extras import cell_value, with_extras
 from tf_mtree.formats.tables.header import ASIDES, Header, find_header
 from tf_mtree.formats.tables.nodes import read_nodes
 from tf_mtree.formats.tables.rows import read_rows
+from tf_mtree.formats.tables.spans import with_spans
 
 _SAMPLE_ROWS = 20
 _PARENT = re.compile(r"(?i)parent(?:[ _-]?id)?")
@@ -142,7 +143,8 @@ def read_table(lines: Iterable[Line], options: FileOptions) -> Iterator[Entry]:
 
     def build(cells: list[str], place: str) -> Entry:
         row = dict(zip(columns.header, values := wide(cells), strict=True))
-        return with_extras(columns.example(values, place), row, options, typed=False)
+        entry = with_spans(columns.example(values, place), row, options)
+        return with_extras(entry, row, options, typed=False)
 
     sample = list(itertools.islice(rows, _SAMPLE_ROWS))
     firsts = ((attempt("", wide, cells), cells) for _, cells in sample)
