@@ -27,7 +27,7 @@ def default_abstract_code(data: Profile, asked: Settings, copies: bool) -> bool 
     `copies` is whether a similarity is learned from each tree's edited copy.
     """
     # An encoder knows what the names mean, and a question about a name needs it.
-    if data.has_encoder or trees_of(data.sample[0])[0].about:
+    if data.has_encoder or data.is_marked:
         return False
     if data.target.head.gives_vectors:
         return data.is_code and ("bodies" if copies else True)

@@ -108,11 +108,27 @@ def costs(data: Profile, asked: Settings) -> Changes:
     return changes | {"batch_size": 64} if has_room else changes
 
 
+def marks(data: Profile, asked: Settings) -> Changes:
+    """Questions about marked spans, whose nodes have to hear from all the others."""
+    return {
+        **(fields if data.has_fields else words)(data, asked),
+        **_epochs(min(_schedule_by_nodes(data)["epochs"], max(4, 60_000 // data.count))),
+        "rounds": 1,
+        "relation_size": 16,
+        "readout": "root",
+        "hidden": 128,
+        "input_dropout": 0.3,
+        "dropout": 0.4,
+    }
+
+
 def similarity(data: Profile, asked: Settings) -> Changes:
     """Vectors under which alike trees are near one another."""
     steps, nodes = math.ceil(data.count / asked.batch_size), round(data.mean_nodes * data.count)
     is_named_tree = isinstance(asked.cell, str) and asked.cell not in BASELINES
-    has_members = is_named_tree and not (asked.top_down or data.target.head.matches_pairs)
+    has_members = is_named_tree and not (
+        data.is_marked or asked.top_down or data.target.head.matches_pairs
+    )
     return {
         **_epochs(max(2, min(max(10, 600 // steps), 100, 40_000_000 // nodes))),
         **(_open_vocabulary(data) if data.words > 1 else {}),

@@ -43,6 +43,11 @@ class Profile:
         """Whether an example is a pair of trees."""
         return isinstance(self.sample[0], Pair)
 
+    @property
+    def is_marked(self) -> bool:
+        """Whether each example is a question about marked spans."""
+        return bool(trees_of(self.sample[0])[0].about)
+
     @functools.cached_property
     def words(self) -> int:
         """The number of distinct tokens. It is 1 where no node has a word."""

@@ -50,6 +50,8 @@ def _kind(data: Profile, asked: Settings) -> Callable[[Profile, Settings], Chang
     is_lone_tree = is_tree and asked.members == 1
     if head.gives_vectors:
         return kinds.similarity
+    if data.is_marked and is_tree:
+        return kinds.marks
     if data.has_fields and asked.embedder not in ("words", "features"):
         is_whole = not (data.is_pairs or per_node or asked.supervise_nodes)
         return kinds.costs if head.logarithmic and is_whole and is_lone_tree else kinds.fields
@@ -78,7 +80,7 @@ def adapted(data: Profile, asked: Settings) -> tuple[Changes, list[str]]:
             f"{_MOST_ALIGNED}. Split the largest, which is likely to gain accuracy."
         )
     changes, name = kind(data, asked), kind.__name__
-    if data.has_encoder and kind not in (kinds.fields, kinds.costs, kinds.similarity):
+    if data.has_encoder and kind not in (kinds.marks, kinds.fields, kinds.costs, kinds.similarity):
         changes |= kinds.on_encoder(data, is_aligned=kind is kinds.pairs)
         name += ", on a pretrained encoder"
     if data.target.head.exclusive and not asked.metric and data.majority > _LOPSIDED:
