@@ -14,6 +14,7 @@ from tf_mtree.recipes.settings import Settings
 Changes = dict[str, Any]
 
 _MOST_BAG_WEIGHTS, _MOST_BATCH_NODES = 2**22, 3000
+_ROUND = {"rounds": 1, "top_down": True}  # A user who turns the round off still has both passes.
 
 
 def rules(data: Profile, asked: Settings) -> Changes:
@@ -97,7 +98,8 @@ def costs(data: Profile, asked: Settings) -> Changes:
     changes = {
         **fields(data, asked),
         "sum_nodes": True,
-        "top_down": True,  # What a node costs depends on what is above it, such as a limit.
+        # What a node costs depends on the rest, such as a limit above it or an empty sibling.
+        **_ROUND,
         "dropout": 0.0,
         "hidden": 128,
         "learning_rate": 5e-3,

@@ -188,6 +188,8 @@ class Settings:
             if name == "class_weight" and isinstance(value, Mapping):  # As JSON will keep it.
                 value = {label_name(label): float(weight) for label, weight in value.items()}
             values[name] = _typed(value, kinds[name]) if isinstance(value, str) else value
+        if values.get("top_down") is False or values.get("state") == "c":
+            values = {"rounds": 0} | values  # Neither can be had with a recipe's rounds.
         if "epochs" in values:
             # Exactly that many, with any decay stretched over them.
             values = {

@@ -26,7 +26,7 @@ def _architectures(base: Settings, corpus: Corpus) -> dict[str, list[Any]]:
     is_pair = len(trees_of(corpus.sample[0])) == 2
     return {
         "word_lstm": [0, base.units // 2],
-        "top_down": [False, True],
+        **({} if base.rounds else {"top_down": [False, True]}),
         "readout": ["root"] if base.supervise_nodes else ["root", "max"],
         "attention": [base.attention, 2 * base.attention, 0] if is_pair else [0],
         "input_dropout": [0.0, 0.1, 0.3],
@@ -50,6 +50,8 @@ def sample_settings(hp: Any, job: Job, base: Settings, corpus: Corpus) -> dict[s
         "optimizer": [base.optimizer, "adam", "adagrad"],
         "batch_size": scaled(base.batch_size, 0.5, 1, 2, 4),
     }
+    if base.rounds:
+        choices["rounds"] = [base.rounds, 1, base.rounds + 1]
     if job.recipe == "best" and not (base.worlds or base.cell in BASELINES):
         choices |= _architectures(base, corpus)
     fixed = {*job.settings, *replaced_options(job.settings)}
