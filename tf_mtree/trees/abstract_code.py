@@ -12,6 +12,16 @@ BODIES = "function bodies"  # The root's token, once the functions have lost the
 _FOLDED_EDGES = {"child", "operators", "ops"}
 _BINDING_EDGES = {"declarator", "parameter", "pattern", "target", "targets", "optional_vars"}
 _LISTS = {"expression_list", "Tuple"}  # As on the left of `a, b = f()`.
+# These declare names too, as edges below types. Only `bodies` knows them, since models that hide
+# names without it have learned to read these.
+_NESTED_LISTS = _LISTS | {"List", "Starred"}
+_OTHER_BINDINGS = {
+    "left": {"range_clause", "receive_statement", "foreach_statement"},
+    "name": {"ExceptHandler", "resource", "instanceof_expression"},
+    "alias": {"type_switch_statement"},
+    "parameters": {"lambda_expression"},
+    "value": {"pair_pattern"},
+}
 _BINDS = re.compile(r"declarat|definition|parameter|pattern|assignment|for_|_spec$|_item$|Def$")
 
 
@@ -34,7 +44,7 @@ def is_code(tree: Tree) -> bool:
     return any(tag == "identifier" != token for tag, token in nodes)
 
 
-def _variables(tree: Tree) -> dict[int, str]:
+def _variables(tree: Tree, bodies: bool) -> dict[int, str]:
     """For each node that names something which the tree declares, `$` and its type."""
     tags, relations, parents = tree.tags or (), tree.relations, tree.parents
     names = {
@@ -48,8 +58,11 @@ def _variables(tree: Tree) -> dict[int, str]:
         if declared.get(name, "$") != "$":
             continue
         top = parents[node] if tags[parents[node]] in _LISTS else node
+        while bodies and parents[top] > 0 and tags[parents[top]] in _NESTED_LISTS:
+            top = parents[top]
         words, above = ["$"], parents[top]
-        if tags[node] != "arg" and not _declares(relations[top], tags[above]):
+        is_other = bodies and tags[above] in _OTHER_BINDINGS.get(relations[top], ())
+        if tags[node] != "arg" and not is_other and not _declares(relations[top], tags[above]):
             continue
         while above > 0 and tags[above].endswith("_declarator"):  # Such as an array or a pointer.
             words += {tags[above].removesuffix("_declarator")} - {"init", "variable"}
@@ -133,7 +146,7 @@ def abstract_code(tree: Tree, bodies: bool = False) -> Tree:
     keeps_nodes = not tree.tags or _has_node_values(tree)
     tree = _without_headers(tree) if bodies and not keeps_nodes else tree
     tokens, tags, parents = list(tree.tokens), list(tree.tags or ()), tree.parents
-    for node, token in _variables(tree).items():
+    for node, token in _variables(tree, bodies).items():
         tokens[node], tags[node] = token, "variable"
     relations = ["operation" if edge in OPERATOR_EDGES else edge for edge in tree.relations]
     kept, gone = [], _docstrings(tree)
