@@ -41,6 +41,7 @@ _SETTINGS = {
     "keep_fields": "",
     "abstract_code": False,
     "members": 1,
+    "whitening": "alike",
     "rounds": 0,
 }
 # The options of reading whose default is not what was done without them.

@@ -8,7 +8,18 @@ _MOST_EXAMPLES = 4096
 
 
 class Whiten(Refit):
-    """Fits the whitening of a similarity model to 4,096 training examples after each epoch."""
+    """Fits the whitening of a similarity model to 4,096 training examples after each epoch.
+
+    Args:
+        trees: With `"alike"`, it damps the directions in which alike trees differ. With `"all"`, it
+            damps those in which any trees do, so that what is rare counts most, as under TF-IDF.
+    """
+
+    def __init__(self, trees: str = "alike") -> None:
+        super().__init__()
+        if trees not in ("alike", "all"):
+            raise ValueError(f"trees is {trees!r}. Give 'alike' or 'all'.")
+        self.trees = trees
 
     def lacks(self) -> str | None:
         if not self.model.network.whitening:
@@ -24,4 +35,8 @@ class Whiten(Refit):
         truth, rows = self.model.labels_and_outputs("unwhitened", sample)
         layer = self.model.network.whitening
         vectors = rows.reshape(-1, layer.centre.shape[0])
-        layer.fit_to(vectors, self.model.head.differences(truth, rows))
+        if self.trees == "alike":
+            layer.fit_to(vectors, self.model.head.differences(truth, rows))
+        else:
+            # Among few examples, full whitening would set even near-duplicates at right angles.
+            layer.fit_to(vectors, vectors - vectors.mean(0), vectors.shape[1] / len(rows))

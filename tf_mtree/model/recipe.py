@@ -103,7 +103,7 @@ class Recipe:
         every = [
             (Decay(settings.decay_epochs, settings.epochs), settings.decay_epochs),
             (Averaging(), settings.averaging),
-            (Whiten(), network.whitening),
+            (Whiten(settings.whitening), network.whitening),
             (FitBag(), blend and blend.buckets),
             (Calibrate(), blend),
         ]

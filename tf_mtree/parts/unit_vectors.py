@@ -39,13 +39,15 @@ class Whitening(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Any) -> Any:
         return input_shape
 
-    def fit_to(self, vectors: np.ndarray, differences: np.ndarray) -> None:
-        """Fits the layer to a sample of its inputs, and to differences between alike ones."""
+    def fit_to(
+        self, vectors: np.ndarray, differences: np.ndarray, shrinkage: float = _SHRINKAGE
+    ) -> None:
+        """Fits the layer to a sample of its inputs, and to the differences that it is to damp."""
         differences = differences.astype("float64")
         if not (np.isfinite(vectors).all() and differences.any()):
             return
         variances, axes = np.linalg.eigh(differences.T @ differences)
-        factors = (variances / variances.mean() + _SHRINKAGE) ** -0.5
+        factors = (variances / variances.mean() + shrinkage) ** -0.5
         self.centre.assign(vectors.mean(0))
         self.kernel.assign(axes * factors @ axes.T)
 

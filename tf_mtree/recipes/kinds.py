@@ -140,6 +140,19 @@ def similarity(data: Profile, asked: Settings) -> Changes:
     }
 
 
+def copies(data: Profile, asked: Settings) -> Changes:
+    """Functions beside their edited copies. Few steps teach that, and a wide vector holds more."""
+    return {
+        **similarity(data, asked),
+        **_epochs(max(1, min(10, 6000 // data.count))),
+        "units": 384,
+        "embedding_size": 128,
+        "batch_size": 128,
+        "word_dropout": 0.0,  # Rare names are what tells a copy from a function of the same shape.
+        "whitening": "all",
+    }
+
+
 def on_encoder(data: Profile, is_aligned: bool) -> Changes:
     """Further changes where a pretrained encoder gives the words a meaning: less is to learn."""
     return {

@@ -49,7 +49,8 @@ def _kind(data: Profile, asked: Settings) -> Callable[[Profile, Settings], Chang
     head, per_node, is_tree = data.target.head, data.target.per_node, asked.cell not in BASELINES
     is_lone_tree = is_tree and asked.members == 1
     if head.gives_vectors:
-        return kinds.similarity
+        is_copies = head.matches_pairs and asked.abstract_code == "bodies"
+        return kinds.copies if is_copies else kinds.similarity
     if data.is_marked and is_tree:
         return kinds.marks
     if data.has_fields and asked.embedder not in ("words", "features"):

@@ -134,6 +134,7 @@ class Settings:
     extrapolate: bool = _setting(False, _FLAG)
     bag: int = _setting(0, _COUNT)
     calibrate: bool = _setting(False, _FLAG)
+    whitening: str = _setting("alike", _one_of("alike", "all"))
 
     # The optimizer.
     optimizer: str = _setting("adam", _OPTIMIZER)

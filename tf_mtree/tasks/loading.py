@@ -107,7 +107,8 @@ def adapt(job: Job, corpus: Corpus) -> Settings:
     """The settings of a resolved job, once its recipe has had a look at the data."""
     if not _adapts(job):
         return _asked(job)
-    changes, notes = quick.adapted(data := _profile(job, corpus), _asked(job))
+    asked = _asked(job).changed({"abstract_code": corpus.abstract_code} | job.settings)
+    changes, notes = quick.adapted(data := _profile(job, corpus), asked)
     corpus.notes += [note for note in notes if note not in corpus.notes]
     changes["abstract_code"] = corpus.abstract_code
     if data.is_pairs and not corpus.target.head.gives_vectors:
