@@ -1,5 +1,7 @@
 """How often the default calls an input unfamiliar: ordinary ones, and ones that were made odd.
 
+It also trains on query plans, to see what their times do past the training range.
+
 python -m benchmarks.unfamiliar
 """
 
@@ -15,15 +17,20 @@ from benchmarks.field_jobs import Splits
 from benchmarks.measuring import DATA, publish, table
 from benchmarks.workloads import library_functions
 from tf_mtree.model.prepared import prepare
+from tf_mtree.training.trainer import Trainer
 
-FEW, DRAWS = 400, 3
+FEW, DRAWS, FACTORS = 400, 3, (1, 10**2, 10**4, 10**6)
 Change = Callable[[mt.Tree], mt.Tree]
+
+
+def scaled(plan: mt.Tree, factor: float, names: Sequence[str]) -> mt.Tree:
+    larger = {name: [factor * number for number in plan.fields[name]] for name in names}
+    return plan.replace(fields={**plan.fields, **larger})
 
 
 def more_rows(plan: mt.Tree) -> mt.Tree:
     """Only the rows grow, and not the costs."""
-    rows = [10_000 * count for count in plan.fields["Plan Rows"]]
-    return plan.replace(fields={**plan.fields, "Plan Rows": rows})
+    return scaled(plan, 10_000, ["Plan Rows"])
 
 
 def new_operator(plan: mt.Tree) -> mt.Tree:
@@ -77,6 +84,23 @@ def flagged(splits: Splits, changes: Sequence[Change]) -> list[float]:
     ]
 
 
+def past_the_range(name: str, splits: Splits) -> Iterator[list[str]]:
+    """Yields a row for the default, and one for the same weights without `extrapolate`."""
+    data = prepare("regress", train=splits["train"], dev=splits.get("dev"))
+    (trainer := Trainer(data)).fit()
+    plain = mt.TreeModel.for_data(data, data.description.settings.changed({"extrapolate": False}))
+    plain.set_weights(trainer.model.get_weights())
+    test, sizes = splits["test"], ["Plan Rows", "Startup Cost", "Total Cost"]
+    for setting, model in (("true", trainer.model), ("false", plain)):
+        times = np.array(
+            [model.predict([scaled(p, x, sizes) for p in test])[:, 0] for x in FACTORS]
+        )
+        error = np.abs(np.log(times[0] / [plan.label for plan in test])).mean()
+        ratios = (f"{ratio:,.0f}" for ratio in np.median(times[1:] / times[0], 1))
+        rising = 100 * (np.diff(times, axis=0) > 0).all(0).mean()
+        yield [name, setting, f"{error:.3f}", *ratios, f"{rising:.1f}"]
+
+
 def main() -> None:
     rows = [["Job", "Test examples", f"{FEW} training examples", "All"]]
     for job, few, every, odd in jobs():
@@ -85,6 +109,10 @@ def main() -> None:
         for name, own, share in zip(changes, np.transpose(draws), whole, strict=True):
             spread = f"{own.mean():.1f} ({own.min():.1f} to {own.max():.1f})"
             rows.append([job, name, spread, f"{share:.1f}"])
+    steps = (f"Times {factor:,}" for factor in FACTORS[1:])
+    times = [["Training plans", "`extrapolate`", "Mean log error", *steps, "Always rising (%)"]]
+    times += past_the_range(str(FEW), field_jobs.few_plans(Path())[0])
+    times += past_the_range("All", field_jobs.plans(Path())[0])
     publish(
         "unfamiliar",
         "Unfamiliar input",
@@ -95,6 +123,12 @@ def main() -> None:
         "Plans and threads (the first fold) are the jobs of [the fields' table](own_fields.md). "
         "Sentences are SST's, and molecules are Lipophilicity in its scaffold split. The functions "
         "are 4,000 of Python's standard library, with 1,000 others as the test.",
+        "## Times past the range",
+        "The error is on the test plans as they are. Their rows and costs are then multiplied, and "
+        "the table has the median factor by which the predicted time grows, and the plans whose "
+        "time rises at every step. No such plan was run, so the true times are not known. Each "
+        "pair of rows has the weights of one run of the default, with seed 0.",
+        table(*times),
     )
 
 

@@ -12,7 +12,6 @@ import tensorflow as tf
 import tf_mtree as mt
 from tests.serving.stand_in import ask, assert_alike, standing_in
 from tests.serving.test_server import running
-from tf_mtree.cli.main import main
 from tf_mtree.serving.service import Question, Service
 
 pytestmark = pytest.mark.slow
@@ -48,13 +47,12 @@ def row(rows, sort=False):
 ROWS = [row(1000), row(1e9, sort=True)]
 
 
-def test_the_run_the_command_and_the_saved_model_name_the_reason(run, tmp_path, capsys):
+def test_the_run_the_command_and_the_saved_model_name_the_reason(run, tmp_path, mtree):
     usual, odd = run.predict(ROWS)
     (reason,) = odd["unfamiliar"]
     assert "unfamiliar" not in usual and reason.startswith("Plan Rows is 1e9; training had at most")
     (tmp_path / "new.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
-    main(["predict", str(run.folder), str(tmp_path / "new.jsonl")])
-    lines = map(json.loads, capsys.readouterr().out.splitlines())
+    lines = map(json.loads, mtree("predict", run.folder, tmp_path / "new.jsonl").splitlines())
     assert [line.get("unfamiliar") for line in lines] == [None, [reason]]
     saved = keras.saving.load_model(run.folder / "model.keras", compile=False)
     assert saved.description.domain == run.description.domain
