@@ -42,6 +42,8 @@ _SETTINGS = {
     "abstract_code": False,
     "members": 1,
     "whitening": "alike",
+    "field_dropout": 0.1,
+    "coverage": 0.0,
     "rounds": 0,
 }
 # The options of reading whose default is not what was done without them.
@@ -72,6 +74,7 @@ _OPTIONS: dict[str, Any] = {
     "encoder_prefix": "",
     "kinds": {},
     "edit_bodies": False,
+    "folds": 0,
 } | _READING
 # An export's `batching.config` with this text is not the user's own, and may be replaced.
 OUTDATED_BATCHING = """\
@@ -180,6 +183,7 @@ def upgrade_export(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]
 
 def upgrade_split(arrays: dict[str, Any]) -> dict[str, Any]:
     """A run's `split.npz`. Version 2 hashed each input whole, just as it was read."""
+    arrays = {"folds": np.zeros(0, "int32")} | arrays
     if "keys" in arrays:
         return arrays
     keys = json.dumps([{"verbatim": True}] * 2)

@@ -26,6 +26,7 @@ CLASSES = {
     "parts.encoders.tree": "Root",
     "parts.extrapolation": "Extrapolation",
     "model.optimizer": "FusedOptimizer",
+    "parts.interval": "Interval",
     "parts.raw_code": "RefuseRawCode",
     "parts.shares": "LogSum",
     "parts.unit_vectors": "Whitening",

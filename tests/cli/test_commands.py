@@ -40,7 +40,7 @@ def trained(tmp_path_factory):
 def test_the_defaults_learn_and_stop_early(trained):
     metrics = read_json(trained / "run/metrics.json")
     assert metrics["test"]["accuracy"] >= 0.96 > metrics["test"]["majority"]
-    assert metrics["dev"]["count"] == 45
+    assert (metrics["folds"], metrics["dev"]["count"]) == (3, 300)
     logs = EventAccumulator(str(trained / "run/logs"), {"tensors": 0}).Reload()
     assert len(logs.Tensors("dev/accuracy")) == metrics["epochs"]
     assert metrics["epochs"] < mt.Run(trained / "run").config["settings"]["epochs"]

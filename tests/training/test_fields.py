@@ -47,7 +47,7 @@ TRAIN, TEST = JOBS[:390], JOBS[390:]
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fields") / "run"
-    return mt.train("regress", folder, train=TRAIN, test=TEST, epochs=40), mt.Run(folder)
+    return mt.train("regress", folder, train=TRAIN, test=TEST, epochs=40, folds=0), mt.Run(folder)
 
 
 def test_the_default_learns_the_times_and_beats_boosting(trained):

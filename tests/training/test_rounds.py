@@ -33,7 +33,7 @@ def counting(tmp_path_factory):
     """A run that counts the word `good`, which only a sum can do in larger trees."""
     trees = [tree.replace(label=tree.tokens.count("good")) for tree in sentences(300, most=12)]
     folder = tmp_path_factory.mktemp("counting")
-    options = TINY | {"epochs": 15, "learning_rate": 0.02, "dropout": 0.0, "hidden": 0}
+    options = TINY | {"epochs": 15, "learning_rate": 0.02, "dropout": 0.0, "hidden": 0, "folds": 0}
     mt.train("regress", folder, train=trees, head="scores", rounds=1, readout="sum", **options)
     return mt.Run(folder)
 

@@ -9,6 +9,16 @@ from tf_mtree.callbacks.bag import FitBag
 from tf_mtree.callbacks.base import Periodic, RecipeCallback
 from tf_mtree.callbacks.calibration import Calibrate
 from tf_mtree.callbacks.decay import Decay
+from tf_mtree.callbacks.intervals import CalibrateIntervals
 from tf_mtree.callbacks.whitening import Whiten
 
-__all__ = ["Averaging", "Calibrate", "Decay", "FitBag", "Periodic", "RecipeCallback", "Whiten"]
+__all__ = [
+    "Averaging",
+    "Calibrate",
+    "CalibrateIntervals",
+    "Decay",
+    "FitBag",
+    "Periodic",
+    "RecipeCallback",
+    "Whiten",
+]

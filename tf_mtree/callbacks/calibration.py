@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_mtree.callbacks.base import Refit
+from tf_mtree.callbacks.out_of_fold import own_fold_bag_scores, own_fold_outputs
 from tf_mtree.data.packing import Packed
 from tf_mtree.heads.calibration import Calibration, DevOutputs
 
@@ -29,12 +30,20 @@ class Calibrate(Refit):
         calibrate(self.model, _dev_outputs(self.model, rows, truth, weights))
 
 
-def dev_outputs_of(model: Any, dev: Packed) -> DevOutputs:
-    """Returns the model's uncalibrated outputs for packed examples, in order, with the labels."""
-    runner = model.runner("uncalibrated with bag", functools.partial(_uncalibrated, model))
+def dev_outputs_of(model: Any, dev: Packed, bag_scores: np.ndarray | None = None) -> DevOutputs:
+    """Returns the model's uncalibrated outputs for packed examples, in order, with the labels.
+
+    Examples with folds get those of their own fold. `bag_scores` spares fitting their bags again.
+    """
+    if dev.folds is None:
+        runner = model.runner("uncalibrated with bag", functools.partial(_uncalibrated, model))
+        rows = runner.rows(dev, model.network.per_node)
+    else:
+        bag_scores = own_fold_bag_scores(model, dev) if bag_scores is None else bag_scores
+        rows = np.hstack([own_fold_outputs(model, dev), bag_scores])
     truth, is_labelled = dev.truth()
     weights = is_labelled * (1.0 if dev.sample_weight is None else dev.sample_weight)
-    return _dev_outputs(model, runner.rows(dev, model.network.per_node), truth, weights)
+    return _dev_outputs(model, rows, truth, weights)
 
 
 def calibrate(model: Any, dev: DevOutputs) -> None:

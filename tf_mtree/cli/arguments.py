@@ -103,6 +103,13 @@ def _training(command: Any) -> None:
     add("--keep-words", type=int, metavar="N", help="also keep the first N words of --vectors")
     _declared(add, training=True)
     add("--max-size", type=_count, metavar="N", help="logic: the largest training bin (default: 6)")
+    add(
+        "--folds",
+        type=int,
+        metavar="N",
+        help="train N models, each without one fold of the examples, in place of a dev split "
+        "(default: 3 for classes and 5 for scores, on 100 to 1,000 examples; 0 for none)",
+    )
     add("--train-share", type=float, metavar="X", help="train on this share of the examples")
 
     add = command.add_argument_group("model and training").add_argument
@@ -126,6 +133,12 @@ def _training(command: Any) -> None:
     )
     add("--keep-fields", metavar="A,B", help="read these even if they look like ids or the label")
     add("--class-weight", choices=["balanced"], help="weigh each class by its rarity")
+    add(
+        "--coverage",
+        type=float,
+        metavar="X",
+        help="how often a score's interval holds the truth (default: 0.9; 0 for no interval)",
+    )
     add("--seed", type=int, metavar="N", help="the same seed gives the same numbers (default: 0)")
     add(
         "--set",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tf_mtree.heads.conformal import rows_needed
 from tf_mtree.trees.drawing import printable
 from tf_mtree.tuning.ranking import describe
 
@@ -14,6 +15,8 @@ _NAMES = {
     "q_error": "median q-error",
     "q_error_95": "95th percentile",
     "picked_over_best": "picked over best",
+    "interval_width": "interval width",
+    "interval_ratio": "high over low",
     "boosting": "boosting on the fields",
     "map_at_r": "MAP@R",
     "recall_at_1": "recall at 1",
@@ -103,6 +106,8 @@ def run_report(metrics: dict[str, Any]) -> str:
         f"{metrics['parameters']:,} parameters; epoch {metrics['best_epoch']} of "
         f"{metrics['epochs']} was best on dev"
     ]
+    if folds := metrics.get("folds"):
+        lines[0] += f", which is every training example, scored out of {folds} folds"
     last = "test" if "test" in metrics else "dev"
     for split, key in (("dev", "baselines"), ("test", "test_baselines")):
         if split in metrics:
@@ -110,7 +115,21 @@ def run_report(metrics: dict[str, Any]) -> str:
             if simple := metrics.get(key):
                 own.insert(1 + ("repeated" in metrics[split]), _simple(split, simple, metrics))
             lines += own
+        if split == "dev" and "intervals" in metrics:
+            lines.append(_intervals(metrics["intervals"]))
     return "\n".join(lines)
+
+
+def _intervals(found: dict[str, Any]) -> str:
+    """The line that says how wide the intervals are on dev, or why there are none."""
+    asked, name = found["asked"], f"{100 * found['asked']:g}% intervals"
+    if "coverage" in found:
+        return _scores(
+            f"{name}, calibrated on dev", {k: v for k, v in found.items() if k != "asked"}
+        )
+    if found["count"] < (least := rows_needed(asked)):
+        return f"No {name}: they need {least:,} dev labels. Give more, or a lower --coverage."
+    return f"No {name}: dev's errors give them no finite width above 0. Try another --coverage."
 
 
 def _simple(split: str, scores: dict[str, Any], metrics: dict[str, Any]) -> str:

@@ -13,6 +13,7 @@ TEXT = ("tokens", "tags", "relations", "extra_relations")  # What `TreeVectoriza
 # A batch's key for the tags of nodes without a word. It sorts last, where a model passes over it.
 WORDLESS_TAGS = "wordless_tags"
 GROUPS = "groups"  # In a training batch, a number for each example's group; -1 for none.
+FOLD = "fold"  # In a training batch, each example's fold, whose model must not learn from it.
 
 
 class Field(NamedTuple):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.layout import GROUPS, WORDLESS_TAGS, Field, Layout, tag_token, tree_columns
+from tf_mtree.data.layout import FOLD, GROUPS, WORDLESS_TAGS, Field, Layout, tag_token, tree_columns
 from tf_mtree.errors import InputError
 from tf_mtree.heads.target import Target
 from tf_mtree.trees.tree import Example, place_of, require_example, trees_of
@@ -38,6 +38,7 @@ class Packed:
         sample_weight: A weight for each example.
         wordless_tags: The column of tokens as `reading_tags` has it, if batches carry that too.
         groups: A number for each example's group, if batches carry that too.
+        folds: Each example's fold, likewise.
     """
 
     inputs: dict[str, Any] | None = None
@@ -45,6 +46,7 @@ class Packed:
     sample_weight: np.ndarray | None = None
     wordless_tags: np.ndarray | None = None
     groups: np.ndarray | None = None
+    folds: np.ndarray | None = None
 
     def __init__(
         self,
@@ -158,7 +160,7 @@ class Packed:
         """Returns all of the content as arrays of numbers, for a checksum."""
         text = np.frombuffer("\0".join(self.strings).encode(), np.uint8)
         labels = [self.numbers, self.weights] if self.target else []
-        groups = [] if self.groups is None else [self.groups]
+        groups = [x for x in (self.groups, self.folds) if x is not None]
         return [text, *self.columns.values(), *self.counts.values(), *labels, *groups]
 
     def truth(self) -> tuple[np.ndarray, np.ndarray]:
@@ -187,6 +189,8 @@ class Packed:
             x[WORDLESS_TAGS] = self.layout.nest(tags)
         if self.groups is not None:
             x[GROUPS] = tf.gather(held["groups"], indices)
+        if self.folds is not None:
+            x[FOLD] = tf.gather(self.folds, indices)
         if self.target and self.target.per_node:
             # Keras losses take no ragged labels.
             rows = self._rows("length", indices, padded=True)

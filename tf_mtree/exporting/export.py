@@ -82,7 +82,7 @@ def export(
             )
     head, log_shares = None if labels is None else Classes(list(labels)), None
     if network := getattr(model, "network", None) if hasattr(model, "compile_for_task") else None:
-        description, model, output = model.description, network.view("answer"), None
+        description, model, output = model.description, network.served, None
         log_shares = network.view("log_shares") if "log_shares" in network.stages else None
         if description:
             # A client has no need of the head, which may be a class that it cannot import.

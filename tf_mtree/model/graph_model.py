@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tf_mtree import migrations
 from tf_mtree.data.batching import EpochBatches
-from tf_mtree.data.layout import GROUPS
+from tf_mtree.data.layout import FOLD, GROUPS
 from tf_mtree.data.packing import Packed
 from tf_mtree.data.spool import Spool
 from tf_mtree.model.loss import HeadLoss, label_count, replica_loss
@@ -125,12 +125,20 @@ class GraphModel(keras.Model):
             for_loss = for_metrics = "node_loss_input"
         elif isinstance(self.loss, HeadLoss) and stages["loss_input"] is not stages["uncalibrated"]:
             for_loss = "loss_input"
+        folds = self.network.folds if training else 0
+        for_loss = f"fold_{for_loss}" if folds else for_loss
         view = self.network.view(*dict.fromkeys([for_loss, for_metrics]))
         outputs = tf.nest.flatten(view(self.graph_inputs(x), training=training))
         root_weight = self.description.settings.root_weight if self.description else 1
         if training and root_weight != 1 and _is_by_node(weights):
             weights = tf.where(_is_root(x), root_weight * weights, weights)
-        return replica_loss(self, x, y, outputs[0], weights, training), outputs[-1]
+        if not folds:
+            return replica_loss(self, x, y, outputs[0], weights, training), outputs[-1]
+        losses = [
+            replica_loss(self, x, y, own, _without_fold(x, weights, fold, folds), training)
+            for fold, own in enumerate(tf.split(outputs[0], folds, -1))
+        ]
+        return tf.add_n(losses) / folds, outputs[-1]
 
     def train_step(self, data: Any) -> dict[str, Any]:
         with tf.GradientTape() as tape:
@@ -189,6 +197,17 @@ class GraphModel(keras.Model):
     def outputs_of(self, packed: Packed) -> np.ndarray:
         """Returns the model's answer for each packed example, or for their nodes end to end."""
         return self.stage_runner("answer").rows(packed, self.network.per_node)
+
+    def outputs_and_intervals(self, packed: Packed) -> tuple[np.ndarray, np.ndarray | None]:
+        """Returns `outputs_of` and, if the model has intervals, `[low, high]` for each row."""
+        if not self.network.has_intervals:
+            return self.outputs_of(packed), None
+        view = self.network.view("answer", "interval")
+        runner = self.runner(
+            "with intervals", lambda x: tf.concat(view(self.graph_inputs(x), training=False), -1)
+        )
+        rows = runner.rows(packed, self.network.per_node)
+        return rows[:, :1], rows[:, 1:]
 
     def run_labelled(
         self, name: str, step: Callable[[Any], Any], data: tf.data.Dataset
@@ -254,6 +273,16 @@ class GraphModel(keras.Model):
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(migrations.upgrade_compile(config)))
         self.optimizer.build(self.trainable_variables)
+
+
+def _without_fold(x: Any, weights: Any, fold: int, folds: int) -> Any:
+    """Returns the batch's weights with 0 for one fold's examples, and more for the others."""
+    if FOLD not in x:
+        return weights
+    kept = tf.cast(tf.not_equal(x[FOLD], fold), tf.float32) * folds / (folds - 1)
+    if weights is None:
+        return kept
+    return tf.cast(weights, tf.float32) * (kept[:, None] if _is_by_node(weights) else kept)
 
 
 def _is_by_node(weights: Any) -> bool:

@@ -1,5 +1,6 @@
 """A model's Keras graph, together with the layers and the stages in it that other code needs."""
 
+import dataclasses
 import functools
 import math
 import re
@@ -20,6 +21,8 @@ from tf_mtree.parts.blend import Blend
 from tf_mtree.parts.embedders.base import Embedder
 from tf_mtree.parts.embedders.worlds import WorldEmbedding
 from tf_mtree.parts.encoders.base import Encoder
+from tf_mtree.parts.folds import averaged
+from tf_mtree.parts.interval import Interval
 from tf_mtree.parts.masks import ending_mask
 from tf_mtree.parts.tables import find_tables
 from tf_mtree.parts.top import Top
@@ -27,7 +30,7 @@ from tf_mtree.parts.training_data import TrainingData
 from tf_mtree.parts.unit_vectors import Whitening
 from tf_mtree.parts.wordless import ReadTags
 
-_ROLES = ("vectorization", "join", "passes", "blend", "whitening")
+_ROLES = ("vectorization", "join", "passes", "blend", "whitening", "interval")
 
 
 class Network:
@@ -42,7 +45,11 @@ class Network:
     - `pooled`, `unwhitened`: in a model of similarity, the vectors as the encoder gives them, and
       before the `Whitening`.
     - `uncalibrated`: the head's output.
-    - `answer`: that, after the `Blend` if there is one. Keras orders the layers, and so the stored
+    - `fold_uncalibrated`, `fold_loss_input`, `fold_node_loss_input`: in a network of folds, those
+      stages of each fold's model, side by side. `first_encoding` is that of the first model, to
+      which `passes`, `word_layers` and `embedder` belong too.
+    - `interval`: `[low, high]` for a score, whose width goes by the vector `interval_input`.
+    - `answer`: the head's output, after any `Blend`. Keras orders the layers, and so the stored
       weights, from the first stage in the alphabet, which must stay this one.
 
     Args:
@@ -52,6 +59,7 @@ class Network:
         passes: The first `Recursive`, `Bidirectional` or `Rounds` layer; `None` in a baseline.
         blend: `None` if nothing is fitted on dev.
         whitening: `None` unless the answers are vectors.
+        interval: `None` unless the answers are scores, and the settings have a `coverage`.
         word_layers: The layer of each of the embedder's `word_embedders`.
         tables: The weights that the optimizer updates by rows.
         embedder: `None` in a loaded network, until `Recipe.embedder_of` is called.
@@ -66,13 +74,14 @@ class Network:
         passes: Any = None,
         blend: Blend | None = None,
         whitening: Whitening | None = None,
+        interval: Interval | None = None,
         word_layers: Sequence[keras.Layer] = (),
         tables: Sequence[keras.Variable] = (),
         embedder: Embedder | None = None,
     ) -> None:
         self.graph, self.stages = graph, graph.output
         self.vectorization, self.join, self.passes = vectorization, join, passes
-        self.blend, self.whitening = blend, whitening
+        self.blend, self.whitening, self.interval = blend, whitening, interval
         self.word_layers, self.tables, self.embedder = word_layers, tables, embedder
         self.view = functools.cache(self._view)
         for layer in graph.layers:
@@ -81,19 +90,32 @@ class Network:
     @classmethod
     def of_parts(
         cls,
-        embedder: Embedder,
-        encoder: Encoder,
+        members: Sequence[tuple[Embedder, Encoder]],
         top: Top,
         data: TrainingData,
         guard: keras.Layer | None = None,
+        interval: Interval | None = None,
     ) -> Self:
-        """Joins parts that have adapted to `data`. `guard` sees each batch first."""
+        """Joins parts that have adapted to `data`. There are `members` for each fold, or just one.
+
+        `guard` sees each batch first.
+        """
         inputs, join = Input(**vars(data.layout)), JoinPair() if data.layout.pair else None
         trees = join(inputs) if join else inputs
         trees = guard(trees) if guard else trees
         vectorization = TreeVectorization(vocabulary=data.words, relations=data.relations)
-        states = encoder.encode(embedder, trees, ids := vectorization(trees))
-        outputs = top.outputs(inputs, ids, states)
+        ids, embedder = vectorization(trees), members[0][0]
+        states, *others = (encoder.encode(own, trees, ids) for own, encoder in members)
+        if others:
+            bare = dataclasses.replace(top, blend=None)
+            bare.adapt(data)
+            each = [bare.outputs(inputs, ids, own).stages for own in (states, *others)]
+            outputs = averaged(each, top, inputs, ids)
+        else:
+            outputs = top.outputs(inputs, ids, states)
+        if interval:
+            given = (outputs.stages["answer"], outputs.stages["interval_input"], ids["length"])
+            outputs.stages["interval"] = interval(*given)
         return cls(
             graph := keras.Model(inputs, outputs.stages, name="graph"),
             vectorization,
@@ -102,6 +124,7 @@ class Network:
             word_layers=[words.layer for words in embedder.word_embedders()],
             tables=find_tables(graph),
             embedder=embedder,
+            interval=interval,
             **outputs.fitted,
         )
 
@@ -138,9 +161,28 @@ class Network:
         return len(self.stages["answer"].shape) == 3
 
     @property
+    def folds(self) -> int:
+        """How many models stand side by side, one for each fold; 0 for a single one."""
+        each = self.stages.get("fold_uncalibrated")
+        return 0 if each is None else each.shape[-1] // self.stages["uncalibrated"].shape[-1]
+
+    @property
     def supervises_nodes(self) -> bool:
         """Whether a head that answers at the root learns on every node."""
         return "node_loss_input" in self.stages
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether the scores come with intervals, for which the model has to be calibrated."""
+        return bool(self.interval and self.interval.is_calibrated)
+
+    @property
+    def served(self) -> keras.Model:
+        """What an export runs. The answer has no name here, since the head gives it one."""
+        if not self.has_intervals:
+            return self.view("answer")
+        outputs = {"": self.stages["answer"], "interval": self.stages["interval"]}
+        return keras.Model(self.graph.input, outputs)
 
     @property
     def answering(self) -> keras.Model:

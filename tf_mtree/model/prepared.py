@@ -80,13 +80,18 @@ class Prepared:
             target.require_known_class(split)
         self.dev: Any = description.pack(corpus.dev, scoring=True) if corpus.dev else None
         self.test: Any = description.pack(corpus.test, scoring=True) if corpus.test else None
+        if corpus.folds is not None:
+            self.sample.folds = self.dev.folds = corpus.folds
+        folds = corpus.split.fold_count if corpus.split else 0
+        # The weights to start from decide, but a search needs only one model's vectors.
+        folds = known.folds if known and not target.head.gives_vectors else folds
         found = self._summarize(job, known)
         self.description = dataclasses.replace(description, domain=(domain := self._domain(found)))
         if fields and target.head.extrapolates and not description.layout.pair:
             fields = with_trends(fields, corpus.sample, target, domain)
         notes = [*described(fields), *found.notes]
         self.training_data = dataclasses.replace(
-            found, examples=corpus.sample, fields=fields, notes=notes
+            found, examples=corpus.sample, fields=fields, notes=notes, folds=folds
         )
 
     def _summarize(self, job: Job, known: TrainingData | None) -> TrainingData:

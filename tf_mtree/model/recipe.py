@@ -5,7 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from tf_mtree.callbacks import Averaging, Calibrate, Decay, FitBag, RecipeCallback, Whiten
+from tf_mtree.callbacks import (
+    Averaging,
+    Calibrate,
+    CalibrateIntervals,
+    Decay,
+    FitBag,
+    RecipeCallback,
+    Whiten,
+)
 from tf_mtree.data.field_kinds import listed
 from tf_mtree.data.field_trends import without_trends
 from tf_mtree.data.layout import Layout
@@ -38,6 +46,7 @@ from tf_mtree.parts.encoders.committee import Committee
 from tf_mtree.parts.encoders.lstm import Lstm
 from tf_mtree.parts.encoders.rounds import RoundsEncoder
 from tf_mtree.parts.encoders.tree import TreeEncoder
+from tf_mtree.parts.interval import Interval
 from tf_mtree.parts.raw_code import RefuseRawCode
 from tf_mtree.parts.top import Top
 from tf_mtree.parts.training_data import TrainingData
@@ -68,8 +77,27 @@ class Recipe:
             self._refuse("single trees, and head=scores or head=log-scores", "extrapolate")
         if not self.settings.extrapolate:
             data = replace(data, fields=without_trends(data.fields))
-        settings, embedder, top = self.settings, self._embedder(data), self._top(data)
+        settings, top = self.settings, self._top(data)
         top.adapt(data)
+        members = [self._member(data, top)]
+        for _ in range(1, data.folds):  # A cell that is given as an object must not be shared.
+            own = replace(self, settings=replace(settings, cell=fresh(settings.cell)))
+            members.append(own._member(data, top))
+        code = settings.abstract_code
+        guard = RefuseRawCode(bodies=code == "bodies") if code else None
+        return Network.of_parts(members, top, data, guard, self._interval())
+
+    def _interval(self) -> Interval | None:
+        head, coverage = self.target.head, self.settings.coverage
+        if head.gives_score and coverage:
+            return Interval(coverage, head.logarithmic, name="interval")
+        if coverage not in (0, Settings.coverage):
+            raise InputError("coverage is that of a score's interval. Leave it out.")
+        return None
+
+    def _member(self, data: TrainingData, top: Top) -> tuple[Embedder, Encoder]:
+        """Returns a new embedder and a new encoder, which have adapted to the data."""
+        settings, embedder = self.settings, self._embedder(data)
         if top.labels_nodes:
             self._refuse("one label for each tree, and none for its nodes", "abstract_code")
         encoder = self._encoder(data, top.labels_nodes)
@@ -80,9 +108,7 @@ class Recipe:
             self._refuse("pairs of words and a plain multiplicative cell", "worlds")
         encoder.adapt(data)
         embedder.adapt(data)
-        code = settings.abstract_code
-        guard = RefuseRawCode(bodies=code == "bodies") if code else None
-        return Network.of_parts(embedder, encoder, top, data, guard)
+        return embedder, encoder
 
     def optimizer(self) -> FusedOptimizer:
         """Returns a new optimizer."""
@@ -106,6 +132,7 @@ class Recipe:
             (Whiten(settings.whitening), network.whitening),
             (FitBag(), blend and blend.buckets),
             (Calibrate(), blend),
+            (CalibrateIntervals(), network.interval),
         ]
         return [callback for callback, is_wanted in every if is_wanted]
 
@@ -144,7 +171,7 @@ class Recipe:
         named: dict[str, tuple[Embedder, Any]] = {
             "words": (self._words(), data.words),
             "features": (Features(), data.layout.features),
-            "fields": (Fields(settings.embedding_size), data.read_fields),
+            "fields": (Fields(settings.embedding_size, settings.field_dropout), data.read_fields),
         }
         if asked == "auto":
             if not (parts := [part for part, its_input in named.values() if its_input]):

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
+from typing import Any
 
 import keras
 import numpy as np
@@ -29,7 +30,8 @@ def training_data_of(network: Network) -> TrainingData:
     fields = next((x.kinds for x in network.graph.layers if isinstance(x, FieldEmbedding)), ())
     size = next((x.mean_nodes for x in network.graph.layers if isinstance(x, Readout)), None)
     words, relations = vectorize.get_vocabulary(False), vectorize.get_relations()
-    return TrainingData(words, relations, moments=moments, fields=fields, mean_nodes=size)
+    found: Any = {"moments": moments, "fields": fields, "mean_nodes": size, "folds": network.folds}
+    return TrainingData(words, relations, **found)
 
 
 def word_table(network: Network) -> keras.Variable | None:
@@ -61,6 +63,7 @@ def transfer(source: Network, network: Network, with_head: bool) -> None:
 
     def spans(each: Network) -> list[list[keras.Variable]]:
         pooled = "pooled" if "pooled" in each.stages else "encoding"
+        pooled = "first_encoding" if each.folds > network.folds else pooled
         ends = [None, pooled, "head_input", *["loss_input"] * with_head]
         return [_weights(each.layers_between(*span)) for span in itertools.pairwise(ends)]  # type: ignore[arg-type]
 

@@ -14,6 +14,7 @@ import tensorflow as tf
 from tf_mtree import migrations
 from tf_mtree.callbacks.calibration import dev_outputs_of
 from tf_mtree.callbacks.merging import with_recipe
+from tf_mtree.callbacks.out_of_fold import own_fold_outputs
 from tf_mtree.callbacks.shuffling import Reshuffle
 from tf_mtree.cells import Cell
 from tf_mtree.data.batching import draw, size_order
@@ -336,6 +337,19 @@ class TreeModel(GraphModel):
         with paced(self, [], 1):
             return super().predict(x, batch_size, verbose, steps, callbacks)
 
+    def intervals(self, examples: Iterable[Example]) -> Any:
+        """Returns `[low, high]` for each score that `predict` gives for a list of examples."""
+        description, x = self.require_description(), list(listed(examples))
+        if not self.network.has_intervals:
+            raise ValueError(
+                "The model has no intervals. They need scores, a `coverage` above 0, and enough "
+                "`validation_data` in the last `fit`."
+            )
+        packed = description.pack(x, labelled=False)
+        return description.by_example(
+            packed, self.stage_runner("interval").rows(packed, self.network.per_node), x
+        )
+
     def embed(self, x: Any) -> np.ndarray:
         """Returns the vector that the head reads for each tree; for pairs, `[pairs, 2, size]`.
 
@@ -368,9 +382,9 @@ class TreeModel(GraphModel):
         return shares(self, tree)
 
     def held_out_outputs(self, dev: Packed) -> np.ndarray:
-        """Returns the answers for `dev`, each under a calibration that has not seen its example."""
+        """Returns the answers for `dev`, each by weights and a calibration that never saw it."""
         if (blend := self.network.blend) is None:
-            return self.outputs_of(dev)
+            return self.outputs_of(dev) if dev.folds is None else own_fold_outputs(self, dev)
         return out_of_fold(dev_outputs_of(self, dev), blend.thresholds)
 
     def _with_own_classes(self, data: tf.data.Dataset) -> tf.data.Dataset:

@@ -15,7 +15,7 @@ from tf_mtree.engine.graph import on_host, take, where_true
 from tf_mtree.engine.paths import marked_nodes
 from tf_mtree.heads.base import Counted, full_precision
 from tf_mtree.heads.calibration import FLOOR, Calibration
-from tf_mtree.heads.linear import fit_classes
+from tf_mtree.heads.linear import Linear, fit_classes
 from tf_mtree.layers.field_cells import Cells
 from tf_mtree.parts.embedders.spelled import pieces_of
 
@@ -151,13 +151,7 @@ class Blend(keras.layers.Layer):
 
     def fit_bag(self, counted: Iterable[Any], truth: np.ndarray, weights: np.ndarray) -> None:
         """Fits the linear model to what `count` gave for the training batches."""
-        from scipy import sparse
-
-        rows = [sparse.csr_matrix((v, (e, b)), (n, self.buckets)) for e, b, v, n in counted]
-        train = Counted(sparse.vstack(rows, "csr"), truth, weights / (weights.mean() or 1))
-        has_pieces = self.words and not (self.code or self.spans > 1)
-        strength = _STRENGTH if has_pieces else _FIELDS_STRENGTH
-        (found,) = fit_classes(train, self.bias.shape[0], [strength])
+        found = self._linear(self._matrix(counted), truth, weights)
         self.idf.assign(found.idf)
         self.bias.assign(found.bias)
         if self.classes_kept:
@@ -166,6 +160,28 @@ class Blend(keras.layers.Layer):
         else:
             kernel = found.kernel.astype("float32").toarray()
         self.kernel.assign(kernel)
+
+    def scores_out_of_fold(
+        self, counted: Iterable[Any], truth: np.ndarray, weights: np.ndarray, folds: np.ndarray
+    ) -> np.ndarray:
+        """Returns each example's scores under a linear model that is fitted to the other folds."""
+        counts, scores = self._matrix(counted), np.zeros((len(truth), self.bias.shape[0]))
+        for held in (folds == fold for fold in np.unique(folds)):
+            linear = self._linear(counts[~held], truth[~held], weights[~held])
+            scores[held] = linear.scores(counts[held])
+        return scores
+
+    def _matrix(self, counted: Iterable[Any]) -> Any:
+        from scipy import sparse
+
+        rows = [sparse.csr_matrix((v, (e, b)), (n, self.buckets)) for e, b, v, n in counted]
+        return sparse.vstack(rows, "csr")
+
+    def _linear(self, counts: Any, truth: np.ndarray, weights: np.ndarray) -> Linear:
+        train = Counted(counts, truth, weights / (weights.mean() or 1))
+        has_pieces = self.words and not (self.code or self.spans > 1)
+        strength = _STRENGTH if has_pieces else _FIELDS_STRENGTH
+        return next(fit_classes(train, self.bias.shape[0], [strength]))
 
     def calibrate(self, calibration: Calibration) -> None:
         """Sets the layer's weights to those of a fitted calibration."""

@@ -74,10 +74,11 @@ class Top(Part):
         layers = [keras.layers.Dropout(self.dropout)] if self.dropout else []
         if self.compare:
             x = self.compare(*SplitPair()(through(layers, x)))
-            x = through(head.layers(), x)
+            x = through(head.layers(), summary := x)
         else:
             layers += hidden_layers(self.hidden) + head.layers()
-            x = through(layers, x)
+            summary, x = whole if self.sum_nodes else x, through(layers, x)
+        stages |= {"interval_input": summary} if head.gives_score else {}
         if self._trends:
             x = Extrapolation(self._trends)(x, inputs)
         if self.sum_nodes:

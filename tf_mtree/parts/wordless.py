@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_mtree.data.layout import GROUPS, SIDES, WORDLESS_TAGS, Layout, other_spans
+from tf_mtree.data.layout import FOLD, GROUPS, SIDES, WORDLESS_TAGS, Layout, other_spans
 from tf_mtree.errors import InputError
 
 
@@ -16,7 +16,7 @@ def _tagged(tokens: Any, tags: Any) -> Any:
 
 def as_read(batch: Mapping[str, Any], read_tags: bool, layout: Layout | None) -> dict[str, Any]:
     """Returns a batch without the keys that `layout` lacks. `read_tags` fills in empty tokens."""
-    dropped = {WORDLESS_TAGS, GROUPS} | (set() if layout and layout.tags else {"tags"})
+    dropped = {WORDLESS_TAGS, GROUPS, FOLD} | (set() if layout and layout.tags else {"tags"})
     dropped |= {"fields"} if layout and not layout.fields else set()
 
     def side(trees: Mapping[str, Any], carried: Any) -> dict[str, Any]:

@@ -106,6 +106,8 @@ def costs(data: Profile, asked: Settings) -> Changes:
         "embedding_scale": 0.3,  # This leaves the numbers time to explain what they can.
         "patience": 0,  # The last epochs, at a low rate, still sharpen the scores.
     }
+    if data.count <= 1000:  # So few would be learned by heart, from their rarer values.
+        changes["field_dropout"] = 0.35
     has_room = 2000 <= data.count < 20_000 and not _has_large_trees(data)
     return changes | {"batch_size": 64} if has_room else changes
 
@@ -160,6 +162,12 @@ def on_encoder(data: Profile, is_aligned: bool) -> Changes:
         "learning_rate": 2e-3,
         "input_dropout": 0.2 if is_aligned else 0.3,
     }
+
+
+def in_folds(data: Profile, epochs: int) -> Changes:
+    """Further changes where each fold has a model: together they get twice one model's epochs."""
+    epochs = max(min(epochs, 10), 2 * epochs // data.folds)
+    return {"epochs": epochs, "decay_epochs": epochs}
 
 
 def _epochs(count: int) -> Changes:

@@ -24,6 +24,7 @@ class Profile:
         target: What the labels mean.
         is_chain: Whether the model reads each tree's words as a sequence.
         has_encoder: Whether a pretrained encoder gives the words their vectors.
+        folds: How many models are trained side by side, one for each fold; 0 for a single one.
     """
 
     train: Any
@@ -32,6 +33,7 @@ class Profile:
     target: Target
     is_chain: bool = False
     has_encoder: bool = False
+    folds: int = 0
 
     @property
     def count(self) -> int:

@@ -84,6 +84,8 @@ def adapted(data: Profile, asked: Settings) -> tuple[Changes, list[str]]:
     if data.has_encoder and kind not in (kinds.marks, kinds.fields, kinds.costs, kinds.similarity):
         changes |= kinds.on_encoder(data, is_aligned=kind is kinds.pairs)
         name += ", on a pretrained encoder"
+    if data.folds:
+        changes |= kinds.in_folds(data, changes["epochs"])
     if data.target.head.exclusive and not asked.metric and data.majority > _LOPSIDED:
         changes["metric"] = "macro-f1"
         notes.append(

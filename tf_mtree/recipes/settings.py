@@ -92,6 +92,7 @@ class Settings:
     tune_vectors: bool = _setting(False, _FLAG, option_of="embedder")
     pieces: int = _setting(0, _COUNT, inherit="must", option_of="embedder")
     word_dropout: float = _setting(0.0, _RATE, inherit="default", option_of="embedder")
+    field_dropout: float = _setting(0.1, _RATE, option_of="embedder")
     word_lstm: int = _setting(0, _COUNT, inherit="must")
     word_tags: bool = _setting(False, _FLAG, inherit="must")
     read_tags: bool = _setting(False, _FLAG, inherit="must")
@@ -135,6 +136,7 @@ class Settings:
     bag: int = _setting(0, _COUNT)
     calibrate: bool = _setting(False, _FLAG)
     whitening: str = _setting("alike", _one_of("alike", "all"))
+    coverage: float = _setting(0.9, _RATE, resumable=True)
 
     # The optimizer.
     optimizer: str = _setting("adam", _OPTIMIZER)

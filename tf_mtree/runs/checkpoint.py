@@ -12,14 +12,17 @@ from tf_mtree import migrations
 from tf_mtree.errors import InputError
 from tf_mtree.runs.folder import replacing
 
+_INTERVALS = "intervals/"
+
 
 @dataclass
 class Progress:
-    """The epochs so far, and the weights after the best of them."""
+    """The epochs so far, the weights after the best of them, and what calibrates the intervals."""
 
     history: list[dict[str, Any]] = field(default_factory=list)
     best_epoch: int = 0
     best_weights: dict[str, np.ndarray] = field(default_factory=dict)
+    for_intervals: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def _state(network: Any, optimizer: Any) -> dict[str, Any]:
@@ -35,6 +38,7 @@ def save_checkpoint(path: Path, network: Any, optimizer: Any, progress: Progress
     notes |= {"format_version": migrations.FORMAT_VERSION, "swapped": optimizer.swapped}
     arrays = {name: variable.numpy() for name, variable in _state(network, optimizer).items()}
     arrays |= {f"best/{name}": weight for name, weight in progress.best_weights.items()}
+    arrays |= {_INTERVALS + name: values for name, values in progress.for_intervals.items()}
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez(file, notes=json.dumps(notes), **arrays)
 
@@ -49,7 +53,10 @@ def load_checkpoint(path: Path, network: Any, optimizer: Any) -> Progress:
             variable.assign(arrays[name])
         optimizer.swapped = notes["swapped"]
         best = {name: arrays[f"best/{name}"] for name in network.learned}
-        return Progress(notes["history"], notes["best_epoch"], best)
+        kept = {
+            k.removeprefix(_INTERVALS): v for k, v in arrays.items() if k.startswith(_INTERVALS)
+        }
+        return Progress(notes["history"], notes["best_epoch"], best, kept)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:

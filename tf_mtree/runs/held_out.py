@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 def examples_of_side(corpus: Corpus, split: Split, side: str) -> list[Example]:
     """Those of the stored `split`'s side, and in dev and test any new ones not trained on."""
+    side = "train" if side == "dev" and split.fold_count else side
     examples = list(getattr(corpus, side))
     hashes, stored = split.key.of(examples), getattr(split, side)
     kept = np.isin(hashes, stored)

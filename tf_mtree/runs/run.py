@@ -171,8 +171,9 @@ class Run:
         description = self.description
         for start, chunk in in_chunks(taken(self.reading, examples)):
             packed = self._checked(description.pack(chunk, labelled=False, start=start))
-            outputs = description.by_example(packed, self.model.outputs_of(packed), chunk)
-            yield from description.predictions(outputs, chunk, probabilities, start)
+            rows = self.model.outputs_and_intervals(packed)
+            outputs, intervals = (description.by_example(packed, x, chunk) for x in rows)
+            yield from description.predictions(outputs, chunk, probabilities, start, intervals)
 
     def embed(self, examples: Iterable[Any] | PathLike) -> np.ndarray:
         """Returns the vector that the head reads for each tree; for pairs, `[pairs, 2, size]`."""
@@ -287,11 +288,16 @@ class Run:
                 log.info(f"Left out {len(given) - len(kept):,} examples of a dropped class.")
         self.description.target.require_known_class(kept)
         packed = self._checked(self.description.pack(kept, scoring=True))
+        if is_dev and self.split and self.split.fold_count:
+            packed.folds = self.split.folds_of(kept)
         # The calibration was fitted on dev, whichever way that is named.
         if self.split and len(kept) == len(self.split.dev):
             is_dev |= np.array_equal(self.split.key.of(kept), self.split.dev)
-        outputs = self.model.held_out_outputs(packed) if is_dev else self.model.outputs_of(packed)
-        metrics = scored(self.description, packed, outputs, kept, self.split)
+        if is_dev:
+            outputs, intervals = self.model.held_out_outputs(packed), None
+        else:
+            outputs, intervals = self.model.outputs_and_intervals(packed)
+        metrics = scored(self.description, packed, outputs, kept, self.split, intervals)
         return metrics | {"errors": mistakes(packed, outputs, kept, errors)} if errors else metrics
 
     def forget_gates(self, example: Example) -> list[tuple[Tree, list[float] | None]]:

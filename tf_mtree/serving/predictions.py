@@ -24,7 +24,8 @@ class Predictions:
         self._classes = dict(zip(notes["labels"] or (), notes["classes"] or (), strict=True))
         # All of a task's outputs are its head's. A user's own model may have further ones.
         of_head = notes["per_node"] if notes["run"] else ["probabilities"] * bool(self._names)
-        self.node_details = {f"node_{key}": key for key in of_head if key != "node_labels"}
+        always = ("node_labels", "interval")
+        self.node_details = {f"node_{key}": key for key in of_head if key not in always}
 
     def of(
         self, outputs: Mapping[str, Any], examples: Sequence[Example], probabilities: bool

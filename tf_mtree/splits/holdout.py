@@ -97,7 +97,7 @@ class Holdout:
         none, frequent = np.zeros(len(self.hashes), bool), self._frequent()
         seen = origin.was_trained_on(self._examples) if origin else none
         was_dev = np.isin(origin.key.of(self._examples), origin.dev) if origin else none
-        units = components(np.stack([self.hashes, self._groups], 1))
+        units = self.units()
         ranks, kept = self.hashes, frequent
         if np.isin(units, units[frequent]).mean() > 0.5:
             ranks, is_first = self._told_apart(frequent)
@@ -108,6 +108,14 @@ class Holdout:
         # No class has a second input to test on. The scores will say that dev repeats training.
         ranks, is_first = self._told_apart(~none)
         return self._stratified(np.arange(len(ranks)), ranks, share, none, none)
+
+    def units(self) -> np.ndarray:
+        """Numbers the examples, so that equal inputs and those of one group have one number."""
+        return components(np.stack([self.hashes, self._groups], 1))
+
+    def by_stratum(self, units: np.ndarray, share: float) -> np.ndarray:
+        """Returns the numbers of the units, class by class, or from low scores to high."""
+        return np.lexsort((_unit_ranks(units, self.hashes), self._strata(units, share)[0]))
 
     def _frequent(self) -> np.ndarray:
         """Whether each example's input is frequent. Its copies within one group count once."""
@@ -160,9 +168,7 @@ class Holdout:
         counts = coo_array((np.ones(len(classes), int), (units[self._rows], classes))).tocsr()
         left = np.bincount(classes)
         barred, first = (np.bincount(units, marks) > 0 for marks in (barred, first))
-        unit_ranks = np.zeros(len(sizes), np.uint64)
-        np.add.at(unit_ranks, units, ranks)  # It wraps round, so a large unit ranks like a small.
-        order = np.lexsort((unit_ranks, ~first, strata))
+        order = np.lexsort((_unit_ranks(units, ranks), ~first, strata))
         order = order[strata[order] >= 0]
         held = np.zeros(len(sizes), bool)
 
@@ -188,6 +194,13 @@ class Holdout:
         if not held.any():
             any(map(take, order[np.argsort(sizes[order], kind="stable")]))
         return held[units]
+
+
+def _unit_ranks(units: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """The sum of each unit's hashes. It wraps round, so a large one ranks like a small."""
+    sums = np.zeros(units.max() + 1, np.uint64)
+    np.add.at(sums, units, ranks)
+    return sums
 
 
 def _rarest(owners: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from tf_mtree.errors import InputError
 from tf_mtree.splits.key import InputKey
 from tf_mtree.trees.tree import Example
 
-_ARRAYS = ("train", "dev", "test", "dev_rows")
+_ARRAYS = ("train", "dev", "test", "dev_rows", "folds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,7 @@ class Split:
         earlier: The hashes of what the runs before this one, by `init_from`, trained on. Each
             of those runs may have had a key of its own.
         is_complete: Whether all of those runs said what they trained on.
+        folds: Each training example's fold, if the run has folds. It then has no `dev`.
     """
 
     key: InputKey
@@ -36,6 +37,17 @@ class Split:
     dev_rows: np.ndarray
     earlier: Mapping[InputKey, np.ndarray] = field(default_factory=dict)
     is_complete: bool = True
+    folds: np.ndarray = field(default_factory=lambda: np.zeros(0, "int32"))
+
+    @property
+    def fold_count(self) -> int:
+        """How many folds the run has; 0 for none."""
+        return int(self.folds.max(initial=-1)) + 1
+
+    def folds_of(self, examples: Iterable[Example]) -> np.ndarray:
+        """Returns the fold of each example's input, or -1 if it is in none."""
+        known = dict(zip(self.train.tolist(), self.folds.tolist(), strict=False))
+        return np.array([known.get(x, -1) for x in self.key.of(examples).tolist()], "int32")
 
     @property
     def trained(self) -> dict[InputKey, np.ndarray]:

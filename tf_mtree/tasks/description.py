@@ -178,9 +178,11 @@ class Description:
             metrics["by_size"] = {str(b): float(right[bins == b].mean()) for b in np.unique(bins)}
         return metrics
 
-    def by_example(self, packed: "Packed", outputs: np.ndarray, examples: Sequence[Any]) -> Any:
+    def by_example(
+        self, packed: "Packed", outputs: np.ndarray | None, examples: Sequence[Any]
+    ) -> Any:
         """A per-node model's rows, cut into trees. Any other's stay as they are."""
-        if not self.target.per_node:
+        if outputs is None or not self.target.per_node:
             return outputs
         # Binarising puts its new nodes after those that the user gave.
         parts = np.split(outputs, np.cumsum(packed.longest)[:-1])
@@ -192,21 +194,28 @@ class Description:
         examples: Sequence[Example],
         probabilities: bool = False,
         start: int = 0,
+        intervals: Sequence[np.ndarray] | None = None,
     ) -> Iterator[dict[str, Any]]:
         """Yields the line that `mtree predict` prints for each output of `by_example`."""
         head = self.target.head
         for position, (example, output) in enumerate(zip(examples, outputs, strict=True), start):
             prediction, unfamiliar = origin_of(example, position), self.unfamiliar(example)
+            ends = None if intervals is None else intervals[position - start]
+            interval = {} if ends is None else {"interval": _listed(ends)}
             if not self.target.per_node:
-                yield (
-                    prediction | {head.key: head.answer(output)} | head.details(output) | unfamiliar
-                )
+                answer = {head.key: head.answer(output)} | interval | head.details(output)
+                yield prediction | answer | unfamiliar
                 continue
-            prediction["node_labels"] = list(map(head.answer, output))
+            prediction |= {"node_labels": list(map(head.answer, output))} | interval
             for details in map(head.details, output) if probabilities else ():
                 for name, value in details.items():
                     prediction.setdefault(f"node_{name}", []).append(value)
             yield prediction | unfamiliar
+
+
+def _listed(values: np.ndarray) -> list[Any]:
+    """An array as nested lists. By way of text, each number gets its shortest decimal."""
+    return values.astype(str).astype(float).tolist()
 
 
 def _labelled_at_root(tree: Example) -> Example:

@@ -1,5 +1,6 @@
 """Gives a corpus its dev split, the one that its run stored or a new one, and its `Split`."""
 
+import dataclasses
 import itertools
 import random
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import display_name
+from tf_mtree.recipes.quick import QUICK
+from tf_mtree.splits.folds import deal
 from tf_mtree.splits.holdout import Holdout, random_rows
 from tf_mtree.splits.similarity import stored_classes, whole_classes
 from tf_mtree.splits.split import Split
@@ -17,14 +20,18 @@ from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus
 
 _SHARE = 0.15
+# Intervals come from one model's errors, which is the nearer to the whole the more folds there are.
+_FOLDS_OF_SCORES, _FOLDS_OF_CLASSES = 5, 3
+_FEW = range(100, 1001)  # So many examples get folds by default.
+_TRIAL_EPOCHS = 10  # A run of no more is a quick trial, which should not wait for several models.
 
 
 def divide(corpus: Corpus, job: Job) -> None:
-    """Holds out dev if the corpus came without, keeps `train_share` of the rest, and hashes all."""
+    """Makes folds or holds out dev if the corpus came without, and hashes all examples."""
     draws, key = not corpus.dev, corpus.key
     origin = _origin(job, must_know=draws and job.holdout == "stratified")
-    held = np.zeros(len(corpus.train), bool)
-    if draws:
+    held, corpus.folds = np.zeros(len(corpus.train), bool), _folds(corpus, job, origin)
+    if draws := draws and corpus.folds is None:
         holdout = Holdout(corpus.train, key, corpus.target)
         try:
             hashes, held = holdout.hashes, _held(corpus, job, holdout, origin)
@@ -46,6 +53,50 @@ def divide(corpus: Corpus, job: Job) -> None:
     dev = hashes[held] if draws else key.of(corpus.dev)
     test, dev_rows = key.of(corpus.test), np.flatnonzero(held)
     corpus.split = Split(key, train, dev, test, dev_rows, earlier, is_complete)
+    if corpus.folds is not None:
+        corpus.dev = list(corpus.train)
+        corpus.split = dataclasses.replace(corpus.split, folds=corpus.folds)
+        corpus.notes.append(
+            f"No --dev file: training {corpus.split.fold_count} models, each without one fold of "
+            "the examples. Dev is every example, answered by the model that never saw it."
+        )
+
+
+def _fold_count(corpus: Corpus, job: Job, origin: Split | None) -> int:
+    """How many folds the job asks for, or else suit it."""
+    if job.folds is not None:
+        return job.folds
+    if job.init_from:
+        return origin.fold_count if origin else 0
+    epochs = QUICK.changed(job.settings).epochs
+    is_default = job.recipe == "quick"
+    is_light = epochs > _TRIAL_EPOCHS and not job.keep_words  # Each model holds all vectors.
+    count = _FOLDS_OF_CLASSES if corpus.target.labels else _FOLDS_OF_SCORES
+    return count if is_default and is_light and len(corpus.train) in _FEW else 0
+
+
+def _folds(corpus: Corpus, job: Job, origin: Split | None) -> np.ndarray | None:
+    """Each training example's fold, or `None` if the run has no folds."""
+    if job.split:
+        return job.split.folds_of(corpus.train) if job.split.fold_count else None
+    if not (count := _fold_count(corpus, job, origin)):
+        return None
+    folds, cause = None, "folds need labelled examples in memory, and no --dev or --train-share"
+    is_whole = not (corpus.dev or isinstance(corpus.train, Stream)) and job.train_share == 1
+    if is_whole and not corpus.target.head.gives_vectors:
+        holdout = Holdout(corpus.train, corpus.key, corpus.target)
+        known = origin.folds_of(corpus.train) if origin else np.full(len(corpus.train), -1)
+        # A model that starts from another is blind only to what that one was blind to.
+        if origin and (
+            origin.fold_count != count or any(origin.was_trained_on(corpus.train) & (known < 0))
+        ):
+            cause = "the run to start from has other folds, or none"
+        elif holdout.labelled.all():
+            folds = deal(holdout, count, known)
+            cause = f"the groups and equal inputs make no {count} even folds"
+    if folds is None and job.folds:
+        raise InputError(f"{cause}. Leave --folds out.")
+    return folds
 
 
 def keep_rows(corpus: Corpus, rows: list[Any], share: float) -> Any:

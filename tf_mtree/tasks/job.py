@@ -33,6 +33,8 @@ class Conventions:
     Attributes:
         stream: Whether training records stay on disk.
         holdout: How dev is drawn: `stratified`, or `random`, which goes by the rows' positions.
+        folds: Into how many folds the training examples are dealt, in place of a dev split; 0 for
+            none. By default it depends on how many examples there are.
         merge_labels: Whether labels that differ only in their case or their spaces are one class.
         find_splits: Whether a folder with files such as `train.csv` and `test.csv` holds splits.
         find_log_scores: Whether scores that span orders of magnitude get the head `log-scores`.
@@ -43,6 +45,7 @@ class Conventions:
 
     stream: bool = False
     holdout: str = "stratified"
+    folds: int | None = None
     merge_labels: bool = True
     find_splits: bool = True
     find_log_scores: bool = True

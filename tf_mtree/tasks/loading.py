@@ -67,6 +67,8 @@ def load_corpus(job: Job, needs_dev: bool = True) -> Corpus:
     _find_key(job, corpus)
     if needs_dev:
         dev_split.divide(corpus, job)
+    elif job.folds:
+        raise InputError("`from_examples` holds nothing out. Give `folds` to `mt.train`.")
     else:
         dev_split.keep_rows(corpus, [*range(len(corpus.train))], job.train_share)
     if isinstance(corpus.train, Stream):
@@ -100,7 +102,8 @@ def _adapts(job: Job) -> bool:
 def _profile(job: Job, corpus: Corpus) -> Profile:
     held_out, is_chain = [*corpus.dev, *corpus.test], job.structure == "sequence"
     has_encoder = bool(corpus.reading.encoder)
-    return Profile(corpus.train, corpus.sample, held_out, corpus.target, is_chain, has_encoder)
+    folds, examples = corpus.split.fold_count if corpus.split else 0, (corpus.train, corpus.sample)
+    return Profile(*examples, held_out, corpus.target, is_chain, has_encoder, folds)
 
 
 def adapt(job: Job, corpus: Corpus) -> Settings:

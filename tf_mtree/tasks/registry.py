@@ -41,6 +41,8 @@ def resolve(job: Job) -> tuple[Job, Settings]:
         raise InputError(f"{job.task} takes {wanted}.")
     if not (0 < job.train_share <= 1 and 0 <= job.seed < 2**31 and job.keep_words >= 0):
         raise InputError("give --train-share above 0 up to 1, and --seed and --keep-words from 0.")
+    if job.folds not in (None, 0, *range(2, 21)):
+        raise InputError(f"--folds cannot be {job.folds!r}. Give 2 to 20, or 0 for none.")
     _one_of("holdout", job.holdout, ("stratified", "random"))
     for name in ignored_options(job):
         if getattr(job, name) != getattr(Job(job.task), name):

@@ -28,6 +28,7 @@ class Corpus:
     notes: list[str] = field(default_factory=list)  # For the user.
     reading: Reading = field(default_factory=Reading)  # For the files and texts that come later.
     has_drawn_dev: bool = False  # Whether dev was held out of the training examples.
+    folds: Any = None  # Each training example's fold, if there are folds. Dev is then `train`.
     abstract_code: bool | str = False  # The recipe's value for that setting.
     key: InputKey = field(default_factory=InputKey)  # Tells which examples are equal.
     split: Any = None  # The `Split` that a run stores, once dev has been drawn.

@@ -28,7 +28,7 @@ from tf_mtree.training.trainer import Trainer
 from tf_mtree.trees.tree import require_example
 
 _OPTIONAL_PARAMETERS = {*Settings.names(), "binarize", "init_from", "keep_words", "structure"}
-_OPTIONAL_PARAMETERS |= {"encoder", "encoder_prefix", "encoder_revision", "kinds"}
+_OPTIONAL_PARAMETERS |= {"encoder", "encoder_prefix", "encoder_revision", "kinds", "folds"}
 
 
 class _TreeEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

@@ -79,6 +79,8 @@ def train(
     from tf_mtree.training.trainer import Trainer
 
     sizes = f"{len(corpus.train):,} training, {len(corpus.dev):,} dev, {len(corpus.test):,} test"
+    if corpus.folds is not None:
+        sizes = f"{len(corpus.train):,} training, {len(corpus.test):,} test"
     data = Prepared(job, own or adapt(job, corpus), corpus)
     config = {"tf_mtree": __version__, **job.to_json(), **data.description.to_json()}
     config["data_sha256"] = data.fingerprint()

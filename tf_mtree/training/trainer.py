@@ -112,16 +112,17 @@ class Trainer:
         """Returns the run's metrics and, if it scores a test split, the predictions for that."""
         model, data, description = self.model, self._data, self._data.description
         split, progress = data.corpus.split, self.scores.progress
+        folds, outputs = data.corpus.folds, model.held_out_outputs(data.dev)
         metrics = {
             "parameters": model.network.count_parameters(),
             "best_epoch": progress.best_epoch,
             "epochs": len(progress.history),
             "train_count": data.train.size,
             "metric": description.objective.name,
-            "dev": scored(
-                description, data.dev, model.held_out_outputs(data.dev), data.corpus.dev, split
-            ),
-        }
+            "dev": scored(description, data.dev, outputs, data.corpus.dev, split),
+        } | ({} if folds is None else {"folds": split.fold_count})
+        if model.network.interval:
+            metrics["intervals"] = self.scores.interval_report
         score_test = score_test and bool(data.test)
         if TASKS[description.task].own_data:
             splits = {
@@ -129,13 +130,12 @@ class Trainer:
                 "dev": Labelled(data.corpus.dev, data.dev),
             } | ({"test": Labelled(data.corpus.test, data.test)} if score_test else {})
             fields = data.training_data.read_fields
-            simple = baseline_scores(description, splits, fields, model.class_weights)
+            simple = baseline_scores(description, splits, fields, model.class_weights, folds)
             metrics["baselines"] = simple["dev"]
             metrics |= {"test_baselines": simple["test"]} if score_test else {}
         if not score_test:
             return metrics, None
-        outputs, examples = model.outputs_of(data.test), data.corpus.test
-        metrics["test"] = scored(description, data.test, outputs, examples, split)
-        return metrics, description.predictions(
-            description.by_example(data.test, outputs, examples), examples
-        )
+        examples, rows = data.corpus.test, model.outputs_and_intervals(data.test)
+        metrics["test"] = scored(description, data.test, rows[0], examples, split, rows[1])
+        outputs, intervals = (description.by_example(data.test, x, examples) for x in rows)
+        return metrics, description.predictions(outputs, examples, intervals=intervals)

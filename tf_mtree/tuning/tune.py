@@ -81,6 +81,8 @@ def tune(
         job = job.remembering(files.recorded_parser(place)).continuing(_noted_job(place)[0])
     corpus = load_corpus(job)
     base = adapt(job, corpus)
+    # Hyperband's short trials must have the folds of its long ones.
+    job = dataclasses.replace(job, folds=corpus.split.fold_count)
     if workers.role() == "worker":
         # Only when the chief answers has it made its draft, or removed a stale one.
         _search(job, base, corpus, lambda: _place_of_search(folder), method, trials)
