@@ -145,7 +145,7 @@ def test_columns_name_the_marked_words():
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ("fish eat fish,fish", "comes 2 times"),
+        ("fish eat fish,fish", "comes twice"),
         ("cats eat,cat", "not among the input's words"),
         ("cats eat,", "holds no words"),
         ("cats <e1>eat</e1> fish,fish", "Make them agree"),
@@ -171,6 +171,9 @@ def test_offsets_are_read_or_refused_and_never_dropped_in_silence(tmp_path):
     table = "text,subj_start,subj_end\nAnn left,0,3\n"
     with pytest.raises(mt.InputError, match=r"--about.*--drop 'subj_start' --drop 'subj_end'"):
         loads(table)
+    with pytest.raises(mt.InputError, match="'from' seems to place a span"):
+        loads("text,aspect,from,to\nGood soup,soup,5,9\n")
+    assert not loads("text,from,term_start\nGood soup,Ann,2020-01-01\n")[0].about
     with pytest.raises(mt.InputError, match="counts the nodes of one tree"):
         loads('{"text": "Ann left", "about": [[0]]}')
     assert marked(loads('{"tree": "(S (NP Ann) (VP left))", "about": [[1]]}')[0]) == ["left"]

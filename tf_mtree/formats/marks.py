@@ -13,9 +13,10 @@ from tf_mtree.trees.tree import Span, Tree
 Parse = Callable[[list[str]], list[Tree | InputError]]
 
 _MARK = re.compile(r"<(/?)e([1-9])>", re.IGNORECASE)
-_MISSPELT = re.compile(r"<\s*[/\\]?\s*e[1-9]\s*/?\s*>", re.IGNORECASE)
+_MISSPELT = re.compile(r"<\s*+[/\\]?\s*+e[1-9]\s*+/?\s*+>", re.IGNORECASE)
 _CLOSING = re.compile(r"</e[1-9]>")
 _OTHER_NAME = "markedName"
+_LONGEST_PHRASE = 1000
 
 
 class _Marked(NamedTuple):
@@ -95,9 +96,8 @@ def _by_renaming(tree: Tree, marked: _Marked, parse: Parse) -> list[Span]:
     text, spans = marked.text, []
     for start, end in marked.bounds:
         (other,) = parse([text[:start] + _OTHER_NAME + text[end:]])
-        is_alike = isinstance(other, Tree) and other.parents == tree.parents
-        both = enumerate(zip(tree.tokens, other.tokens, strict=True)) if is_alike else ()  # type: ignore[union-attr]
-        if not (span := tuple(node for node, (old, new) in both if old != new)):
+        renamed = other.tokens if isinstance(other, Tree) and other.parents == tree.parents else ()
+        if not (span := tuple(n for n, token in enumerate(renamed) if token != tree.tokens[n])):
             cause = f"{text[start:end][:40]!r} is not one name in the tree."
             raise InputError(f"{cause} Mark a name, or give the tree's `about`.")
         spans.append(span)
@@ -133,35 +133,42 @@ def parse_marked(texts: Sequence[str], parse: Parse, is_prose: bool) -> list[Tre
 
 
 def _places(letters: _Letters, phrase: str, flags: int) -> list[Span]:
-    """The nodes at each place where a phrase stands as whole words."""
+    """The nodes at the first two places where a phrase stands as whole words."""
     text, wanted, cuts = letters.text, _unspaced(phrase), {0, *letters.ends}
 
     def is_cut(at: int) -> bool:
         return at in cuts or not re.fullmatch(r"\w\w", text[at - 1 : at + 1])
 
     starts = (match.start() for match in re.finditer(f"(?={re.escape(wanted)})", text, flags))
-    bounds = ((start, start + len(wanted)) for start in starts)
-    return [letters.nodes(*ends) for ends in bounds if all(map(is_cut, ends))]
+    whole = (at for at in starts if is_cut(at) and is_cut(at + len(wanted)))
+    return [letters.nodes(at, at + len(wanted)) for at in itertools.islice(whole, 2)]
+
+
+def _only_place(letters: _Letters, phrase: str, number: int) -> Span:
+    """The nodes of span `number`, whose words are `phrase`."""
+    shown, marks = repr(phrase[:60]), f"<e{number}> and </e{number}>"
+    if len(phrase) > _LONGEST_PHRASE:
+        raise InputError(
+            f"{shown} has over {_LONGEST_PHRASE:,} characters. Write {marks} round it."
+        )
+    places = _places(letters, phrase, 0) or _places(letters, phrase, re.IGNORECASE)
+    if not places:
+        raise InputError(f"{shown} is not among the input's words. Write it as it stands there.")
+    if places[1:]:
+        cause = f"{shown} comes twice or more in the input."
+        raise InputError(f"{cause} Write {marks} round the one that is meant.")
+    return places[0]
 
 
 def with_phrases(tree: Tree, phrases: Sequence[str]) -> Tree:
-    """Marks the one place of each phrase. If the tree is marked already, they have to agree."""
+    """Marks the one place of each phrase. If the tree is marked already, the two have to agree."""
     if not phrases:
         return tree
-    letters = _Letters(tree)
-    found = [_places(letters, p, 0) or _places(letters, p, re.IGNORECASE) for p in phrases]
-    for number, (phrase, places) in enumerate(zip(phrases, found, strict=True), 1):
-        shown, marks = repr(phrase[:60]), f"<e{number}> and </e{number}>"
-        if not places:
-            raise InputError(
-                f"{shown} is not among the input's words. Write it as it stands there."
-            )
-        if len(places) > 1 and not tree.about:
-            cause = f"{shown} comes {len(places):,} times in the input."
-            raise InputError(f"{cause} Write {marks} round the one that is meant.")
     if not tree.about:
-        return tree.replace(about=[places[0] for places in found])
-    anywhere = (_places(letters, phrase, re.IGNORECASE) for phrase in phrases)
-    if len(tree.about) != len(phrases) or not all(map(list.__contains__, anywhere, tree.about)):
+        letters = _Letters(tree)
+        return tree.replace(about=[_only_place(letters, p, n) for n, p in enumerate(phrases, 1)])
+    own = [_unspaced("".join(tree.tokens[node] for node in span)).lower() for span in tree.about]
+    both = zip(phrases, own, strict=True)
+    if len(own) != len(phrases) or any(_unspaced(p).lower() not in words for p, words in both):
         raise InputError("the input's own marks are not the words of --about. Make them agree.")
     return tree
