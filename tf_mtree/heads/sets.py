@@ -25,7 +25,13 @@ class Sets(Choices):
     """
 
     key = "labels"
-    measures: ClassVar = {"macro_f1": True, "accuracy": True, "auc": True, "loss": False}
+    measures: ClassVar = {
+        "macro_f1": True,
+        "accuracy": True,
+        "precision_at_1": True,
+        "auc": True,
+        "loss": False,
+    }
 
     def encode(self, label: Any, place: str) -> np.ndarray:
         row = np.zeros(len(self.names))
@@ -54,7 +60,8 @@ class Sets(Choices):
         return [keras.metrics.F1Score("macro", threshold=0.5, name="macro_f1")]
 
     def metrics(self, truth: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
-        """`accuracy` is the share of examples whose whole set is right.
+        """`accuracy` is the share of examples whose whole set is right, and `precision_at_1` the
+        share whose likeliest class is in their set.
 
         `unknown` counts the labels of a class that the head lacks, if there are any. They are
         misses in `accuracy` and `micro_f1`.
@@ -67,6 +74,7 @@ class Sets(Choices):
             **class_details(self.names, is_true, chosen, occurring if len(occurring) else [0]),
             "micro_f1": float(2 * np.sum(is_true & chosen) / max(total, 1)),
             "accuracy": float(np.isnan(self.faults(truth, outputs)).mean()),
+            "precision_at_1": float(is_true[np.arange(len(truth)), outputs.argmax(1)].mean()),
             "loss": float(-np.log(np.maximum(likelihoods, 1e-7)).sum(1).mean()),
             "count": len(truth),
         }
