@@ -55,6 +55,33 @@ def test_the_run_says_which_recipe_it_took():
     assert said([plan.replace(label=i % 2) for i, plan in enumerate(plans)]) == "fields."
 
 
+ATOMS = mt.Tree(["C", "C", "O"], [-1, 0, 0], ["root", "single", "double"])
+RING = ATOMS.replace(relations=None, extra_edges=[(2, 1, "single")])
+
+
+@pytest.mark.parametrize(
+    ("tree", "count", "options", "rounds"),
+    [
+        (mt.Parser(name="smiles").parse(["CCO"])[0], 20, {}, 1),
+        (mt.Parser(name="formula").parse(["2*sin(x)"])[0], 20, {}, 1),
+        (mt.Parser(name="formula").parse(["2*max(1, 3)"])[0], 400, {}, 0),
+        (RING, 20, {}, 1),
+        (RING.replace(fields={"mass": [12, 12, 16]}), 20, {}, 1),
+        (ATOMS, 400, {}, 1),
+        (ATOMS, 400, {"structure": "sequence"}, 1),
+        (ATOMS, 400, {"cell": "nary-lstm"}, 0),
+        (ATOMS, 20, {}, 0),
+        (ATOMS.replace(relations=None), 400, {}, 0),
+        (mt.from_json({"op": "and", "args": ["a", "b"]}), 400, {}, 0),
+    ],
+)
+def test_molecules_algebra_rings_and_named_edges_get_a_round(tree, count, options, rounds):
+    train = [tree.replace(label=i % 2) for i in range(count)]
+    job, _ = resolve(Job.of("classify", train=train, dev=train[:2], **options))
+    settings = adapt(job, load_corpus(job))
+    assert (settings.rounds, "sum" in settings.readout) == (rounds, bool(rounds))
+
+
 def test_a_users_own_settings_win():
     settings = chosen("(MAX 1 2)", 5000, units=7, learning_rate=0.5)
     assert (settings.units, settings.learning_rate, settings.dropout) == (7, 0.5, 0)

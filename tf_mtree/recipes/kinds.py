@@ -112,6 +112,28 @@ def costs(data: Profile, asked: Settings) -> Changes:
     return changes | {"batch_size": 64} if has_room else changes
 
 
+def graphs(data: Profile, asked: Settings) -> Changes:
+    """Molecules, formulas and the like, where what a node adds depends on all that is round it."""
+    most = max(10, int(3_500_000 / (data.mean_nodes * data.count)))
+    schedule = _schedule_by_nodes(data)
+    return {
+        **(_open_vocabulary(data) if not data.has_few_words else {}),
+        **schedule,
+        **_epochs(min(schedule["epochs"] * 2, most, 100)),
+        # Dev is noisy while the rate is high, and much of the gain comes as that falls.
+        "patience": 0,
+        "rounds": 1,
+        "units": 64,
+        "readout": "max+sum",
+        "hidden": 128,
+        "input_dropout": 0.1,
+        "dropout": 0.1,
+        "learning_rate": 4e-3,
+        "clip_norm": 1.0,
+        "averaging": 0.99,
+    }
+
+
 def marks(data: Profile, asked: Settings) -> Changes:
     """Questions about marked spans, whose nodes have to hear from all the others."""
     return {

@@ -12,6 +12,8 @@ from tf_mtree.splits.holdout import labels_of
 from tf_mtree.trees.abstract_code import is_code
 from tf_mtree.trees.tree import Example, Pair, Tree, trees_of
 
+_FEW_WORDS = 200
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -54,6 +56,11 @@ class Profile:
     def words(self) -> int:
         """The number of distinct tokens. It is 1 where no node has a word."""
         return len({word for e in self.train for tree in trees_of(e) for word in tree.tokens})
+
+    @property
+    def has_few_words(self) -> bool:
+        """Whether there are fewer distinct tokens than any but the smallest text has."""
+        return self.words <= _FEW_WORDS
 
     @functools.cached_property
     def mean_nodes(self) -> float:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tf_mtree.parts.catalog import BASELINES, MAX_ALIGNED_NODES
 from tf_mtree.recipes import kinds
 from tf_mtree.recipes.code_names import is_much_code
+from tf_mtree.recipes.graphs import is_graph_like
 from tf_mtree.recipes.kinds import Changes
 from tf_mtree.recipes.profile import Profile
 from tf_mtree.recipes.settings import Settings
@@ -38,7 +39,6 @@ QUICK_SIMILARITY = replace(
     plateau_patience=0,
 )
 
-_FEW_WORDS = 200
 _LOPSIDED = 0.9  # Beyond this share of one class, always naming it is hard to beat by accuracy.
 # That leaves room for binarising, and for larger trees than training had.
 _MOST_ALIGNED = MAX_ALIGNED_NODES // 2
@@ -53,12 +53,14 @@ def _kind(data: Profile, asked: Settings) -> Callable[[Profile, Settings], Chang
         return kinds.copies if is_copies else kinds.similarity
     if data.is_marked and is_tree:
         return kinds.marks
+    if is_graph_like(data, asked):
+        return kinds.graphs
     if data.has_fields and asked.embedder not in ("words", "features"):
         is_whole = not (data.is_pairs or per_node or asked.supervise_nodes)
         return kinds.costs if head.logarithmic and is_whole and is_lone_tree else kinds.fields
     if per_node:
         return kinds.tagging
-    if asked.worlds or (data.words <= _FEW_WORDS and not data.has_encoder):
+    if asked.worlds or (data.has_few_words and not data.has_encoder):
         return kinds.rules
     if is_much_code(data, asked):
         return kinds.code

@@ -218,6 +218,14 @@ class _Parse:
         self._value, self._last = node, "call"
 
 
+def is_formula(tree: Tree) -> bool:
+    """Whether a tree has an operator, and only such edges as `formula_tree` makes."""
+    edges = zip(tree.parents, tree.relations, strict=True)
+    above = {tree.tokens[parent] for parent, name in edges if parent >= 0 and not name.isdigit()}
+    signs = {sign for dialect in (_MATHEMATICS, _SPREADSHEET) for _, sign in dialect.ranks}
+    return bool(above) and above <= signs | {"call", "index"}
+
+
 def formula_tree(text: str) -> Tree:
     """Returns a formula's tree, whose inner nodes are its operators and functions.
 
