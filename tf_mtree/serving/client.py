@@ -1,6 +1,7 @@
 """Turns trees or raw sentences into an export's requests, and its answers into predictions."""
 
 import contextlib
+import itertools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -134,8 +135,8 @@ class Client:
             self._other_arrays(inputs, len(examples)),
         )
         self._require_finite(others, shaped)
-        for position in np.flatnonzero(shares):
-            self._require_shares(examples[position], shaped[position])
+        for example, own in itertools.compress(zip(examples, shaped, strict=True), shares):
+            self._require_shares(example, own)
         sizes = np.array([max(len(t) + len(t.extra_edges) for t in trees_of(e)) for e in shaped])
         found = [origin_of(example, position) for position, example in enumerate(examples)]
         # In one request, a large tree would pad all the others, and an encoder's vectors pile up.

@@ -71,7 +71,7 @@ class Description:
         version = {"format_version": migrations.FORMAT_VERSION}
         parts = {"layout": self.layout.to_json(), "reading": self.reading.to_json()}
         parts |= {"settings": self.settings.to_json(), "target": self.target.to_json()}
-        parts["domain"] = self.domain and dataclasses.asdict(self.domain)
+        parts |= {"domain": dataclasses.asdict(self.domain)} if self.domain else {}
         own = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
         return version | own | parts
 
