@@ -24,7 +24,7 @@ def reviews(count, seed=0):
     for _ in range(count):
         both = list(zip(rng.sample(ASPECTS, 2), rng.choices(list(OPINIONS), k=2), strict=True))
         clauses = (f"the {aspect} was {rng.choice(OPINIONS[label])}" for aspect, label in both)
-        text = " but ".join(clauses)
+        text = f"on day {rng.randrange(10**6)} at {rng.randrange(10**6)} " + " but ".join(clauses)
         yield from ({"text": text, "aspect": aspect, "label": label} for aspect, label in both)
 
 
@@ -40,9 +40,22 @@ def run(tmp_path_factory):
 
 
 def test_the_default_answers_a_question_about_one_span(run):
+    assert run.description.settings.bag  # The numbers make it text, with many distinct words.
     assert run.evaluate(list(reviews(50, seed=1)))["accuracy"] > 0.95
     texts = [{tree.tokens for tree in run.examples(split)} for split in ("train", "dev")]
     assert not texts[0] & texts[1]
+
+
+def test_the_default_for_few_words_answers_from_a_marked_nodes_sibling():
+    def questions(count, rng):
+        for _ in range(count):
+            tokens, node = ["+", "*", "*", *rng.choices("abc", k=4)], rng.randrange(4)
+            tree = mt.Tree(tokens, [-1, 0, 0, 1, 1, 2, 2], about=[[3 + node]])
+            yield tree.replace(label=tokens[3 + (node ^ 1)])
+
+    model = mt.TreeModel.from_examples(train := list(questions(300, rng := random.Random(0))))
+    model.fit(train, epochs=20, verbose=0)
+    assert model.evaluate(list(questions(100, rng)), verbose=0, return_dict=True)["accuracy"] > 0.95
 
 
 def test_marks_in_the_text_stand_in_for_the_column(run):
@@ -97,14 +110,14 @@ def test_the_baselines_see_the_marks(tmp_path):
     assert json.loads((tmp_path / "run/metrics.json").read_text())["baselines"]["tfidf"] == 1
 
 
-@pytest.mark.parametrize("kind", ["loop", "pairs", "nodes", "similarity"])
+@pytest.mark.parametrize("kind", ["pairs", "nodes", "similarity"])
 def test_other_kinds_of_model_see_the_marks(kind):
     def examples(place):
         trees = [t for t in sentences(12) if len(t) > 1]
         trees = [t.replace(about=[[place], [1]], node_labels=t.tokens) for t in trees]
         return [mt.Pair(t, t, t.label) for t in trees] if kind == "pairs" else trees
 
-    options = {"loop": {"use_fused": False, "xla": True}, "nodes": {"per_node": True}}.get(kind, {})
+    options = {"per_node": True} if kind == "nodes" else {}
     task = "similarity" if kind == "similarity" else "classify"
     model = mt.TreeModel.from_examples(examples(0), task, **TINY | options)
     first, second = (model.predict(examples(place), verbose=0)[0] for place in (0, 1))

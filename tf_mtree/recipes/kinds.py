@@ -135,17 +135,21 @@ def graphs(data: Profile, asked: Settings) -> Changes:
 
 
 def marks(data: Profile, asked: Settings) -> Changes:
-    """Questions about marked spans, whose nodes have to hear from all the others."""
-    return {
-        **(fields if data.has_fields else words)(data, asked),
-        **_epochs(min(_schedule_by_nodes(data)["epochs"], max(4, 60_000 // data.count))),
-        "rounds": 1,
+    """Many distinct words, and a question about marked spans. Their words are soon memorised."""
+    changes = {
+        **words(data, asked),
+        **_epochs(min(_schedule(data)["epochs"], max(4, 42_000 // data.count))),
+        "embedding_size": 96,
         "relation_size": 16,
         "readout": "root",
         "hidden": 128,
         "input_dropout": 0.3,
         "dropout": 0.4,
     }
+    has_room = 4000 <= data.count < 20_000
+    # So few steps would leave a moving average behind.
+    faster = {"batch_size": 64, "learning_rate": 5e-3, "averaging": 0.0}
+    return changes | faster if has_room else changes
 
 
 def similarity(data: Profile, asked: Settings) -> Changes:
@@ -184,6 +188,11 @@ def on_encoder(data: Profile, is_aligned: bool) -> Changes:
         "learning_rate": 2e-3,
         "input_dropout": 0.2 if is_aligned else 0.3,
     }
+
+
+def with_marks(changes: Changes) -> Changes:
+    """Further changes for any marked trees: a marked node has to hear from all the others."""
+    return _ROUND | {"rounds": changes.get("rounds") or 1}
 
 
 def in_folds(data: Profile, epochs: int) -> Changes:

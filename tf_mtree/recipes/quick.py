@@ -51,8 +51,6 @@ def _kind(data: Profile, asked: Settings) -> Callable[[Profile, Settings], Chang
     if head.gives_vectors:
         is_copies = head.matches_pairs and asked.abstract_code == "bodies"
         return kinds.copies if is_copies else kinds.similarity
-    if data.is_marked and is_tree:
-        return kinds.marks
     if is_graph_like(data, asked):
         return kinds.graphs
     if data.has_fields and asked.embedder not in ("words", "features"):
@@ -62,6 +60,8 @@ def _kind(data: Profile, asked: Settings) -> Callable[[Profile, Settings], Chang
         return kinds.tagging
     if asked.worlds or (data.has_few_words and not data.has_encoder):
         return kinds.rules
+    if data.is_marked and is_tree:
+        return kinds.marks
     if is_much_code(data, asked):
         return kinds.code
     # Any other head may want a vector for each tree, which must not depend on the other tree.
@@ -86,6 +86,8 @@ def adapted(data: Profile, asked: Settings) -> tuple[Changes, list[str]]:
     if data.has_encoder and kind not in (kinds.marks, kinds.fields, kinds.costs, kinds.similarity):
         changes |= kinds.on_encoder(data, is_aligned=kind is kinds.pairs)
         name += ", on a pretrained encoder"
+    if data.is_marked and asked.cell not in BASELINES:
+        changes |= kinds.with_marks(changes)
     if data.folds:
         changes |= kinds.in_folds(data, changes["epochs"])
     if data.target.head.exclusive and not asked.metric and data.majority > _LOPSIDED:

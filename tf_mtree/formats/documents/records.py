@@ -164,7 +164,7 @@ class Records:
         label = id = None
         options, row = self._options, value if isinstance(value, dict) else {}
         group, context = extra_keys(list(map(str, row)), options)
-        about = {k: row[k] for name in options.asked("about") if (k := key_like(name, row)) in row}
+        about = {k: row[k] for name in options.asked("about") if (k := key_like(name, row))}
         if isinstance(value, dict):
             value = {k: v for k, v in row.items() if k not in (group, *context.values(), *about)}
             inner = inner_objects(*value.values())
