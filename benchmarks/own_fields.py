@@ -23,7 +23,7 @@ from tf_mtree.evaluation.baselines import boosting_options
 from tf_mtree.evaluation.summaries import nodes_of, summaries
 from tf_mtree.heads.base import Counted
 
-PLANS, FEW, THREADS, NEURONS = "Plans", "400 plans", "Twitter16", "Neurons"
+PLANS, THREADS, NEURONS = "Plans", "Twitter16", "Neurons"
 DEFAULT, CHAIN = "The default", "A chain of the same nodes"
 ERRORS = {
     "q_error": "Median q-error",
@@ -133,18 +133,13 @@ def main(work: Path, seeds: Sequence[int], minutes: float | None) -> None:
     """Runs one at a time, the chains last. The table has each seed of which all folds were run."""
     deadline = time.monotonic() + 60 * (math.inf if minutes is None else minutes)
     read = {PLANS: field_jobs.plans, THREADS: field_jobs.threads, NEURONS: field_jobs.neurons}
-    read[FEW] = field_jobs.few_plans
     folds = functools.cache(lambda job: read[job](work))
     contracted, chained = (
         functools.partial(ours, **{name: True}) for name in ("contract", "chain")
     )
     rows: dict[tuple[str, str], tuple[Any, Sequence[int]]] = {
-        (PLANS, DEFAULT): (ours, seeds),
-        (PLANS, CHAIN): (chained, seeds),
         (PLANS, "Gradient boosting"): (boosting, seeds[:1]),
         (PLANS, "PostgreSQL's cost"): (planner, seeds[:1]),
-        (FEW, DEFAULT): (ours, seeds[:1]),
-        (FEW, "Gradient boosting"): (boosting, seeds[:1]),
         (THREADS, DEFAULT): (ours, seeds),
         (THREADS, CHAIN): (chained, seeds),
         (THREADS, "TF-IDF"): (tfidf, seeds[:1]),
@@ -163,7 +158,7 @@ def main(work: Path, seeds: Sequence[int], minutes: float | None) -> None:
     order = [(row, seed) for row, (_, own) in rows.items() for seed in own]
     for (job, name), seed in sorted(order, key=lambda run: (run[0][1] == CHAIN) * (1 + run[1])):
         found = []
-        for fold in range({PLANS: 1, FEW: 3}.get(job, field_jobs.FOLDS)):
+        for fold in range(1 if job == PLANS else field_jobs.FOLDS):
             file = work / f"{job}-{name}-{seed}-{fold}.json".replace(" ", "_")
             if not file.exists() and time.monotonic() > deadline:
                 break
@@ -175,8 +170,7 @@ def main(work: Path, seeds: Sequence[int], minutes: float | None) -> None:
     classes = [["Job", "Model", "Seeds", "Accuracy (%)", "CPU seconds a fold"]]
     for (job, name), own in runs.items():
         seconds = f"{np.median([fold['cpu'] for run in own for fold in run]):.0f}" if own else ""
-        if job in (PLANS, FEW):
-            name += ", on three draws of 400 plans" * (job == FEW)
+        if job == PLANS:
             cells = (cell(own, k, 1 if k == "q_error_95" else 3) if own else "" for k in ERRORS)
             times.append([name, str(len(own)), *cells, seconds])
         else:
@@ -188,6 +182,8 @@ def main(work: Path, seeds: Sequence[int], minutes: float | None) -> None:
         "Means over the seeds, with their ranges. Seconds are medians for training and predicting "
         "on one thread. [The method](../../docs/fields.md#how-well-it-does).",
         "## The times of query plans",
+        "The default's own scores are [beside a chain's](why_a_tree.md), and those on 400 plans "
+        "[beside its intervals](how_sure.md).",
         table(*times),
         "## Classes, over five folds",
         table(*classes),
