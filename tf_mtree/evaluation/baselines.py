@@ -41,9 +41,9 @@ def _bags(packed: Packed, columns: dict[str, int]) -> Any:
     rows = np.arange(len(tokens)) if packed.target.per_node else tree // sides
     shape = (rows[-1] + 1, sides * (len(columns) + 1))
     places = tokens * sides + tree % sides
+    chosen: list[Any] = [slice(None), *_marked_nodes(packed, tree)]
     counts = [
-        sparse.csr_matrix((np.ones(len(rows))[at], (rows[at], places[at])), shape)
-        for at in (slice(None), *_marked_nodes(packed, tree))
+        sparse.csr_matrix((np.ones(len(rows))[at], (rows[at], places[at])), shape) for at in chosen
     ]
     bags = sparse.hstack(counts, "csr")
     bags.data = 1 + np.log(bags.data)
@@ -219,8 +219,8 @@ class _Comparison:
             learned = np.random.default_rng(0).permutation(learned)[:most]
             truth = self._truth["train"][learned]
             train = Counted(inputs("train", learned), truth, self._weights(truth))
-            rows, truth = [inputs("dev", held), *test], self._truth["dev"][held]
-            rows = sparse.vstack(rows, "csr") if sparse.issparse(rows[0]) else np.vstack(rows)
+            asked, truth = [inputs("dev", held), *test], self._truth["dev"][held]
+            rows = sparse.vstack(asked, "csr") if sparse.issparse(asked[0]) else np.vstack(asked)
             # Test's rows come with the weight 0, and without their own labels.
             weights = np.pad(self._weights(truth), (0, rows.shape[0] - len(held)))
             found = fit(train, Counted(rows, truth[np.arange(len(weights)) % len(held)], weights))

@@ -80,7 +80,7 @@ class Prepared:
             target.require_known_class(split)
         self.dev: Any = description.pack(corpus.dev, scoring=True) if corpus.dev else None
         self.test: Any = description.pack(corpus.test, scoring=True) if corpus.test else None
-        if corpus.folds is not None:
+        if self.dev:
             self.sample.folds = self.dev.folds = corpus.folds
         folds = corpus.split.fold_count if corpus.split else 0
         # The weights to start from decide, but a search needs only one model's vectors.
