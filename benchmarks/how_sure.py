@@ -10,6 +10,7 @@ import json
 import random
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,7 @@ def drawn_rows(draw: int) -> list[int]:
     return random.Random(draw).sample(range(len(molecules.rows("train"))), FEW)
 
 
-def interval_scores(model, dev, test: list[mt.Tree]) -> dict[str, float]:
+def interval_scores(model: Any, dev: Any, test: list[mt.Tree]) -> dict[str, float]:
     """The intervals on test, beside one width that is calibrated on the same packed `dev`."""
     head = model.head
     errors = on_scale(head, model.held_out_outputs(dev)[:, 0]) - on_scale(head, dev.truth()[0])
