@@ -42,7 +42,7 @@ _SETTINGS = {
     "abstract_code": False,
     "members": 1,
     "whitening": "alike",
-    "field_dropout": 0.1,
+    "number_dropout": 0.1,
     "coverage": 0.0,
     "rounds": 0,
 }

@@ -48,6 +48,7 @@ class FieldEmbedding(keras.layers.Layer):
         dropout: In training, the share of the numbers' codes and of the strings to drop.
         kinds: What `adapt` finds, as `get_config` has it.
         seed: For dropout.
+        number_dropout: Another share for the numbers' codes. By default it is `dropout`.
     """
 
     def __init__(
@@ -58,10 +59,12 @@ class FieldEmbedding(keras.layers.Layer):
         *,
         kinds: Sequence[Mapping[str, Any]] | None = None,
         seed: int | None = None,
+        number_dropout: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
         self.size, self.activation, self.dropout = size, keras.activations.get(activation), dropout
+        self.number_dropout = dropout if number_dropout is None else number_dropout
         self.seed, self.seed_generator = seed, keras.random.SeedGenerator(seed)
         self.supports_jit = False
         self._found = ""  # As JSON, since Keras would walk a list entry by entry.
@@ -128,14 +131,14 @@ class FieldEmbedding(keras.layers.Layer):
             self.kernel = self.add_weight((count * (BINS + 1), self.size), name="kernel")
 
     def call(self, trees: Mapping[str, Any], training: bool = False) -> tf.Tensor:
-        rate = self.dropout if training else 0.0
         with on_host():
             cells = Cells.of(trees)
             field = self._table.lookup(cells.names)
-        vectors = self._strings(cells, field, rate)
+        vectors = self._strings(cells, field, self.dropout if training else 0.0)
         if len(self._scales):
             codes = self._codes(cells, field)
-            codes = keras.random.dropout(codes, rate, seed=self.seed_generator) if rate else codes
+            if training and self.number_dropout:
+                codes = keras.random.dropout(codes, self.number_dropout, seed=self.seed_generator)
             vectors += tf.matmul(codes, tf.cast(self.kernel, self.compute_dtype))
         found = take(self.activation(vectors), cells.record)
         return tf.ensure_shape(found, [None, None, self.size])
@@ -192,7 +195,7 @@ class FieldEmbedding(keras.layers.Layer):
         return keras.KerasTensor((None, None, self.size), self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("size", "dropout", "seed")}
+        own = {name: getattr(self, name) for name in ("size", "dropout", "number_dropout", "seed")}
         own["activation"] = keras.activations.serialize(self.activation)
         return super().get_config() | own | {"kinds": json.loads(self._found or "null")}
 

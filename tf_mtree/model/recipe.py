@@ -167,11 +167,12 @@ class Recipe:
 
     def _embedder(self, data: TrainingData) -> Embedder:
         settings, asked = self.settings, self.settings.embedder
+        of_fields = Fields(settings.embedding_size, number_dropout=settings.number_dropout)
         # Each name that `embedder` takes, with what the data must have for "auto" to use it.
         named: dict[str, tuple[Embedder, Any]] = {
             "words": (self._words(), data.words),
             "features": (Features(), data.layout.features),
-            "fields": (Fields(settings.embedding_size, settings.field_dropout), data.read_fields),
+            "fields": (of_fields, data.read_fields),
         }
         if asked == "auto":
             if not (parts := [part for part, its_input in named.values() if its_input]):

@@ -106,8 +106,8 @@ def costs(data: Profile, asked: Settings) -> Changes:
         "embedding_scale": 0.3,  # This leaves the numbers time to explain what they can.
         "patience": 0,  # The last epochs, at a low rate, still sharpen the scores.
     }
-    if data.count <= 1000:  # So few would be learned by heart, from their rarer values.
-        changes["field_dropout"] = 0.35
+    if data.count <= 1000:  # So few would be learned by heart, from their exact numbers.
+        changes |= {"number_dropout": 0.4, "embedding_scale": 0.15}
     has_room = 2000 <= data.count < 20_000 and not _has_large_trees(data)
     return changes | {"batch_size": 64} if has_room else changes
 

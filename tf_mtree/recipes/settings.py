@@ -92,7 +92,7 @@ class Settings:
     tune_vectors: bool = _setting(False, _FLAG, option_of="embedder")
     pieces: int = _setting(0, _COUNT, inherit="must", option_of="embedder")
     word_dropout: float = _setting(0.0, _RATE, inherit="default", option_of="embedder")
-    field_dropout: float = _setting(0.1, _RATE, option_of="embedder")
+    number_dropout: float = _setting(0.1, _RATE, option_of="embedder")
     word_lstm: int = _setting(0, _COUNT, inherit="must")
     word_tags: bool = _setting(False, _FLAG, inherit="must")
     read_tags: bool = _setting(False, _FLAG, inherit="must")

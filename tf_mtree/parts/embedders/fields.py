@@ -18,6 +18,10 @@ class Fields(Embedder):
 
     size: int = 128
     dropout: float = 0.1
+    number_dropout: float | None = None
+
+    def get_config(self) -> dict[str, Any]:
+        return {name: value for name, value in super().get_config().items() if value is not None}
 
     def adapt(self, data: Any) -> None:
         if not data.read_fields:
@@ -25,5 +29,7 @@ class Fields(Embedder):
         self._kinds = list(map(vars, data.fields))
 
     def vectors(self, trees: Mapping[str, Any], ids: Mapping[str, Any]) -> Any:
-        options: Any = {"dropout": self.dropout, "kinds": self._kinds, "name": "field_embedding"}
-        return FieldEmbedding(self.size, **options)(trees)
+        options: Any = {"kinds": self._kinds, "number_dropout": self.number_dropout}
+        return FieldEmbedding(self.size, dropout=self.dropout, name="field_embedding", **options)(
+            trees
+        )
