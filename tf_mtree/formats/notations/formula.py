@@ -100,7 +100,7 @@ class _Parse:
         self._text, self._is_sheet = text, text.startswith("=")
         self._dialect = _SPREADSHEET if self._is_sheet else _MATHEMATICS
         self._nodes: list[tuple[int, str]] = []  # Each one's column and token.
-        self._edges: dict[int, tuple[int, str]] = {}  # Each child's parent and relation.
+        self._edges: dict[int, tuple[int, str]] = {}  # Each child's parent, and its side of that.
         self._brackets = [_Bracket("", 0)]
         self._value: int | None = None  # The operand that has just ended.
         self._last = ""  # "name", "call", or "" for any other operand.
@@ -126,10 +126,14 @@ class _Parse:
             raise self._error(self._brackets[-1].column, cause)
         self._apply(0)
         order = sorted(range(len(self._nodes)), key=lambda node: self._nodes[node][0])
-        number = {node: place for place, node in enumerate(order)} | {-1: -1}
-        edges = [self._edges.get(node, (-1, "root")) for node in order]
+        number = {node: place for place, node in enumerate(order)}
         tokens = [self._nodes[node][1] for node in order]
-        return Tree(tokens, [number[above] for above, _ in edges], [name for _, name in edges])
+        parents, relations = [-1] * len(order), ["root"] * len(order)
+        for child, (parent, side) in self._edges.items():
+            # With the operator in its name, a relation can gate a divisor unlike an exponent.
+            name = f"{self._nodes[parent][1]} {side}"
+            parents[number[child]], relations[number[child]] = number[parent], name
+        return Tree(tokens, parents, relations)
 
     def _error(self, column: int, cause: str) -> InputError:
         return error_at(self._text, column, cause)
@@ -219,11 +223,10 @@ class _Parse:
 
 
 def is_formula(tree: Tree) -> bool:
-    """Whether a tree has an operator, and only such edges as `formula_tree` makes."""
+    """Whether a tree has edges, and all are named as `formula_tree` names them."""
     edges = zip(tree.parents, tree.relations, strict=True)
-    above = {tree.tokens[parent] for parent, name in edges if parent >= 0 and not name.isdigit()}
-    signs = {sign for dialect in (_MATHEMATICS, _SPREADSHEET) for _, sign in dialect.ranks}
-    return bool(above) and above <= signs | {"call", "index"}
+    named = [name.startswith(f"{tree.tokens[parent]} ") for parent, name in edges if parent >= 0]
+    return bool(named) and all(named)
 
 
 def formula_tree(text: str) -> Tree:
@@ -234,6 +237,8 @@ def formula_tree(text: str) -> Tree:
     >>> tree = formula_tree("2*sin(x)**3")
     >>> tree.tokens, tree.parents
     (('2', '*', 'sin', 'x', '^', '3'), (1, -1, 4, 2, 1, 4))
+    >>> tree.relations
+    ('* left', 'root', '^ left', 'sin 0', '* right', '^ right')
     """
     if len(text) > MAX_NODES:
         raise InputError(f"the formula has over {MAX_NODES:,} characters, the limit. Split it.")
