@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from benchmarks import field_jobs
 from benchmarks.measuring import DATA
+from benchmarks.own_fields import as_chain
 from benchmarks.tree_jobs.job import Job, Options, stored_scores
 
 ERRORS = {
@@ -18,8 +20,15 @@ def options(folder: Path) -> Options:
     return files | reading | {"context": "work_mem_kb", "group": "query"}
 
 
+def chain(options: Options) -> Options:
+    """An LSTM each way, of which the first reads a node's descendants before the node."""
+    (splits,) = field_jobs.plans(DATA)
+    chains = {split: list(map(as_chain, trees)) for split, trees in splits.items()}
+    return chains | {"cell": "child-sum"}
+
+
 def scores(run: Path) -> dict[str, float]:
     return {name: stored_scores(run)[key] for name, key in ERRORS.items()}
 
 
-JOB = Job("Query plans", "regress", options, scores, dict.fromkeys(ERRORS, 3))
+JOB = Job("Query plans", "regress", options, scores, dict.fromkeys(ERRORS, 3), chain)

@@ -148,7 +148,8 @@ def test_an_own_model_with_an_own_cell_learns_and_reloads(tmp_path, policy):
     model.compile(keras.optimizers.Adam(0.03), loss, metrics=["accuracy"])
     assert model.fit(data, epochs=4, verbose=0, shuffle=False).history["accuracy"][-1] > 0.9
     model.save(tmp_path / "model.keras")
-    loaded, batch = keras.saving.load_model(tmp_path / "model.keras"), next(iter(data))[0]
+    loaded = keras.saving.load_model(tmp_path / "model.keras", compile=False)
+    batch = next(iter(data))[0]
     np.testing.assert_array_equal(loaded(batch), model(batch))
 
 

@@ -108,6 +108,8 @@ def costs(data: Profile, asked: Settings) -> Changes:
     }
     if data.count <= 1000:  # So few would be learned by heart, from their exact numbers.
         changes |= {"number_dropout": 0.4, "embedding_scale": 0.15}
+    if data.count >= 2000:  # There are steps enough for a gentler rate.
+        changes |= {"learning_rate": 2.5e-3, "embedding_scale": 0.6, "clip_norm": 1.0}
     has_room = 2000 <= data.count < 20_000 and not _has_large_trees(data)
     return changes | {"batch_size": 64} if has_room else changes
 
