@@ -122,6 +122,8 @@ def graphs(data: Profile, asked: Settings) -> Changes:
         **(_open_vocabulary(data) if not data.has_few_words else {}),
         **schedule,
         **_epochs(min(schedule["epochs"] * 2, most, 100)),
+        # Each fold's model has fewer epochs, and needs the steps.
+        **({"batch_size": min(schedule["batch_size"], 16)} if data.folds else {}),
         # Dev is noisy while the rate is high, and much of the gain comes as that falls.
         "patience": 0,
         "rounds": 1,
