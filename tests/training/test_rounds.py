@@ -52,6 +52,8 @@ def test_a_sum_counts_on_in_larger_trees_and_is_explained_and_served(counting, t
 def test_a_run_on_trees_of_another_size_starts_from_the_same_sum(counting):
     new = mt.TreeModel.from_examples(TREES, init_from=counting.folder, xla=False)
     np.testing.assert_allclose(new.embed(TREES), counting.embed(TREES), atol=1e-6)
+    new = mt.TreeModel.from_examples(TREES, init_from=counting.folder, readout="sum+attention")
+    np.testing.assert_allclose(new.embed(TREES)[:, :16], counting.embed(TREES), atol=1e-5)
     with pytest.raises(mt.InputError, match="has rounds=1"):
         mt.TreeModel.from_examples(TREES, init_from=counting.folder, rounds=2)
 

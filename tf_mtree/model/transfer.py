@@ -56,7 +56,7 @@ def _fits(old: keras.Variable, new: keras.Variable, network: Network) -> bool:
 
 
 def transfer(source: Network, network: Network, with_head: bool) -> None:
-    """Copies weights to `network`: up to the tree's vector, then a pair's alignment, then the head.
+    """Copies weights to `network`: the encoder's, its readout's, a pair's alignment's, the head's.
 
     It stops at the first that does not fit. New words and relations keep their random start.
     """
@@ -65,7 +65,9 @@ def transfer(source: Network, network: Network, with_head: bool) -> None:
         pooled = "pooled" if "pooled" in each.stages else "encoding"
         pooled = "first_encoding" if each.folds > network.folds else pooled
         ends = [None, pooled, "head_input", *["loss_input"] * with_head]
-        return [_weights(each.layers_between(*span)) for span in itertools.pairwise(ends)]  # type: ignore[arg-type]
+        encoder, *rest = (each.layers_between(*span) for span in itertools.pairwise(ends))  # type: ignore[arg-type]
+        readouts = [layer for layer in encoder if isinstance(layer, Readout)]
+        return list(map(_weights, [[x for x in encoder if x not in readouts], readouts, *rest]))
 
     for step, (old, new) in enumerate(zip(spans(source), spans(network), strict=True)):
         if len(old) != len(new) or not all(map(_fits, old, new, itertools.repeat(network))):
