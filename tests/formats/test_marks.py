@@ -196,6 +196,7 @@ def test_transforms_keep_the_marks():
 
 def test_drawings_show_the_marks():
     assert "rain <e1>" in as_text(Picture(RAIN)) and "floods &lt;e2&gt;" in as_svg([Picture(RAIN)])
+    assert as_text(Picture(RAIN, falls=[0, 0, 0.5, 0])).startswith("causes  [+0.50]")
 
 
 @pytest.mark.parametrize("key", [input_key, InputKey(), InputKey(word_order=True, branching=False)])

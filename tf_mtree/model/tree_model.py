@@ -373,7 +373,8 @@ class TreeModel(GraphModel):
         """Returns, for each node, how far the answer falls without its subtree.
 
         The answer is the probability of the predicted class or of `label`, the sum of those of the
-        chosen classes, or the score. The root gets 0. A pair gets an array for each side.
+        chosen classes, or the score. The root gets 0. A pair gets an array for each side. A node
+        that has a mark, or is above one, loses only its own word and values.
         """
         return explain(self, example, label)
 

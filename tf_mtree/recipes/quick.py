@@ -88,6 +88,7 @@ def adapted(data: Profile, asked: Settings) -> tuple[Changes, list[str]]:
         name += ", on a pretrained encoder"
     if data.is_marked and asked.cell not in BASELINES:
         changes |= kinds.with_marks(changes)
+        name += "" if kind is kinds.marks else ", with marks"
     if data.folds:
         changes |= kinds.in_folds(data, changes["epochs"])
     if data.target.head.exclusive and not asked.metric and data.majority > _LOPSIDED:

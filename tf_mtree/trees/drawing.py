@@ -88,10 +88,13 @@ class Picture:
         """The relation of a node's edge to its parent, and its gate or its fall."""
         mark = "" if self.gates is None else f" {self.gates[node]:.2f}"
         if self.falls is not None:
-            # As many decimals as the largest fall needs. Adding 0 turns -0 into 0.
-            decimals = max(2, 1 - math.floor(math.log10(self._largest)))
-            mark = f" {round(self.falls[node], decimals) + 0:+.{decimals}f}"
+            mark = f" {self._signed(self.falls[node])}"
         return printable(self.tree.relations[node]) + mark
+
+    def _signed(self, fall: float) -> str:
+        # As many decimals as the largest fall needs. Adding 0 turns -0 into 0.
+        decimals = max(2, 1 - math.floor(math.log10(self._largest)))
+        return f"{round(fall, decimals) + 0:+.{decimals}f}"
 
     @functools.cached_property
     def _largest(self) -> float:
@@ -105,7 +108,9 @@ class Picture:
         return None if self.gates is None else (_colour(self.gates[node]), 1 + 4 * self.gates[node])
 
     def note(self, node: int) -> str:
-        """A node's prediction or label."""
+        """A node's prediction or label. A marked tree's root has a fall, and no edge to show it."""
+        if self.falls is not None and self.tree.about and self.tree.parents[node] < 0:
+            return self._signed(self.falls[node])
         notes = self.notes or self.tree.node_labels
         note = notes[node] if notes else None
         return (
