@@ -148,6 +148,10 @@ def test_equal_bodies_have_equal_trees_whatever_their_headers(tmp_path, case):
     [
         *CODE.items(),
         ("go", "package p\nfunc (OTHER *R) NAME() { OTHER.NAME() }"),
+        ("go", "package p\nfunc f() { for NAME, OTHER := range m { g(NAME, OTHER) } }"),
+        ("go", "package p\nfunc f() { switch NAME := x.(type) {}; select { case OTHER := <-c: } }"),
+        ("ast", "def f():\n    try: [a, (b, *NAME)] = x\n    except E as OTHER: g(OTHER)"),
+        ("java", "class A { void f() { try (R NAME = g()) { m.map(OTHER -> OTHER); } } }"),
         ("ast", "def NAME(self, OTHER):\n    self.NAME(OTHER)\ndef g():\n    pass"),
         ("cpp", "int NAME(int OTHER) { return OTHER; } int main() { NAME(1); }"),
     ],

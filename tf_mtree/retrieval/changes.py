@@ -127,7 +127,7 @@ class Change:
 
         namesakes: dict[Any, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for side, keys in enumerate(self._keys):
-            for row in rows[side]:
+            for row in rows[side].tolist():
                 namesakes[keys[row]][side].append(row)
         for ours, theirs in filter(all, namesakes.values()):
             match(np.array(ours), np.array(theirs))
