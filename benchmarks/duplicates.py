@@ -29,7 +29,7 @@ from tf_mtree.retrieval.nesting import Containment, Nesting
 REPOSITORIES = {
     "go-dev": "net",
     "python-dev": "asyncio email xml logging unittest",
-    "go-test": "cmd/go cmd/link",
+    "go-test": "cmd/go",
     "python-test": "idlelib tkinter multiprocessing http urllib importlib",
 }
 NOT_READ = ("*_test.go", "testdata", "test", "tests", "idle_test", "__pycache__")
@@ -80,7 +80,9 @@ class Functions(NamedTuple):
 def plant(folder: Path, language: str, code: Functions) -> int:
     """Writes each copy to a file that is named by its original's row, and counts the originals."""
     planter, originals = Planter(language, [text.encode() for text in code.texts], seed=0), {}
-    large = np.flatnonzero((code.nodes >= FEWEST_NODES) & (code.depths == 0) & ~code.is_new).tolist()
+    large = np.flatnonzero(
+        (code.nodes >= FEWEST_NODES) & (code.depths == 0) & ~code.is_new
+    ).tolist()
     for row in random.Random(0).sample(large, len(large)):
         function = Function(code.texts[row].encode(), planter.parser)
         if function.is_whole and len(function.statements) >= FEWEST_STATEMENTS:

@@ -42,6 +42,7 @@ _SETTINGS = {
     "abstract_code": False,
     "members": 1,
     "whitening": "alike",
+    "word_buckets": 0,
     "number_dropout": 0.1,
     "coverage": 0.0,
     "rounds": 0,

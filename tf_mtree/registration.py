@@ -19,6 +19,7 @@ CLASSES = {
     "heads.column_metric": "ByColumns",
     "parts.blend": "Blend",
     "parts.comparison": "Matching TensorComparison",
+    "parts.embedders.hashed": "HashedEmbedding",
     "parts.embedders.spelled": "Spelling",
     "parts.embedders.worlds": "WorldEmbedding WorldsCell",
     "parts.encoders.aligned": "Alignment Overlap",

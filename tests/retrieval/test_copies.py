@@ -17,6 +17,11 @@ def test_methods_with_equal_bodies_score_1(tmp_path):
     run = mt.Run(tmp_path / "run")
     (pair,) = run.nearest(code, min_score=0.9999)
     assert (pair["a"]["id"], pair["b"]["id"]) == ("Close", "Shut")
+    (group,) = run.duplicates(code, min_nodes=1, min_score=0.9999)
+    assert [member["id"] for member in group["members"]] == ["Close", "Shut"]
+    # Names that training never met still differ.
+    unseen = run.embed([f"func f() {{ {name}(1) }}" for name in ("alpha", "omega")])
+    assert unseen[0] @ unseen[1] < 0.99
     a, b = map(mt.transforms.abstract_code, list(run.read(code))[:2])
     with pytest.raises(tf.errors.InvalidArgumentError, match="bodies=True"):
         run.model.predict(mt.dataset([mt.Pair(a, b)]))

@@ -5,6 +5,8 @@ import math
 from tf_mtree.callbacks.base import Refit
 
 _MOST_EXAMPLES = 4096
+# Only the few strongest directions are damped. With less, unseen trees would all look alike.
+_SHRINKAGE_OF_ALL = 4.0
 
 
 class Whiten(Refit):
@@ -12,7 +14,7 @@ class Whiten(Refit):
 
     Args:
         trees: With `"alike"`, it damps the directions in which alike trees differ. With `"all"`, it
-            damps those in which any trees do, so that what is rare counts most, as under TF-IDF.
+            damps those in which any trees differ most, such as by their size.
     """
 
     def __init__(self, trees: str = "alike") -> None:
@@ -38,5 +40,6 @@ class Whiten(Refit):
         if self.trees == "alike":
             layer.fit_to(vectors, self.model.head.differences(truth, rows))
         else:
-            # Among few examples, full whitening would set even near-duplicates at right angles.
-            layer.fit_to(vectors, vectors - vectors.mean(0), vectors.shape[1] / len(rows))
+            # Among few examples, whitening would set even near-duplicates at right angles.
+            shrinkage = _SHRINKAGE_OF_ALL + vectors.shape[1] / len(rows)
+            layer.fit_to(vectors, vectors - vectors.mean(0), shrinkage)

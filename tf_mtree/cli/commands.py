@@ -102,9 +102,8 @@ def nearest(
         is_given = among is None or is_library(among)
         library = among if is_given else _some(loaded.read(str(among), **reading), str(among))
         queries = searched_trees(loaded.reading, paths, False, **reading)
-        matches = loaded.nearest(
-            queries, library, **wanted | {"min_nodes": wanted["min_nodes"] or 1}
-        )
+        wanted["min_nodes"] = wanted["min_nodes"] or 1
+        matches = loaded.nearest(queries, library, **wanted)
     for match in matches:
         print(json_line(match) if as_json else match_report(match))
         found = True

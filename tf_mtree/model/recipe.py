@@ -30,6 +30,7 @@ from tf_mtree.parts.catalog import BASELINES
 from tf_mtree.parts.embedders.base import Embedder, WordEmbedder
 from tf_mtree.parts.embedders.features import Features
 from tf_mtree.parts.embedders.fields import Fields
+from tf_mtree.parts.embedders.hashed import Hashed
 from tf_mtree.parts.embedders.in_context import InContext
 from tf_mtree.parts.embedders.joined import Joined
 from tf_mtree.parts.embedders.marks import MarkVectors
@@ -159,6 +160,9 @@ class Recipe:
         settings = self.settings
         if settings.worlds:
             return Worlds(settings.embedding_size, settings.worlds)
+        if settings.word_buckets:
+            self._refuse("word_buckets=0", "pieces", "word_dropout")
+            return Hashed(settings.embedding_size, settings.word_buckets)
         deviation = 1.0 if settings.initial_scale == "unit" else None
         options = (settings.embedding_size, deviation, settings.tune_vectors)
         if settings.pieces or settings.word_dropout:

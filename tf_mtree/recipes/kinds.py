@@ -175,12 +175,13 @@ def similarity(data: Profile, asked: Settings) -> Changes:
 def copies(data: Profile, asked: Settings) -> Changes:
     """Functions beside their edited copies. Few steps teach that, and a wide vector holds more."""
     return {
-        **similarity(data, asked),
         **_epochs(max(1, min(10, 6000 // data.count))),
         "units": 384,
         "embedding_size": 128,
         "batch_size": 128,
-        "word_dropout": 0.0,  # Rare names are what tells a copy from a function of the same shape.
+        "readout": "root" if asked.cell in BASELINES else "max",
+        # New code has new names, and they tell a copy from a function of the same shape.
+        "word_buckets": 0 if asked.pieces or asked.word_dropout else 2**15,
         "whitening": "all",
     }
 

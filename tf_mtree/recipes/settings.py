@@ -90,6 +90,7 @@ class Settings:
     embedder: Any = _setting("auto", _part(), inherit="must")
     embedding_size: int = _setting(300, _SIZE, inherit="must", option_of="embedder")
     tune_vectors: bool = _setting(False, _FLAG, option_of="embedder")
+    word_buckets: int = _setting(0, _COUNT, inherit="must", option_of="embedder")
     pieces: int = _setting(0, _COUNT, inherit="must", option_of="embedder")
     word_dropout: float = _setting(0.0, _RATE, inherit="default", option_of="embedder")
     number_dropout: float = _setting(0.1, _RATE, option_of="embedder")

@@ -237,7 +237,7 @@ class Run:
         if min_nodes is None:
             min_nodes = SMALLEST_CODE if self.reading.grammars else 1
         wanted = SearchOptions(top, min_score, min_nodes, approximate, only_new)
-        names = list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+        names = [str(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         if only_new:
             require_earlier(among, names)
         given = searched_trees(self.reading, names, among is not None, **options)
