@@ -26,13 +26,12 @@ def is_graph_like(data: Profile, asked: Settings) -> bool:
         return False
     if share(is_molecule) > 0.5:
         return True
-    is_dag = share(lambda tree: bool(tree.extra_edges)) > 0.1
     has_kinds = data.has_few_words or data.mean_nodes * data.count >= _LEAST_USES * data.words
     if data.has_fields:  # A score with a long tail is there a cost, which adds up over the nodes.
-        return is_dag and has_kinds and not data.target.head.logarithmic
+        return data.is_dag and has_kinds and not data.target.head.logarithmic
     if share(_is_arithmetic) > 0.5:  # Its answer is worked out from the leaves up.
         return False
-    if share(is_formula) > 0.5 or (is_dag and has_kinds):
+    if share(is_formula) > 0.5 or (data.is_dag and has_kinds):
         return True
     return data.has_few_words and data.count >= _LEAST_EXAMPLES and share(_has_named_edges) > 0.5
 

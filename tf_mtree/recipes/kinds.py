@@ -116,19 +116,20 @@ def costs(data: Profile, asked: Settings) -> Changes:
 
 def graphs(data: Profile, asked: Settings) -> Changes:
     """Molecules, formulas and the like, where what a node adds depends on all that is round it."""
-    most = max(10, int(3_500_000 / (data.mean_nodes * data.count)))
+    most = max(10, int(3_100_000 / (data.mean_nodes * data.count)))
     schedule = _schedule_by_nodes(data)
+    batch_size = schedule["batch_size"] * (2 if 5000 <= data.count < 20_000 else 1)
     return {
         **(_open_vocabulary(data) if not data.has_few_words else {}),
-        **schedule,
         **_epochs(min(schedule["epochs"] * 2, most, 100)),
         # Each fold's model has fewer epochs, and needs the steps.
-        **({"batch_size": min(schedule["batch_size"], 16)} if data.folds else {}),
+        "batch_size": min(batch_size, 16) if data.folds else batch_size,
         # Dev is noisy while the rate is high, and much of the gain comes as that falls.
         "patience": 0,
         "rounds": 1,
         "units": 64,
-        "readout": "max+sum",
+        # Where edges close rings, the root is just one node among others.
+        "readout": "attention+sum" if data.is_dag else "root+max+sum",
         "hidden": 128,
         "input_dropout": 0.1,
         "dropout": 0.1,

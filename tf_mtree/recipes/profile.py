@@ -78,6 +78,11 @@ class Profile:
         return any(tree.fields for example in self.sample for tree in trees_of(example))
 
     @functools.cached_property
+    def is_dag(self) -> bool:
+        """Whether over a tenth of the examples have extra edges."""
+        return 10 * sum(bool(trees_of(e)[0].extra_edges) for e in self.sample) > len(self.sample)
+
+    @functools.cached_property
     def is_code(self) -> bool:
         """Whether most of the examples are syntax trees."""
         return 2 * sum(is_code(trees_of(e)[0]) for e in self.sample) > len(self.sample)
