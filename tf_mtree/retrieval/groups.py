@@ -16,7 +16,7 @@ from tf_mtree.retrieval.nesting import Containment, holders
 
 log = logging.getLogger(__name__)
 
-SMALLEST_CODE = 60  # The nodes of about six lines. Smaller functions are alike by convention.
+SMALLEST_CODE = 60  # The nodes of about 7 lines of Go. Smaller functions are alike by convention.
 
 Link = tuple[float, int, int]  # A score, and the rows of the two trees that have it.
 
