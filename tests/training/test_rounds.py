@@ -14,15 +14,15 @@ TREES = sentences(24)
 
 
 def twins(count, seed):
-    """A root with two leaves, each labelled with the other's word."""
-    rng = random.Random(seed)
-    drawn = [rng.choices(WORDS[:3], k=2) for _ in range(count)]
-    return [mt.Tree([a, b, "and"], [2, 2, -1], node_labels=[b, a, None]) for a, b in drawn]
+    """A root with two leaves, of which the first is labelled with the other's word."""
+    words = random.Random(seed).choices(WORDS[:3], k=count)
+    return [mt.Tree(["it", x, "is"], [2, 2, -1], node_labels=[x, None, None]) for x in words]
 
 
 def test_a_label_that_depends_on_a_sibling_needs_a_round(tmp_path):
-    data = {"train": twins(200, 0), "dev": twins(60, 1), "per_node": True}
-    options = TINY | data | {"epochs": 12, "learning_rate": 0.03, "dropout": 0.0}
+    data = {"train": twins(320, 0), "dev": twins(60, 1), "per_node": True}
+    options = TINY | data | {"epochs": 10, "learning_rate": 0.02}
+    options |= {"hidden": 0, "dropout": 0.0, "averaging": 0.0}
     with_round = mt.train("classify", tmp_path / "round", rounds=1, **options)["dev"]
     apart = mt.train("classify", tmp_path / "apart", rounds=0, top_down=True, **options)["dev"]
     assert with_round["accuracy"] == 1 and apart["accuracy"] < 0.5

@@ -41,7 +41,7 @@ class Committee(Encoder):
             member.adapt(data)
 
     def encode(self, embedder: Embedder, trees: Any, ids: Any) -> States:
-        if not embedder.by_word:
+        if not (embedder.by_word and self.member.may_own_words):
             embedder = _Given(embedder.vectors(trees, ids))
         # A copy that is taken before the embedder has made its layer makes one of its own.
         embedders = [embedder, *(copy.copy(embedder) for _ in range(1, self.count))]

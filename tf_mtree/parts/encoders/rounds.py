@@ -21,6 +21,10 @@ class RoundsEncoder(TreeEncoder):
             raise misplaced("state=c", "rounds=0, since a round gives a node one vector", "h")
         super().adapt(data)
 
+    @property
+    def may_own_words(self) -> bool:
+        return False
+
     def encode(self, embedder: Embedder, trees: Any, ids: Any) -> States:
         ids = self._with_edges(ids)
         x = embedder.vectors(trees, ids)

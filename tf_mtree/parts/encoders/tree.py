@@ -54,10 +54,14 @@ class TreeEncoder(Encoder):
         """Whether the readout needs a `Readout` layer, for its scale or its weights."""
         return not {"sum", "attention"}.isdisjoint(self.readout.split("+"))
 
+    @property
+    def may_own_words(self) -> bool:
+        """Whether the tree layer can own a table of words, and so compute equal subtrees once."""
+        return not (self.top_down or self.gives_inputs or self._pools_apart)
+
     def encode(self, embedder: Any, trees: Any, ids: Any) -> States:
         ids, gives_nodes = self._with_edges(ids), self.gives_nodes or self._pools_apart
-        # A layer that owns the embedding computes equal words and subtrees once.
-        owns = embedder.by_word and not (self.top_down or self.gives_inputs)
+        owns = embedder.by_word and self.may_own_words
         if owns and gives_nodes:  # Ragged strings would give ragged nodes.
             owns = embedder.read(trees, ids) is ids
         x = embedder.read(trees, ids)["tokens"] if owns else embedder.vectors(trees, ids)
