@@ -29,14 +29,18 @@ class RefuseRawCode(keras.layers.Layer):
         self.bodies, self.supports_jit = bodies, False
 
     def call(self, trees: Mapping[str, Any]) -> dict[str, Any]:
-        def has(name: str, *values: str) -> tf.Tensor:
+        def padded(name: str) -> tf.Tensor:
             rows = trees[name]
-            rows = rows.to_tensor() if isinstance(rows, tf.RaggedTensor) else rows
+            return rows.to_tensor() if isinstance(rows, tf.RaggedTensor) else rows
+
+        def has(name: str, *values: str) -> tf.Tensor:
+            rows = padded(name)
             return tf.reduce_any([tf.reduce_any(rows == value, 1) for value in values], 0)
 
         with on_host():
             is_raw = has("relations", *OPERATOR_EDGES)
-            is_raw = is_raw | ~has("tokens", BODIES) if self.bodies else is_raw
+            if self.bodies:  # An export's warm-up request has no words.
+                is_raw |= ~has("tokens", BODIES) & tf.reduce_any(padded("tokens") != "", 1)
             cause = _CAUSE.format(" with `bodies=True`" * self.bodies)
             return {**trees, "length": refuse(is_raw, None, cause, trees["length"])}
 
