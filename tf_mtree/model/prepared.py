@@ -16,6 +16,7 @@ from tf_mtree.data.field_trends import with_trends
 from tf_mtree.data.layout import Layout
 from tf_mtree.data.spool import Spool
 from tf_mtree.errors import InputError
+from tf_mtree.formats.notations.smiles import is_molecule
 from tf_mtree.formats.options import ID
 from tf_mtree.formats.vectors import read_vectors
 from tf_mtree.heads.target import Target
@@ -153,9 +154,12 @@ def _layout(description: Description, corpus: Corpus) -> Layout:
     examples = (*corpus.sample, *streamed, *corpus.dev, *corpus.test)
     dags = (e for e in examples if any(tree.extra_edges for tree in trees_of(e)))
     dag = next(dags, examples[0])
+    has_edges = Layout.of(description.shaped(dag, dag.source or "an example")).extra_edges
+    # Even if no molecule so far has a ring, a later one may.
+    has_edges |= is_molecule(trees_of(dag)[0]) and description.structure != "sequence"
     return dataclasses.replace(
         Layout.of(examples[0]),
-        extra_edges=Layout.of(description.shaped(dag, dag.source or "an example")).extra_edges,
+        extra_edges=has_edges,
         tags=description.settings.word_tags,
         fields=bool(description.fields),
     )

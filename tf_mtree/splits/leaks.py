@@ -10,6 +10,7 @@ import numpy as np
 from tf_mtree.data.field_kinds import ID, NUMBER, FieldKind, listed
 from tf_mtree.data.field_text import number_in, spaced, value_text
 from tf_mtree.errors import InputError
+from tf_mtree.formats.notations.smiles import ATOM_FIELDS, is_molecule
 from tf_mtree.heads.target import Target
 from tf_mtree.splits.key import InputKey
 from tf_mtree.trees.fields import Value, is_dropped
@@ -102,6 +103,8 @@ def refuse_leaks(
     """Checks the fields that a model would read, but for those that fit a pattern in `keep`."""
     if {*_POSITION, "dx", "dy", "dz"} <= {field.name for field in fields}:
         keep += _POSITION
+    if is_molecule(trees_of(examples[0])[0]):  # What follows from a SMILES comes with each one.
+        keep = (*keep, *ATOM_FIELDS)
     fields = [field for field in fields if field.kind != ID and not is_dropped(field.name, keep)]
     if not fields:
         return

@@ -10,7 +10,7 @@ from tf_mtree.trees.tree import MAX_NODES, Tree
 
 _INFIX, _RIGHT, _PREFIX, _POSTFIX = "infix", "infix, grouping to the right", "prefix", "postfix"
 _SYNONYMS = {"**": "^", "==": "=", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">="}
-_SYNONYMS |= {"−": "-", "×": "*", "·": "*", "÷": "/"}
+_SYNONYMS |= {"−": "-", "–": "-", "×": "*", "·": "*", "÷": "/"}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 _NUMBER = r"(?:[0-9]+(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"

@@ -18,7 +18,8 @@ _IONIZABLE = {
     "acid": "[$([OX2H,OX1-][C,S,P]=O),$([nH,n-]1nnnc1),$([nH,n-]1nncn1),$([NH](C=O)S(=O)=O)]",
     "base": "[$([NX3;!$(N-[!C]);!$(N-C=,#*)]),$([NX4+;!H0]),$([NX2;!$(N-[!#6]);!$(NC=O)]=C-[NX3])]",
 }
-_ALWAYS_GIVEN = frozenset(("element", "neighbours", "hydrogens", "hybridization"))
+_ALWAYS_GIVEN = frozenset(("element", "neighbours", "hydrogens", "hybridization", "ring_size"))
+ATOM_FIELDS = _ALWAYS_GIVEN | {"partial_charge", "ionizable", "charge", "isotope", "stereo"}
 
 
 def rdkit_release() -> str | None:
