@@ -182,7 +182,7 @@ def copies(data: Profile, asked: Settings) -> Changes:
         "batch_size": 128,
         "readout": "root" if asked.cell in BASELINES else "max",
         # New code has new names, and they tell a copy from a function of the same shape.
-        "word_buckets": 0 if asked.pieces or asked.word_dropout else 2**15,
+        "word_buckets": 0 if data.has_vectors or asked.pieces or asked.word_dropout else 2**15,
         "whitening": "all",
     }
 

@@ -27,6 +27,7 @@ class Profile:
         is_chain: Whether the model reads each tree's words as a sequence.
         has_encoder: Whether a pretrained encoder gives the words their vectors.
         folds: How many models are trained side by side, one for each fold; 0 for a single one.
+        has_vectors: Whether the words start from pretrained vectors.
     """
 
     train: Any
@@ -36,6 +37,7 @@ class Profile:
     is_chain: bool = False
     has_encoder: bool = False
     folds: int = 0
+    has_vectors: bool = False
 
     @property
     def count(self) -> int:

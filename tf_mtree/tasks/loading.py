@@ -101,9 +101,9 @@ def _adapts(job: Job) -> bool:
 
 def _profile(job: Job, corpus: Corpus) -> Profile:
     held_out, is_chain = [*corpus.dev, *corpus.test], job.structure == "sequence"
-    has_encoder = bool(corpus.reading.encoder)
+    has_encoder, has_vectors = bool(corpus.reading.encoder), bool(job.vectors)
     folds, examples = corpus.split.fold_count if corpus.split else 0, (corpus.train, corpus.sample)
-    return Profile(*examples, held_out, corpus.target, is_chain, has_encoder, folds)
+    return Profile(*examples, held_out, corpus.target, is_chain, has_encoder, folds, has_vectors)
 
 
 def adapt(job: Job, corpus: Corpus) -> Settings:
