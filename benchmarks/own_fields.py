@@ -130,7 +130,7 @@ def cell(runs: list[list[dict[str, float]]], key: str, digits: int) -> str:
 
 
 def main(work: Path, seeds: Sequence[int], minutes: float | None) -> None:
-    """Runs one at a time, the chains last. The table has each seed of which all folds were run."""
+    """Runs seed by seed, the chains last. The table has each seed of which all folds were run."""
     deadline = time.monotonic() + 60 * (math.inf if minutes is None else minutes)
     read = {PLANS: field_jobs.plans, THREADS: field_jobs.threads, NEURONS: field_jobs.neurons}
     folds = functools.cache(lambda job: read[job](work))
@@ -156,7 +156,7 @@ def main(work: Path, seeds: Sequence[int], minutes: float | None) -> None:
     }
     runs: dict[tuple[str, str], list[Any]] = {row: [] for row in rows}
     order = [(row, seed) for row, (_, own) in rows.items() for seed in own]
-    for (job, name), seed in sorted(order, key=lambda run: (run[0][1] == CHAIN) * (1 + run[1])):
+    for (job, name), seed in sorted(order, key=lambda run: (run[0][1] == CHAIN, run[1], run[0][0])):
         found = []
         for fold in range(1 if job == PLANS else field_jobs.FOLDS):
             file = work / f"{job}-{name}-{seed}-{fold}.json".replace(" ", "_")

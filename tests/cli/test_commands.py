@@ -26,7 +26,7 @@ from tests.samples import (
 def trained(tmp_path_factory):
     """A run with every default left alone."""
     folder = tmp_path_factory.mktemp("defaults")
-    train = write_jsonl(folder / "train.jsonl", sentences(300))
+    train = write_jsonl(folder / "train.jsonl", sentences(270))
     mt.train(
         "classify",
         folder / "run",
@@ -40,7 +40,7 @@ def trained(tmp_path_factory):
 def test_the_defaults_learn_and_stop_early(trained):
     metrics = read_json(trained / "run/metrics.json")
     assert metrics["test"]["accuracy"] >= 0.96 > metrics["test"]["majority"]
-    assert (metrics["folds"], metrics["dev"]["count"]) == (3, 300)
+    assert (metrics["folds"], metrics["dev"]["count"]) == (3, 270)
     logs = EventAccumulator(str(trained / "run/logs"), {"tensors": 0}).Reload()
     assert len(logs.Tensors("dev/accuracy")) == metrics["epochs"]
     assert metrics["epochs"] < mt.Run(trained / "run").config["settings"]["epochs"]

@@ -40,7 +40,8 @@ class DevScores(Periodic):
     def is_done(self, model: Any) -> bool:
         """Whether patience has run out."""
         settings, objective = model.description.settings, model.description.objective
-        return has_stalled(settings, objective, self.progress.history, self._steps)
+        steps = self._steps * (model.network.folds or 1)  # Each fold's model takes its own.
+        return has_stalled(settings, objective, self.progress.history, steps)
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self._data.dev.folds is not None:
