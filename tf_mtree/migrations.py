@@ -48,7 +48,7 @@ _SETTINGS = {
     "rounds": 0,
 }
 # The options of reading whose default is not what was done without them.
-_READING = dict.fromkeys(
+EARLIER_READING = dict.fromkeys(
     ("number_fields", "all_functions", "typed_values", "positions", "find_marks"), False
 )
 _OPTIONS: dict[str, Any] = {
@@ -76,7 +76,7 @@ _OPTIONS: dict[str, Any] = {
     "kinds": {},
     "edit_bodies": False,
     "folds": 0,
-} | _READING
+} | EARLIER_READING
 # An export's `batching.config` with this text is not the user's own, and may be replaced.
 OUTDATED_BATCHING = """\
 max_batch_size { value: 64 }
@@ -142,7 +142,7 @@ def _head(target: Mapping[str, Any]) -> dict[str, Any]:
 def upgrade_description(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]:
     """What a `.keras` file says of its task. A run's config and an export's notes hold one too."""
     model = _current(stored, "model", place)
-    reading = _READING | (model.get("reading") or _reading(model))
+    reading = EARLIER_READING | (model.get("reading") or _reading(model))
     settings = _SETTINGS | model["settings"]
     if "head" not in model["settings"] and settings["cell"] in ("lstm", "bag-of-words"):
         settings |= {
@@ -175,7 +175,7 @@ def upgrade_export(stored: Mapping[str, Any], place: str = "") -> dict[str, Any]
     if "reading" not in notes:
         reading = _reading({**(notes["run"] or {}), "parser": notes["parser"]})
         notes["reading"] = reading | {"raw_text": bool(reading["parser"])}
-    notes["reading"] = _READING | (notes["reading"] or {})
+    notes["reading"] = EARLIER_READING | (notes["reading"] or {})
     outputs = set(notes.get("outputs") or ())
     at_nodes = outputs - {"labels"} if "node_labels" in outputs else ()
     notes = {"classes": notes.get("labels"), "per_node": sorted(at_nodes)} | notes

@@ -16,6 +16,7 @@ import numpy as np
 from tf_mtree import atomic
 from tf_mtree.errors import InputError
 from tf_mtree.formats.stored_reading import Reading
+from tf_mtree.migrations import EARLIER_READING
 from tf_mtree.retrieval.changes import Change
 from tf_mtree.retrieval.groups import groups_of_change, groups_within
 from tf_mtree.retrieval.library import Chunk, Library, is_library, write_library
@@ -27,16 +28,14 @@ from tf_mtree.trees.tree import Example, Tree, place_of
 log = logging.getLogger(__name__)
 
 Batches = Iterator[tuple[int, list[Example]]]  # Each with its first example's position.
-# Stored libraries were hashed without these. Runs that differ in them differ in their weights too.
-_NOT_IN_FINGERPRINT = {"typed_values", "all_functions", "positions"}
 
 
 def fingerprint(weights: Iterable[np.ndarray], description: Description) -> str:
     """A hash of all that decides a tree's vector: the weights, and how input becomes trees."""
     # Without the defaults, so that a release with one more option still knows its libraries.
-    usual = Reading().to_json()
-    stored = description.reading.to_json().items()
-    reading = {k: v for k, v in stored if v != usual[k] and k not in _NOT_IN_FINGERPRINT}
+    # Likewise without what a migration sets. Runs that differ in that differ in their weights too.
+    usual, stored = Reading().to_json(), description.reading.to_json().items()
+    reading = {k: v for k, v in stored if v != usual[k] and k not in EARLIER_READING}
     shape = json.dumps([reading, description.structure, description.binarize], sort_keys=True)
     digest = hashlib.sha256(shape.encode())
     for weight in weights:
