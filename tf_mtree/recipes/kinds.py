@@ -140,7 +140,7 @@ def graphs(data: Profile, asked: Settings) -> Changes:
 
 
 def marks(data: Profile, asked: Settings) -> Changes:
-    """Many distinct words, and a question about marked spans. Their words are soon memorised."""
+    """Questions about marked words, which a model would soon learn by heart."""
     changes = {
         **words(data, asked),
         **_epochs(min(_schedule(data)["epochs"], max(4, 42_000 // data.count))),

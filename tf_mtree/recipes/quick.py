@@ -39,6 +39,7 @@ QUICK_SIMILARITY = replace(
     plateau_patience=0,
 )
 
+_MANY_QUESTIONS = 5000
 _LOPSIDED = 0.9  # Beyond this share of one class, always naming it is hard to beat by accuracy.
 # That leaves room for binarising, and for larger trees than training had.
 _MOST_ALIGNED = MAX_ALIGNED_NODES // 2
@@ -58,7 +59,9 @@ def _kind(data: Profile, asked: Settings) -> Callable[[Profile, Settings], Chang
         return kinds.costs if head.logarithmic and is_whole and is_lone_tree else kinds.fields
     if per_node:
         return kinds.tagging
-    if asked.worlds or (data.has_few_words and not data.has_encoder):
+    # `rules` has a wide cell and little dropout, and would learn a few questions by heart.
+    is_few_questions = data.is_marked and data.count < _MANY_QUESTIONS
+    if asked.worlds or (data.has_few_words and not (data.has_encoder or is_few_questions)):
         return kinds.rules
     if data.is_marked and is_tree:
         return kinds.marks
