@@ -91,7 +91,10 @@ def write_threads(path, numbered, shuffled):
 @pytest.mark.parametrize(("numbered", "shuffled"), [(False, False), (True, False), (True, True)])
 def test_copies_of_a_thread_stay_on_one_side_and_are_no_leak(tmp_path, numbered, shuffled):
     file = write_threads(tmp_path / "threads.csv", numbered, shuffled)
-    corpus = prepare("classify", train=file, nodes="thread,id,parent").corpus
+    folded = prepare("classify", train=file, nodes="thread,id,parent").corpus
+    places = {(t.id.split("-")[0], f) for t, f in zip(folded.train, folded.folds, strict=True)}
+    assert len(places) == 150 and len(set(folded.folds)) == 3
+    corpus = prepare("classify", train=file, nodes="thread,id,parent", folds=0).corpus
     train, dev = ({t.id.split("-")[0] for t in side} for side in (corpus.train, corpus.dev))
     assert len(dev) > 15 and not train & dev
     other = list(corpus.reading.read(write_threads(tmp_path / "other.csv", True, not shuffled)))[:2]
@@ -112,5 +115,8 @@ def functions():
 def test_code_that_differs_in_a_name_stays_on_one_side_where_names_are_hidden(options, monkeypatch):
     monkeypatch.setattr(code_names, "_MANY", 100)
     monkeypatch.setattr(code_names, "_names_tell", lambda _: False)
-    corpus = corpus_of(list(functions()), **options)
+    if "task" not in options:
+        folded = corpus_of(list(functions()), **options)
+        assert len({(e.id, f) for e, f in zip(folded.train, folded.folds, strict=True)}) == 150
+    corpus = corpus_of(list(functions()), folds=0, **options)
     assert corpus.dev and not {e.id for e in corpus.dev} & {e.id for e in corpus.train}

@@ -86,9 +86,10 @@ def test_a_run_goes_on_only_with_its_own_encoder(run, encoder, other, tmp_path):
         data = prepare("classify", train=sentences(20), init_from=run.folder, encoder=same)
         assert data.description.reading.encoder_revision == run.reading.encoder_revision
         assert data.description.reading.encoder_prefix == PREFIX
-    again = prepare("classify", train=run.job.train, parser="words", encoder=encoder, **TINY)
+    options = {"train": run.job.train, "parser": "words", "epochs": 1, **TINY}
+    again = prepare("classify", encoder=encoder, **options)
     assert again.fingerprint() == run.config["data_sha256"]
-    changed = prepare("classify", train=run.job.train, parser="words", encoder=other, **TINY)
+    changed = prepare("classify", encoder=other, **options)
     assert changed.fingerprint() != run.config["data_sha256"]
 
 
