@@ -33,9 +33,9 @@ def inputs(examples):
 
 @pytest.fixture(params=["listed", "streamed"])
 def split(request, tmp_path):
-    def split(examples, task="classify"):
+    def split(examples, task="classify", folds=0):
         if request.param == "listed":
-            return corpus_of(examples, task)
+            return corpus_of(examples, task, folds=folds)
         mt.write_records(examples, tmp_path / "records")
         return corpus_of(tmp_path / "records", task, stream=True)
 
@@ -80,7 +80,7 @@ def test_scores_keep_their_spread(split):
 
 def test_the_order_of_the_rows_does_not_matter():
     trees = words("ab" * 50)
-    assert inputs(corpus_of(trees).dev) == inputs(corpus_of(trees[::-1]).dev)
+    assert inputs(corpus_of(trees, folds=0).dev) == inputs(corpus_of(trees[::-1], folds=0).dev)
 
 
 def test_copies_are_held_out_only_where_nothing_else_can_be():
@@ -99,7 +99,7 @@ def test_copies_are_held_out_only_where_nothing_else_can_be():
 @pytest.mark.parametrize(("distinct", "copies"), [(5, 60), (100, 30), (12, 8)])
 def test_every_frequent_input_is_trained_on(split, distinct, copies):
     trees = words("ab"[i % 2] for i in range(distinct))
-    corpus = split(trees * copies)
+    corpus = split(trees * copies, folds=None)
     assert inputs(corpus.train) == inputs(trees)
     assert len(corpus.dev) == pytest.approx(0.15 * distinct * (copies - 1), abs=1)
 
@@ -148,7 +148,7 @@ def test_what_earlier_runs_trained_on_stays_out_of_dev_along_a_chain():
     rows, corpus, trained = words("ab" * 200), None, set()
     # The second file lacks rows that the first run trained on, and the third has them again.
     for trees in (rows[:200], rows[100:300], rows):
-        job, _ = resolve(Job.of("classify", train=trees))
+        job, _ = resolve(Job.of("classify", train=trees, folds=0))
         if corpus:
             job = dataclasses.replace(
                 job, init_from="run", origin_split=lambda _, c=corpus: c.split

@@ -94,7 +94,7 @@ class Holdout:
             origin: The split of a run whose weights the model starts from. What it trained on
                 stays out of dev, and what it held out goes first.
         """
-        none, frequent = np.zeros(len(self.hashes), bool), self._frequent()
+        none, frequent = np.zeros(len(self.hashes), bool), self.frequent()
         seen = origin.was_trained_on(self._examples) if origin else none
         was_dev = np.isin(origin.key.of(self._examples), origin.dev) if origin else none
         units = self.units()
@@ -117,7 +117,7 @@ class Holdout:
         """Returns the numbers of the units, class by class, or from low scores to high."""
         return np.lexsort((_unit_ranks(units, self.hashes), self._strata(units, share)[0]))
 
-    def _frequent(self) -> np.ndarray:
+    def frequent(self) -> np.ndarray:
         """Whether each example's input is frequent. Its copies within one group count once."""
         placed = np.unique(np.stack([self.hashes, self._groups], 1), axis=0)
         inputs, counts = np.unique(placed[:, 0], return_counts=True)

@@ -91,6 +91,8 @@ def _folds(corpus: Corpus, job: Job, origin: Split | None) -> np.ndarray | None:
             origin.fold_count != count or any(origin.was_trained_on(corpus.train) & (known < 0))
         ):
             cause = "the run to start from has other folds, or none"
+        elif not (job.folds or origin) and holdout.frequent().any():
+            return None  # A frequent input must be learned, and its fold's model would not.
         elif holdout.labelled.all():
             folds = deal(holdout, count, known)
             cause = f"the groups and equal inputs make no {count} even folds"
