@@ -111,7 +111,7 @@ def test_a_model_that_reads_no_parse_needs_no_parser(tmp_path, mtree, monkeypatc
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--parser=corenlp"], "Use stanza, spacy[:MODEL], words or tree-sitter"),
+        (["--parser=corenlp"], "Use stanza, spacy[:MODEL], words, smiles, formula or tree-sitter"),
         (["--parser=spacy", "--structure=constituency"], "Use --parser stanza"),
         (["--parser=spacy", "--parser-dir=models"], "spacy:FOLDER"),
     ],
