@@ -104,7 +104,8 @@ def test_the_public_names():
         mt.cells: "AdditiveCell Cell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell "
         "TreeRNNCell TreeRNTNCell",
         mt.embedders: "Embedder Features Fields Joined Spelled WordEmbedder Words",
-        mt.callbacks: "Averaging Calibrate Decay FitBag Periodic RecipeCallback Whiten",
+        mt.callbacks: "Averaging Calibrate CalibrateIntervals Decay FitBag Periodic "
+        "RecipeCallback Whiten",
         mt.heads: "Head Classes Sets Scores LogScores Scale Vectors Matches",
         mt.transforms: "abstract_code binarize chain collapse_unary contract_chains "
         "drop_extra_edges map_tokens numbers_as_fields tags_as_relations",
