@@ -6,7 +6,6 @@ The rows for all the data come from the runs of `benchmarks.why_a_tree`.
 
 import argparse
 import functools
-import json
 import random
 import time
 from pathlib import Path
@@ -19,7 +18,7 @@ from benchmarks import field_jobs, own_fields
 from benchmarks.field_jobs import Splits
 from benchmarks.measuring import kept, publish, table
 from benchmarks.tree_jobs import molecules
-from benchmarks.why_a_tree import cell
+from benchmarks.why_a_tree import cell, finished
 from tf_mtree.heads.conformal import conformal_quantile, on_scale
 
 FEW, DRAWS, COVERAGE = 400, (0, 1, 2), 0.9
@@ -126,19 +125,16 @@ def on_all_data(folder: Path) -> dict[str, float]:
 
 
 def write_table(work: Path) -> None:
-    def finished(job: str, name: str) -> list[dict[str, float]]:
-        return [json.loads(file.read_bytes()) for file in sorted(work.glob(f"{job}-{name}-?.json"))]
-
     few, intervals = [], [["Data", "Runs", *(title for title, _ in INTERVALS.values())]]
     for job, errors in ERRORS.items():
         rows = [[job.capitalize(), "Draws", *errors.values(), "CPU seconds"]]
         for name, title in {"default": "The default", "peer": PEERS[job]}.items():
-            runs = finished(job, name)
+            runs = finished(work, job, name)
             seconds = f"{np.median([run['cpu'] for run in runs]):.0f}" if runs else ""
             rows.append([title, len(runs), *(cell(runs, key, 3) for key in errors), seconds])
         few.append(table(*rows))
         for name, title in {"default": f"{FEW} {job}", "all": f"All {job}"}.items():
-            runs = finished(job, name)
+            runs = finished(work, job, name)
             cells = (cell(runs, key, digits) for key, (_, digits) in INTERVALS.items())
             intervals.append([title, len(runs), *cells])
     publish(

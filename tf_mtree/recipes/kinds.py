@@ -196,9 +196,9 @@ def on_encoder(data: Profile, is_aligned: bool) -> Changes:
     }
 
 
-def with_marks(changes: Changes) -> Changes:
+def with_marks() -> Changes:
     """Further changes for any marked trees: a marked node has to hear from all the others."""
-    return _ROUND | {"rounds": changes.get("rounds") or 1}
+    return dict(_ROUND)
 
 
 def in_folds(data: Profile, epochs: int) -> Changes:

@@ -90,7 +90,7 @@ def adapted(data: Profile, asked: Settings) -> tuple[Changes, list[str]]:
         changes |= kinds.on_encoder(data, is_aligned=kind is kinds.pairs)
         name += ", on a pretrained encoder"
     if data.is_marked and asked.cell not in BASELINES:
-        changes |= kinds.with_marks(changes)
+        changes |= kinds.with_marks()
         name += "" if kind is kinds.marks else ", with marks"
     if data.folds:
         changes |= kinds.in_folds(data, changes["epochs"])

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tf_mtree.callbacks.intervals import calibrate_intervals
+from tf_mtree.data.domain.node_types import group_key
 from tf_mtree.heads.conformal import parts_of
 from tf_mtree.model.prepared import Prepared
 
@@ -17,9 +18,7 @@ class DevIntervals:
     def __init__(self, data: Prepared) -> None:
         self._data, (truth, self._given) = data, data.dev.truth()
         self._truth = truth[self._given]
-        groups: Any = [
-            (row,) if x.group is None else x.group for row, x in enumerate(data.corpus.dev)
-        ]
+        groups: Any = [group_key(example, row) for row, example in enumerate(data.corpus.dev)]
         groups = groups if data.dev.folds is None else data.dev.folds.tolist()
         owners = np.arange(data.dev.size).repeat(
             data.dev.longest if data.dev.target.per_node else 1
