@@ -9,6 +9,7 @@ import numpy as np
 import tf_mtree as mt
 from benchmarks import workloads as w
 from tf_mtree.data.batching import EpochBatches
+from tf_mtree.data.field_kinds import find_kinds, samples_of
 from tf_mtree.data.layout import Layout
 from tf_mtree.heads import Classes
 from tf_mtree.heads.target import Target
@@ -76,6 +77,49 @@ class AsTrained:
         vectorize = mt.layers.TreeVectorization(relations=self.workload.relations)
         h = self.layer.node_states(inputs, vectorize(trees))[0].numpy()
         return h[np.arange(h.shape[1]) < trees["length"].numpy()[:, None]]
+
+
+class Stacked(AsTrained):
+    """Two rounds, and the maximum and the sum over the nodes, as `mtree train` builds them.
+
+    Args:
+        workload: The examples.
+        embedder: `"words"`, as the peer has, or `"fields"`, which is more work.
+    """
+
+    def __init__(self, workload: w.Workload, embedder: str = "words") -> None:
+        examples = workload.examples
+        if embedder == "words":
+            examples = [tree.replace(fields=None) for tree in examples]
+        self.layout, self.workload = Layout.of(examples[0]), workload
+        settings = Settings(
+            embedder=embedder,
+            embedding_size=w.STACKED_INPUT_SIZE,
+            units=w.STACKED_UNITS,
+            relation_size=w.STACKED_RELATION_SIZE,
+            rounds=w.ROUNDS,
+            readout="max+sum",
+            hidden=0,
+            learning_rate=w.RATE,
+            l2=w.L2,
+            embedding_optimizer="sgd",
+            embedding_scale=w.EMBEDDING_RATE / w.RATE,
+        )
+        fields = find_kinds(samples_of(examples), ()) if embedder == "fields" else ()
+        data = TrainingData(workload.words, workload.relations, self.layout, fields=fields)
+        target = Target(Classes(workload.labels), False)
+        description = Description("classify", "dependency", False, settings, target, self.layout)
+        self.model = mt.TreeModel.assembled(description, data)
+        self.layer, self.packed = self.model.get_layer("tree"), description.pack(examples)
+
+    def weights(self) -> dict[str, np.ndarray]:
+        rounds, named = self.layer, {"table": self.model.embedder.layer.embeddings}
+        for number, layer in enumerate(rounds.passes):
+            named |= {f"{number}/{weight.name}": weight for weight in layer.cell.weights}
+        for number, layers in enumerate(zip(rounds.mixes, rounds.norms, strict=True)):
+            named |= {f"{x.name}_{number}": x for layer in layers for x in layer.weights}
+        named |= {f"output_{x.name}": x for x in self.model.get_layer("output").weights}
+        return {name: weight.numpy() for name, weight in named.items()}
 
 
 class OwnModel:

@@ -1,6 +1,7 @@
 """The data that every contender gets, as trees and as plain arrays."""
 
 import ast
+import itertools
 import random
 import sysconfig
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import tf_mtree as mt
 
 RATE, L2, EMBEDDING_RATE = 1e-3, 1e-4, 0.1
 INPUT_SIZE, UNITS, RELATION_SIZE, HIDDEN = 300, 150, 100, 50
+STACKED_INPUT_SIZE, STACKED_UNITS, STACKED_RELATION_SIZE, ROUNDS = 128, 64, 16, 2
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Batch:
     relations: np.ndarray
     labels: np.ndarray
     size: int
+    extra_edges: np.ndarray  # Rows of child, parent and relation.
 
 
 @dataclass
@@ -34,6 +37,7 @@ class Workload:
     examples: list
     labels: list
     tune_embeddings: bool = False
+    input_size: int = INPUT_SIZE
     words: list[str] = field(init=False)
     relations: list[str] = field(init=False)
 
@@ -41,12 +45,13 @@ class Workload:
         random.Random(0).shuffle(self.examples)
         trees = self.trees(self.examples)
         self.words = sorted({word for tree in trees for word in tree.tokens})
-        self.relations = sorted({relation for tree in trees for relation in tree.relations})
+        relations = {relation for tree in trees for relation in tree.relations}
+        self.relations = sorted(relations | {e[2] for tree in trees for e in tree.extra_edges})
         self.dense = trees[0].features is not None
         if self.dense:
             self.words, self.table = [], np.concatenate([tree.features for tree in trees])
         else:
-            shape = (len(self.words) + 2, INPUT_SIZE)
+            shape = (len(self.words) + 2, self.input_size)
             self.table = np.random.default_rng(0).normal(0, 0.3, shape).astype("float32")
 
     def trees(self, examples: list) -> list[mt.Tree]:
@@ -61,8 +66,10 @@ class Workload:
         batches, first_row = [], 0
         for start in range(0, len(self.examples), size):
             examples = self.examples[start : start + size]
-            words, parents, relations = [], [], []
+            words, parents, relations, extra = [], [], [], []
             for tree in self.trees(examples):
+                for child, parent, relation in tree.extra_edges:
+                    extra.append((child + len(words), parent + len(words), relation_ids[relation]))
                 parents += [p + len(words) if p >= 0 else -1 for p in tree.parents]
                 rows = range(first_row, first_row + len(tree))
                 words += rows if self.dense else [word_ids[word] for word in tree.tokens]
@@ -70,9 +77,8 @@ class Workload:
                 first_row = rows.stop
             labels = [e.node_labels if self.kind == "nodes" else [e.label] for e in examples]
             classes = [self.labels.index(label) for group in labels for label in group]
-            batches.append(
-                Batch(*map(np.array, (words, parents, relations, classes)), len(examples))
-            )
+            columns = map(np.array, (words, parents, relations, classes))
+            batches.append(Batch(*columns, len(examples), np.array(extra, int).reshape(-1, 3)))
         return batches
 
 
@@ -89,6 +95,26 @@ def sst(data: Path) -> Workload:
     workload = Workload("nodes", list(mt.read(data / "sst/trees/train.txt")), [*range(5)], True)
     del workload.examples[2000:]
     return workload
+
+
+def _above_median(trees: list[mt.Tree]) -> Workload:
+    """A score as two classes, since the peers classify. The nodes' words are tuned."""
+    median = np.median([tree.label for tree in trees])
+    trees = [tree.replace(label=int(tree.label > median)) for tree in trees]
+    return Workload("trees", trees, [0, 1], True, STACKED_INPUT_SIZE)
+
+
+def molecules(data: Path, count: int = 1024) -> Workload:
+    """Molecules of Lipophilicity, as DAGs whose words are the atoms."""
+    trees = mt.read(data / "molecules/train.csv.gz", label_column="logd")
+    return _above_median(list(itertools.islice(trees, count)))
+
+
+def plans(data: Path, count: int = 2048) -> Workload:
+    """Query plans, whose words are the operators."""
+    options = {"columns": ["plan.Plan"], "children": "Plans", "label_column": "ms"}
+    trees = itertools.islice(mt.read(data / "plans/train.jsonl.gz", **options), count)
+    return _above_median([tree.replace(tokens=tree.fields["Node Type"]) for tree in trees])
 
 
 def dense(count: int = 2048) -> Workload:

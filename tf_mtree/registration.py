@@ -13,8 +13,8 @@ from typing import Any
 CLASSES = {
     "cells": "AdditiveCell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell TreeRNNCell "
     "TreeRNTNCell",
-    "layers": "Bidirectional Embedding FieldEmbedding JoinPair MTreeLSTM MarkPooling Marks "
-    "Readout Recursive Rounds SplitPair TreeVectorization",
+    "layers": "Bidirectional Embedding FieldEmbedding FlattenNodes JoinPair MTreeLSTM "
+    "MarkPooling Marks PadNodes Readout Recursive Rounds SplitPair TreeVectorization",
     "embedders": "Features Fields Joined Spelled Words",
     "heads.column_metric": "ByColumns",
     "parts.blend": "Blend",
@@ -24,6 +24,7 @@ CLASSES = {
     "parts.embedders.worlds": "WorldEmbedding WorldsCell",
     "parts.encoders.aligned": "Alignment Overlap",
     "parts.encoders.relations": "ParentRelations",
+    "parts.encoders.rounds": "LoneNodes",
     "parts.encoders.tree": "Root",
     "parts.extrapolation": "Extrapolation",
     "model.optimizer": "FusedOptimizer",

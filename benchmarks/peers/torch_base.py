@@ -22,7 +22,7 @@ class TorchPeer:
         self.kind, self.device = workload.kind, device
         self.weights = {k: self.tensor(v.copy()).requires_grad_() for k, v in weights.items()}
         self.table = self.weights.pop("table").requires_grad_(workload.tune_embeddings)
-        self.units = len(self.weights["W_mh"])
+        self.units = next(len(v) for name, v in self.weights.items() if name.endswith("W_mh"))
         dense = list(self.weights.values())
         self.optimizers = [torch.optim.Adam(dense, RATE, weight_decay=L2, fused=True)]
         if workload.tune_embeddings:

@@ -56,7 +56,7 @@ UNCOVERED = {
     "default activations": lambda: mt.cells.ChildSumCell(2, activation="relu"),
     "tanh and sigmoid": lambda: mt.cells.ChildSumCell(2, recurrent_activation="hard_sigmoid"),
     "no `saturation`": lambda: mt.cells.ChildSumCell(2, saturation=2),
-    "the cell in float64": lambda: mt.cells.ChildSumCell(2, dtype="float64"),
+    "the layer in float64": lambda: mt.cells.ChildSumCell(2, dtype="float64"),
 }
 
 

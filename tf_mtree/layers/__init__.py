@@ -4,6 +4,7 @@ from tf_mtree.backend import require_tensorflow
 from tf_mtree.layers.bidirectional import Bidirectional
 from tf_mtree.layers.embedding import Embedding
 from tf_mtree.layers.field_embedding import FieldEmbedding
+from tf_mtree.layers.flat import FlattenNodes, PadNodes
 from tf_mtree.layers.marks import MarkPooling, Marks
 from tf_mtree.layers.mtree_lstm import MTreeLSTM
 from tf_mtree.layers.pairs import JoinPair, SplitPair
@@ -16,10 +17,12 @@ __all__ = [
     "Bidirectional",
     "Embedding",
     "FieldEmbedding",
+    "FlattenNodes",
     "JoinPair",
     "MTreeLSTM",
     "MarkPooling",
     "Marks",
+    "PadNodes",
     "Readout",
     "Recursive",
     "Rounds",

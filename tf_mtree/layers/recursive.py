@@ -15,6 +15,7 @@ from tf_mtree.engine.graph import on_host, take
 from tf_mtree.engine.kernel import fusing
 from tf_mtree.engine.loop.cell_loop import Loop
 from tf_mtree.layers.embedding import Embedding
+from tf_mtree.layers.flat import flat_vectors, laid_out_as, require_vectors
 from tf_mtree.layers.readout import WEIGHTLESS, pooled, readouts_in
 from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
 
@@ -37,7 +38,7 @@ class Recursive(keras.layers.Layer):
             ids, each distinct word is projected once, and identical subtrees are computed
             once. It must give the same vector for the same id. One that has `reads_strings`
             set takes the words themselves.
-        return_sequences: Return the output of every node, ragged or padded as `inputs` are.
+        return_sequences: Return the output of every node: ragged, padded or flat as `inputs` are.
         return_state: Also return each part of the state, such as h and c, read by `readout`.
         readout: How a tree's nodes make one vector: `"root"`, `"max"`, `"mean"` or `"sum"`, or
             several side by side, such as `"root+max"`. A top-down pass ends at the leaves, so there
@@ -56,7 +57,8 @@ class Recursive(keras.layers.Layer):
             always hold stock ops.
 
     Call arguments:
-        inputs: `[batch, nodes, size]` vectors or, with `embedding`, `[batch, nodes]` ids.
+        inputs: `[batch, nodes, size]` vectors, or flat ones as from `FlattenNodes`. With
+            `embedding`, they are `[batch, nodes]` ids.
         trees: A dict with `parents`; `length` if that is padded; and what the cell reads of
             `relations` (as ids), `edge_features` and `extra_edges`. `levels`, each node's height
             above the leaves, is computed if it is not given.
@@ -89,10 +91,8 @@ class Recursive(keras.layers.Layer):
         for name, rate in (("dropout", dropout), ("recurrent_dropout", recurrent_dropout)):
             if not 0 <= rate < 1:
                 raise ValueError(f"`{name}` must be from 0 to below 1. Received: {name}={rate}")
-        if use_fused not in ("auto", True, False):
-            raise ValueError(f'`use_fused` must be "auto", True or False. Received: {use_fused!r}')
+        self.use_fused = fusing.checked_choice(use_fused)
         fusing.is_chosen(use_fused is True, cell)  # Refuses now what it would refuse later.
-        self.use_fused = use_fused
         self.cell = cell
         self.embedding = embedding
         self.return_sequences = return_sequences
@@ -117,12 +117,14 @@ class Recursive(keras.layers.Layer):
                 "`trees` must be a dict with `parents`, as `dataset` and `TreeVectorization` "
                 "give. For pairs, pass one side, or both through `JoinPair`."
             )
-        if len(inputs_shape) != (2 if self.embedding is not None else 3):
+        if self.embedding is None:
+            require_vectors(inputs_shape, "For [batch, nodes] ids, give the layer an `embedding`.")
+        elif len(inputs_shape) != 2:
             raise ValueError(
-                "`inputs` must be [batch, nodes, size] vectors, or [batch, nodes] ids if the "
-                f"layer has an `embedding`. Received the shape {inputs_shape}."
+                "With `embedding`, `inputs` must be [batch, nodes] ids, and not vectors. "
+                f"Received the shape {inputs_shape}."
             )
-        if self.embedding is not None:
+        else:
             ids = keras.KerasTensor((None,), "int32")
             if not self.embedding.built:
                 self.embedding.build(ids.shape)
@@ -168,7 +170,7 @@ class Recursive(keras.layers.Layer):
         state = [tf.cast(part, self.compute_dtype) for part in parts]
         output = state[0]
         if self.return_sequences:
-            output = forest.nodes.unflatten(tf.cast(sequence, self.compute_dtype), inputs)
+            output = self._by_node(forest, tf.cast(sequence, self.compute_dtype), inputs)
         return (output, *state) if self.return_state else output
 
     def flat_outputs(self, forest: Forest, nodes: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -189,7 +191,7 @@ class Recursive(keras.layers.Layer):
         forest = Forest.of(trees)
         wanted = [tf.range(forest.size)] * len(self.cell.state_size)
         parts = self._run(self._batch(forest, inputs), wanted)
-        return tuple(forest.nodes.unflatten(part, inputs) for part in parts)
+        return tuple(self._by_node(forest, part, inputs) for part in parts)
 
     def forget_gates(self, inputs: Any, trees: Mapping[str, Any]) -> Any:
         """Returns how much of each node's c its parent keeps, `[batch, nodes]`, from 0 to 1."""
@@ -197,7 +199,13 @@ class Recursive(keras.layers.Layer):
             raise ValueError("Only a bottom-up cell with the state (h, c) has forget gates.")
         forest = Forest.of(trees)
         gates = self._loop.forget_gates(self._batch(forest, inputs)._replace(share=False))
-        return forest.nodes.unflatten(gates, inputs)
+        return self._by_node(forest, gates, inputs)
+
+    def _by_node(self, forest: Forest, rows: tf.Tensor, inputs: Any) -> Any:
+        """The nodes' rows, laid out as `inputs` are."""
+        if self.embedding is None:
+            return laid_out_as(forest, rows, inputs)
+        return forest.nodes.unflatten(rows, inputs)
 
     def _run(self, batch: Batch, wanted: Any, training: bool = False) -> list[tf.Tensor]:
         """Each part of the state, flat, for the nodes that `wanted` has for that part."""
@@ -230,7 +238,7 @@ class Recursive(keras.layers.Layer):
         if self.embedding is not None:
             table, rows = self._embed(forest, inputs)
         else:
-            table, rows = forest.nodes.flatten(inputs, "inputs"), None
+            table, rows = flat_vectors(forest, inputs), None
         return self._flat_batch(forest, table, rows, training, initial)
 
     def _flat_batch(
@@ -297,9 +305,10 @@ class Recursive(keras.layers.Layer):
         self, inputs: Any, trees: Any, training: bool = False, initial_state: Any = None
     ) -> Any:
         sizes = [math.prod(shape) for shape in state_shapes(self.cell)]
-        rows, times = inputs.shape[0], len(self.readout.split("+"))
+        rows, times = trees["parents"].shape[0], len(self.readout.split("+"))
         state = [keras.KerasTensor((rows, times * size), self.compute_dtype) for size in sizes]
-        shape = (*inputs.shape[:2], sizes[0]) if self.return_sequences else state[0].shape
+        nodes = inputs.shape[:-1] if self.embedding is None else inputs.shape
+        shape = (*nodes, sizes[0]) if self.return_sequences else state[0].shape
         ragged = self.return_sequences and getattr(inputs, "ragged", False)
         output = keras.KerasTensor(shape, self.compute_dtype, ragged=ragged)
         return (output, *state) if self.return_state else output

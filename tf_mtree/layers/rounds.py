@@ -7,7 +7,10 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.cells.base import Cell, positive
+from tf_mtree.engine.batch import make_batch
 from tf_mtree.engine.forest import Forest
+from tf_mtree.engine.kernel import fusing
+from tf_mtree.layers.flat import flat_vectors, laid_out_as, require_vectors
 from tf_mtree.layers.recursive import Recursive
 from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
 
@@ -26,7 +29,7 @@ class Rounds(keras.layers.Layer):
         x = layer_norm(x + gelu(W [u; d] + b))
 
     The result has `2 * cell.units` columns, to which the first round's skip connection projects
-    inputs of another size. It is ragged or padded as the inputs are, and `Readout` pools it.
+    inputs of another size. It is ragged, padded or flat as the inputs are, and `Readout` pools it.
 
     >>> import tf_mtree as mt
     >>> trees = {"parents": tf.ragged.constant([[1, -1, 1]])}
@@ -43,7 +46,7 @@ class Rounds(keras.layers.Layer):
         use_fused: As in `Recursive`.
 
     Call arguments:
-        inputs: `[batch, nodes, size]` vectors.
+        inputs: `[batch, nodes, size]` vectors, or flat ones as from `FlattenNodes`.
         trees: As for `Recursive`.
         training: Whether dropout is active.
 
@@ -98,11 +101,7 @@ class Rounds(keras.layers.Layer):
         return self.passes[0]
 
     def build(self, inputs_shape: tuple[Any, ...], trees_shape: Mapping[str, Any]) -> None:
-        if len(inputs_shape) != 3:
-            raise ValueError(
-                "`inputs` must be [batch, nodes, size] vectors, so put an embedding in front of "
-                f"the layer. Received the shape {inputs_shape}."
-            )
+        require_vectors(inputs_shape, "For ids, put an embedding in front of the layer.")
         if (size := inputs_shape[-1]) != self.size:
             options = {"dtype": self.dtype_policy, "trainable": self.trainable}
             self.projection = keras.layers.Dense(self.size, use_bias=False, **options)
@@ -118,21 +117,55 @@ class Rounds(keras.layers.Layer):
 
     def call(self, inputs: Any, trees: Mapping[str, Any], training: bool = False) -> Any:
         forest, training = Forest.of(trees), bool(training)
-        # [nodes, size] from here on, so that nothing is computed for padding.
-        x = tf.cast(forest.nodes.flatten(inputs, "inputs"), self.compute_dtype)
+        x = tf.cast(flat_vectors(forest, inputs), self.compute_dtype)
+        run = self._at_once if self._fuses(training) else self._pass_by_pass
+        return laid_out_as(forest, run(forest, x, training), inputs)
+
+    def _pass_by_pass(self, forest: Forest, x: tf.Tensor, training: bool) -> tf.Tensor:
+        """The definition. Each pass takes the loop, the kernel or the forward-only sweep."""
         for up, down, mix, norm in self._rounds():
             seen = x
             if training and self.dropout:
-                seen = keras.random.dropout(x, self.dropout, seed=self.seed_generator)
+                is_kept = self._draws(forest, up) >= self.dropout
+                seen = tf.where(is_kept, x / (1 - self.dropout), tf.zeros([], x.dtype))
             below = up.flat_outputs(forest, seen, training)
             above = down.flat_outputs(forest, tf.concat([seen, below], 1), training)
             skip = self.projection(seen) if self.projection and up is self.passes[0] else x
             x = norm(skip + mix(tf.concat([below, above], 1)))
-        return forest.nodes.unflatten(x, inputs)
+        return x
+
+    def _draws(self, forest: Forest, up: Recursive) -> tf.Tensor:
+        """A uniform number for each entry of a round's input, which decides its dropout."""
+        size = (
+            self.projection.kernel.shape[0]
+            if self.projection and up is self.passes[0]
+            else self.size
+        )
+        return keras.random.uniform((forest.size, size), dtype="float32", seed=self.seed_generator)
+
+    def _fuses(self, training: bool) -> bool:
+        """Whether one kernel covers all that the rounds do."""
+        cell = self.passes[0].cell
+        is_plain = cell.edge_input in (None, "relation") and not cell.reads_own_relation
+        is_plain &= self.compute_dtype == "float32" and not (training and self.recurrent_dropout)
+        is_plain &= not any(mix.quantization_mode for mix in self.mixes)
+        cells = (layer.cell for layer in self.passes)
+        return is_plain and all(fusing.is_chosen(self.use_fused, c, False, training) for c in cells)
+
+    def _at_once(self, forest: Forest, x: tf.Tensor, training: bool) -> tf.Tensor:
+        """What `_pass_by_pass` gives, from a single call of the kernel."""
+        cell, nothing, rounds = self.passes[0].cell, tf.zeros([0, 0]), []
+        for up, down, mix, norm in self._rounds():
+            draws = self._draws(forest, up) if training and self.dropout else nothing
+            skip = self.projection.kernel if self.projection and up is self.passes[0] else nothing
+            cells = [*up.cell.fused_weights(None), *down.cell.fused_weights(None)]
+            rounds.append([draws, skip, mix.kernel, mix.bias, norm.gamma, norm.beta, *cells])
+        batch = make_batch(cell, forest, x, tf.range(forest.size))
+        return fusing.run_rounds(cell, batch, rounds, self.dropout, self.norms[0].epsilon, training)
 
     def compute_output_spec(self, inputs: Any, trees: Any, training: bool = False) -> Any:
         ragged = getattr(inputs, "ragged", False)
-        return keras.KerasTensor((*inputs.shape[:2], self.size), self.compute_dtype, ragged=ragged)
+        return keras.KerasTensor((*inputs.shape[:-1], self.size), self.compute_dtype, ragged=ragged)
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config() | {name: getattr(self, name) for name in _OPTIONS}

@@ -14,10 +14,11 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
 from tf_mtree.engine.kernel.blocks import LEAST_COLUMNS, MOST_ROWS, by_blocks
-from tf_mtree.engine.kernel.compiling import compiled, inlined
+from tf_mtree.engine.kernel.compiling import compiled, inlined, summing
 
 F = np.float32
 _TRANSPOSED, _AS_IS = b"TN"
+_ROUNDER = F(1.5 * 2**23)  # A float32 of this size has no fraction.
 
 # By name, because compiled code that holds an address cannot be cached.
 _ADDRESS = get_cython_function_address("scipy.linalg.cython_blas", "sgemm")
@@ -84,6 +85,46 @@ def tanh(x: Any) -> Any:
 @inlined
 def sigmoid(x: Any) -> Any:
     return F(0.5) + F(0.5) * tanh(F(0.5) * x)
+
+
+@inlined
+def decay(x: Any) -> Any:
+    """exp(x) for x up to 0, as 2^k exp(r) with a whole k and a small r."""
+    x = F(-87) if x < F(-87) else x
+    rounded = x * F(1.442695) + _ROUNDER  # Its lowest bits are k.
+    k = rounded - _ROUNDER
+    r = x - k * F(0.693359375) + k * F(2.12194440e-4)  # ln 2 in two parts, the first exact.
+    tail = F(1 / 24) + r * (F(1 / 120) + r * (F(1 / 720) + r * F(1 / 5040)))
+    series = F(1) + r * (F(1) + r * (F(1 / 2) + r * (F(1 / 6) + r * tail)))
+    return series * np.int32((F(rounded).view(np.int32) + 127) << 23).view(F)
+
+
+@inlined
+def gelu(x: Any) -> tuple[Any, Any]:
+    """x Φ(x) and its derivative. Φ is formula 26.2.17 of Abramowitz and Stegun."""
+    t, density = F(1) / (F(1) + F(0.2316419) * abs(x)), F(0.39894228) * decay(F(-0.5) * x * x)
+    series = F(1.781477937) + t * (F(-1.821255978) + t * F(1.330274429))
+    tail = density * t * (F(0.319381530) + t * (F(-0.356563782) + t * series))
+    below = tail if x < 0 else F(1) - tail
+    return x * below, below + x * density
+
+
+@summing
+def total(a: Any) -> Any:
+    """Σ a"""
+    result = F(0)
+    for k in range(len(a)):
+        result += a[k]
+    return result
+
+
+@summing
+def dot(a: Any, b: Any) -> Any:
+    """Σ a ⊙ b"""
+    result = F(0)
+    for k in range(len(a)):
+        result += a[k] * b[k]
+    return result
 
 
 @inlined

@@ -19,7 +19,17 @@ log = logging.getLogger(__name__)
 
 # Only the fused multiply-add of `fastmath`: its other flags would let a NaN disappear.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
-_MODULES = ("compiling", "blocks", "arithmetic", "plan", "equations", "pooling", "sweep")
+_MODULES = (
+    "compiling",
+    "blocks",
+    "arithmetic",
+    "plan",
+    "equations",
+    "pooling",
+    "sweep",
+    "mixing",
+    "readout",
+)
 _SOURCES = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _MODULES)
 
 
@@ -61,6 +71,12 @@ def compiled(signature: Any = None, allocates: bool = False) -> Callable[[Any], 
 def inlined(function: Any) -> Any:
     """For a function that only compiled code calls."""
     return register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
+
+
+def summing(function: Any) -> Any:
+    """As `inlined`, for a sum whose terms may be added in any order, so that it vectorises."""
+    options = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
+    return register_jitable(forceinline=True, _nrt=False, **options)(function)
 
 
 class _Notice(event.Listener):

@@ -1,8 +1,8 @@
-"""Takes a built-in LSTM cell over a batch in the fused CPU kernel, and says when that is right."""
+"""Runs a pass, some rounds or a readout in the fused CPU kernel, and says when that is right."""
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import joblib
@@ -12,15 +12,10 @@ import tensorflow as tf
 from tf_mtree.engine import modes
 from tf_mtree.engine.batch import Batch
 from tf_mtree.engine.cell import declared, replaced_equations
-from tf_mtree.engine.graph import enclosing_functions
+from tf_mtree.engine.forest import Forest
+from tf_mtree.engine.kernel.ops import call, differentiable, shaped
 from tf_mtree.engine.loop.gradients import custom_gradient
 from tf_mtree.engine.loop.sweep import Tensors
-
-_UNSAVEABLE = (
-    "The function was traced with tf-mtree's fused kernel, which is a Python op. Export with "
-    '`tf_mtree.export`, or give the tree layer use_fused="auto" and trace the function again, '
-    "outside a training or prediction step."
-)
 
 
 def obstacle(cell: Any, has_initial_state: bool = False) -> str:
@@ -37,20 +32,38 @@ def obstacle(cell: Any, has_initial_state: bool = False) -> str:
         return "it has only the default activations, tanh and sigmoid"
     if cell.saturation:
         return "it has no `saturation`"
-    if cell.compute_dtype != "float32":
-        return f"it computes in float32, and the cell in {cell.compute_dtype}"
-    if os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("0", ""):
-        return "NUMBA_DISABLE_JIT is set"
-    return "it takes no `initial_state`" if has_initial_state else ""
+    if has_initial_state:
+        return "it takes no `initial_state`"
+    return arithmetic_obstacle(cell.compute_dtype)
+
+
+def arithmetic_obstacle(dtype: str) -> str:
+    """Why no kernel can compute in this type here; empty if they can."""
+    if dtype != "float32":
+        return f"it computes in float32, and the layer in {dtype}"
+    is_disabled = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("0", "")
+    return "NUMBA_DISABLE_JIT is set" if is_disabled else ""
+
+
+def checked_choice(use_fused: bool | str) -> bool | str:
+    """Returns a layer's `use_fused`, unless that is none of its three values."""
+    if use_fused not in ("auto", True, False):
+        raise ValueError(f'`use_fused` must be "auto", True or False. Received: {use_fused!r}')
+    return use_fused
 
 
 def is_chosen(
     use_fused: bool | str, cell: Any, has_initial_state: bool = False, training: bool = False
 ) -> bool:
     """Whether this call takes the kernel. One that may be saved for inference never does."""
+    return bool(use_fused) and is_wanted(use_fused, obstacle(cell, has_initial_state), training)
+
+
+def is_wanted(use_fused: bool | str, reason: str, training: bool) -> bool:
+    """`is_chosen` for any of the kernels. `reason` says why it cannot run, or is empty."""
     if not use_fused:
         return False
-    reason, mode = obstacle(cell, has_initial_state), modes.current()
+    mode = modes.current()
     if use_fused == "auto":
         return not reason and not modes.has_gpu() and mode is modes.Mode.STEP
     if reason:
@@ -68,18 +81,6 @@ def cores() -> int:
     return held or int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or _allowed_cores()
 
 
-def _call(function: Callable[..., Any], arguments: tuple[Any, ...], dtypes: list[Any]) -> Tensors:
-    """`function` on the nested tensors' own memory, as an op that is pruned if nothing needs it."""
-    structure = tf.nest.map_structure(lambda _: None, arguments)
-    counts = [None if part is None else len(part) for part in structure]
-
-    def flat_function(*arrays: Any) -> Any:
-        left = iter(arrays)
-        return function(*([next(left) for _ in range(n)] if n else next(left) for n in counts))
-
-    return tf.numpy_function(flat_function, tf.nest.flatten(arguments), dtypes, stateful=False)
-
-
 def run_fused(
     cell: Any, batch: Batch, wanted: Tensors, training: bool, pools: bool = False
 ) -> Tensors:
@@ -92,8 +93,6 @@ def run_fused(
     from tf_mtree.engine.kernel.kernel import Kernel
     from tf_mtree.engine.kernel.plan import Plan
 
-    for function in enclosing_functions():
-        function.mark_as_unsaveable(_UNSAVEABLE)
     kernel = Kernel(getattr(equations, cell.fused_equations), cell.units, cores(), pools)
     graph = batch.graph
     indices = [batch.forest.nodes.tree, graph.rows, graph.child, graph.parent, graph.edge_rows]
@@ -108,14 +107,14 @@ def run_fused(
             "compare": compare,
         }
         arguments = (indices, wanted, table, mask, weights)
-        return _call(functools.partial(kernel.forward, **options, training=keep), arguments, dtypes)
+        return call(functools.partial(kernel.forward, **options, training=keep), arguments, dtypes)
 
     def backward(tape: Tensors, of_states: Tensors, table: tf.Tensor, weights: Tensors) -> Tensors:
         arguments, dtypes = (tape, wanted, of_states, mask, weights), [tf.float32] * len(weights)
-        d_x, d_forget, *found = _call(kernel.backward, arguments, dtypes + dtypes[:2])
+        d_x, d_forget, *found = call(kernel.backward, arguments, dtypes + dtypes[:2])
         rest = (d_x, d_forget, Plan(*tape[1:]).used, tf.shape(table)[0], weights)
-        found[:0] = tf.nest.flatten(_call(kernel.input_gradient, rest, [tf.float32]))
-        return [_shaped(g, x.shape) for g, x in zip(found, (table, *weights), strict=True)]
+        found[:0] = tf.nest.flatten(call(kernel.input_gradient, rest, [tf.float32]))
+        return [shaped(g, x.shape) for g, x in zip(found, (table, *weights), strict=True)]
 
     @custom_gradient
     def run(table: tf.Tensor, *rest: tf.Tensor) -> tuple[Tensors, Callable[..., Any]]:
@@ -129,11 +128,47 @@ def run_fused(
             ]
             return backward(kept or forward(table, weights, False, True)[2:], given, table, weights)
 
-        return [_shaped(state, [None, cell.units * (1 + pools)]) for state in (h, c)], gradient
+        return [shaped(state, [None, cell.units * (1 + pools)]) for state in (h, c)], gradient
 
     return run(batch.table, *map(tf.convert_to_tensor, cell.fused_weights(batch.edge_features)))
 
 
-def _shaped(tensor: tf.Tensor, shape: Any) -> tf.Tensor:
-    tensor.set_shape(shape)
-    return tensor
+def run_rounds(
+    cell: Any,
+    batch: Batch,
+    rounds: Sequence[Sequence[Any]],
+    rate: float,
+    epsilon: float,
+    training: bool,
+) -> tf.Tensor:
+    """Returns each node's vector after the rounds, whose passes all have cells like this one.
+
+    Args:
+        cell: The first of them.
+        batch: The forest from the leaves up, with a row of `table` for each node.
+        rounds: The tensors of each round, as `rounds.Round` orders them, end to end.
+        rate: The share of each round's input to drop.
+        epsilon: That of the layer normalization.
+        training: Whether a gradient is expected.
+    """
+    from tf_mtree.engine.kernel import equations
+    from tf_mtree.engine.kernel.rounds import RoundsKernel
+
+    kind, graph = getattr(equations, cell.fused_equations), batch.graph
+    kernel = RoundsKernel(kind, cell.units, len(rounds), rate, epsilon, cores())
+    indices = [batch.forest.nodes.tree, graph.child, graph.parent, graph.edge_rows]
+    draws, weights = [own[0] for own in rounds], [x for own in rounds for x in own[1:]]
+    floats = [batch.table, *map(tf.convert_to_tensor, weights)]
+    return differentiable(kernel, indices + draws, floats, 2 * cell.units, training)
+
+
+def run_readout(
+    forest: Forest, nodes: tf.Tensor, names: Sequence[str], attention: Any, training: bool
+) -> tf.Tensor:
+    """Returns these readouts of each tree's nodes side by side. `attention` gives the scores."""
+    from tf_mtree.engine.kernel.readout import ReadoutKernel
+
+    attention = tf.zeros([0, 0]) if attention is None else tf.convert_to_tensor(attention)
+    kernel, size = ReadoutKernel(tuple(names), cores()), len(names) * nodes.shape[-1]
+    indices = [forest.nodes.tree, forest.roots]
+    return differentiable(kernel, indices, [nodes, attention], size, training)

@@ -4,6 +4,8 @@ A *shard* is some whole trees, which one thread sweeps with no barrier. A *tile*
 of one shard and one level, which share their matrix products.
 """
 
+import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -272,3 +274,18 @@ def make_plan(
     order, first_copy = group(places, len(rows)) if pools else group(places[:0], 0)
     copies = (tree[order], first_copy)
     return Plan(places, origins, rows, used, first_edge, child, edge_rows, tiles, counts, *copies)
+
+
+def packed(plans: Sequence[Plan]) -> Any:
+    """Returns some plans as one vector: how many arrays they have, their sizes, and the arrays."""
+    arrays = [array.ravel() for plan in plans for array in plan]
+    return np.concatenate([np.array([len(arrays), *map(len, arrays)], Int), *arrays])
+
+
+def unpacked(vector: Any) -> list[Plan]:
+    """The reverse of `packed`."""
+    count, fields = int(vector[0]), len(Plan._fields)
+    ends = itertools.accumulate(vector[1 : 1 + count].tolist(), initial=1 + count)
+    arrays = [vector[start:end] for start, end in itertools.pairwise(ends)]
+    plans = (Plan(*arrays[first : first + fields]) for first in range(0, count, fields))
+    return [plan._replace(tiles=plan.tiles.reshape(-1, 4)) for plan in plans]

@@ -74,6 +74,9 @@ def spread(work: Callable[[int], object], parts: int) -> None:
 
     Parts go to whoever is free, so on a busy machine the caller waits for no thread to wake.
     """
+    if parts == 1:
+        work(0)
+        return
     left: list[Any] = [(work, part) for part in range(parts)]
     done: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
     for _ in range(parts - 1):

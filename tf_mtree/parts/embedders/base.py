@@ -21,6 +21,14 @@ class Embedder(Part):
 
     by_word: ClassVar[bool] = False
 
+    @property
+    def by_node(self) -> bool:
+        """Whether a node's vector depends on its own word, tag, fields and features alone.
+
+        Only then may `vectors` be given each node as a tree of its own, which needs no padding.
+        """
+        return self.by_word
+
     def vectors(self, trees: Mapping[str, Any], ids: Mapping[str, Any]) -> Any:
         """Calls Keras layers on symbolic inputs, and returns `[trees, nodes, size]`.
 

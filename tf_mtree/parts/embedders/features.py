@@ -19,6 +19,8 @@ def standardizer(moments: tuple[Any, Any], name: str) -> keras.layers.Layer:
 class Features(Embedder):
     """Each node's `features`, standardised."""
 
+    by_node = True
+
     def adapt(self, data: Any) -> None:
         if not data.layout.features:
             raise InputError("the trees have no features. Give them some, or leave embedder out.")

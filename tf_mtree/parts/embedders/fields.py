@@ -20,6 +20,8 @@ class Fields(Embedder):
     dropout: float = 0.1
     number_dropout: float | None = None
 
+    by_node = True
+
     def get_config(self) -> dict[str, Any]:
         return {name: value for name, value in super().get_config().items() if value is not None}
 

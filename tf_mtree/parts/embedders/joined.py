@@ -17,6 +17,10 @@ class Joined(Embedder):
 
     parts: Sequence[Embedder]
 
+    @property
+    def by_node(self) -> bool:
+        return all(part.by_node for part in self.parts)
+
     def adapt(self, data: Any) -> None:
         for part in self.parts:
             part.adapt(data)

@@ -13,5 +13,7 @@ class Tags(Embedder):
 
     words: WordEmbedder
 
+    by_node = True
+
     def vectors(self, trees: Mapping[str, Any], ids: Mapping[str, Any]) -> Any:
         return self.words.layer(self.words.read(trees, ids)["tags"])

@@ -105,7 +105,7 @@ class TreeEncoder(Encoder):
         """Each tree's vector, from the outputs of its nodes."""
         if self.state == "node":
             return Root()(nodes, ids["parents"])
-        return Readout(self.readout, self._mean_nodes)(nodes, ids)
+        return Readout(self.readout, self._mean_nodes, use_fused=self.use_fused)(nodes, ids)
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
