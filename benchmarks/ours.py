@@ -108,7 +108,8 @@ class Stacked(AsTrained):
         fields = find_kinds(samples_of(examples), ()) if embedder == "fields" else ()
         data = TrainingData(workload.words, workload.relations, self.layout, fields=fields)
         target = Target(Classes(workload.labels), False)
-        description = Description("classify", "dependency", False, settings, target, self.layout)
+        given = ("classify", "dependency", False, settings, target, self.layout)
+        description = Description(*given, fields={field.name: field.kind for field in fields})
         self.model = mt.TreeModel.assembled(description, data)
         self.layer, self.packed = self.model.get_layer("tree"), description.pack(examples)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tf_mtree as mt
 from tests.samples import as_ids, sentences
-from tf_mtree.engine.kernel import kernel, shards
+from tf_mtree.engine.kernel import rounds, shards
 
 TREES = [*sentences(30, 3, dag=True), mt.Tree(["a"], [-1], ["root"])]
 NODES = sum(map(len, TREES))
@@ -46,14 +46,16 @@ def assert_alike(found, expected):
         (lambda: mt.cells.MultiplicativeCell(3, 4, 2), 5, 0.3, True),
         (lambda: mt.cells.MultiplicativeCell(9, 4, 2), 18, 0.3, False),
         (lambda: mt.cells.ChildSumCell(3), 6, 0.3, True),
+        (lambda: mt.cells.ChildSumCell(3), 4, 0.0, True),
     ],
 )
 def test_rounds_at_once_are_rounds_pass_by_pass(cell, size, dropout, training, monkeypatch):
-    x, plans, make_plan = tf.random.stateless_normal([NODES, size], [0, 0]), [], kernel.make_plan
+    words, plans, make_plan = tf.random.stateless_normal([7, size], [0, 0]), [], rounds.make_plan
+    x = tf.gather(words, tf.range(NODES) % 7)
     at_once, apart = (mt.layers.Rounds(cell(), 2, dropout=dropout, seed=0) for _ in range(2))
     apart._fuses = lambda training: False
     expected = outputs_and_gradients(apart, x, training)
-    monkeypatch.setattr(kernel, "make_plan", lambda *given: plans.append(0) or make_plan(*given))
+    monkeypatch.setattr(rounds, "make_plan", lambda *given: plans.append(0) or make_plan(*given))
     assert_alike(outputs_and_gradients(at_once, x, training), expected)
     assert len(plans) == 6 * 2 * (1 if training else 2)  # For each shard and direction.
 

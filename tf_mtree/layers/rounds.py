@@ -7,7 +7,6 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.cells.base import Cell, positive
-from tf_mtree.engine.batch import make_batch
 from tf_mtree.engine.forest import Forest
 from tf_mtree.engine.kernel import fusing
 from tf_mtree.layers.flat import flat_vectors, laid_out_as, require_vectors
@@ -154,14 +153,12 @@ class Rounds(keras.layers.Layer):
 
     def _at_once(self, forest: Forest, x: tf.Tensor, training: bool) -> tf.Tensor:
         """What `_pass_by_pass` gives, from a single call of the kernel."""
-        cell, nothing, rounds = self.passes[0].cell, tf.zeros([0, 0]), []
+        rounds = []
         for up, down, mix, norm in self._rounds():
-            draws = self._draws(forest, up) if training and self.dropout else nothing
-            skip = self.projection.kernel if self.projection and up is self.passes[0] else nothing
-            cells = [*up.cell.fused_weights(None), *down.cell.fused_weights(None)]
-            rounds.append([draws, skip, mix.kernel, mix.bias, norm.gamma, norm.beta, *cells])
-        batch = make_batch(cell, forest, x, tf.range(forest.size))
-        return fusing.run_rounds(cell, batch, rounds, self.dropout, self.norms[0].epsilon, training)
+            draws = self._draws(forest, up) if training and self.dropout else None
+            skip = self.projection.kernel if self.projection and up is self.passes[0] else None
+            rounds.append(fusing.RoundParts(draws, skip, up.cell, down.cell, mix, norm))
+        return fusing.run_rounds(forest, x, rounds, self.dropout, training)
 
     def compute_output_spec(self, inputs: Any, trees: Any, training: bool = False) -> Any:
         ragged = getattr(inputs, "ragged", False)

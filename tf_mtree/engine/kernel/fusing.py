@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import keras
@@ -133,33 +133,48 @@ def run_fused(
     return run(batch.table, *map(tf.convert_to_tensor, cell.fused_weights(batch.edge_features)))
 
 
-def run_rounds(
-    cell: Any,
-    batch: Batch,
-    rounds: Sequence[Sequence[Any]],
-    rate: float,
-    epsilon: float,
-    training: bool,
-) -> tf.Tensor:
-    """Returns each node's vector after the rounds, whose passes all have cells like this one.
+class RoundParts(NamedTuple):
+    """What the kernel reads of one of the rounds of `layers.Rounds`."""
 
-    Args:
-        cell: The first of them.
-        batch: The forest from the leaves up, with a row of `table` for each node.
-        rounds: The tensors of each round, as `rounds.Round` orders them, end to end.
-        rate: The share of each round's input to drop.
-        epsilon: That of the layer normalization.
-        training: Whether a gradient is expected.
-    """
+    draws: tf.Tensor | None  # Uniform numbers, which decide the dropout of the input.
+    projection: Any  # The kernel of the skip connection, or `None`.
+    up: Any  # The cells of the two passes.
+    down: Any
+    mix: keras.layers.Dense
+    norm: keras.layers.LayerNormalization
+
+    def floats(self) -> list[Any]:
+        """Returns the weights as `rounds.Round` has them, so that the input takes one product."""
+        up, down, nothing = self.up, self.down, tf.zeros([0, 0])
+        of_down = tf.concat([down.kernel, down.forget_kernel], 1)
+        of_x, below = tf.split(of_down, [up.kernel.shape[0], up.units])
+        kernels = [up.kernel, up.forget_kernel, of_x]
+        biases = [up.bias, up.forget_bias, down.bias, down.forget_bias]
+        if self.projection is not None:
+            kernels, biases = [*kernels, self.projection], [*biases, tf.zeros([2 * up.units])]
+        found = [tf.concat(kernels, 1), tf.concat(biases, 0), below, self.mix.kernel]
+        found += [self.mix.bias, self.norm.gamma, self.norm.beta]
+        for cell in (up, down):
+            found += [cell.edge_table(None) if cell.edge_input else nothing]
+            found += [cell.forget_recurrent_kernel, getattr(cell, "child_kernel", nothing)]
+            found += [cell.receive_kernel()]
+        return list(map(tf.convert_to_tensor, found))
+
+
+def run_rounds(
+    forest: Forest, nodes: tf.Tensor, rounds: Sequence[RoundParts], rate: float, training: bool
+) -> tf.Tensor:
+    """Returns the nodes' vectors after the rounds, which drop this `rate` where they have draws."""
     from tf_mtree.engine.kernel import equations
     from tf_mtree.engine.kernel.rounds import RoundsKernel
 
-    kind, graph = getattr(equations, cell.fused_equations), batch.graph
-    kernel = RoundsKernel(kind, cell.units, len(rounds), rate, epsilon, cores())
-    indices = [batch.forest.nodes.tree, graph.child, graph.parent, graph.edge_rows]
-    draws, weights = [own[0] for own in rounds], [x for own in rounds for x in own[1:]]
-    floats = [batch.table, *map(tf.convert_to_tensor, weights)]
-    return differentiable(kernel, indices + draws, floats, 2 * cell.units, training)
+    cell, epsilon = rounds[0].up, rounds[0].norm.epsilon
+    kernel = RoundsKernel(getattr(equations, cell.fused_equations), rate, epsilon, cores())
+    rows = forest.relations(cell.num_relations)[1] if cell.edge_input else forest.child * 0
+    fixed = [forest.nodes.tree, forest.child, forest.parent, rows]
+    fixed += [tf.zeros([0, 0]) if own.draws is None else own.draws for own in rounds]
+    floats = [nodes, *(weight for own in rounds for weight in own.floats())]
+    return differentiable(kernel, fixed, floats, 2 * cell.units, training)
 
 
 def run_readout(

@@ -120,45 +120,19 @@ class Kernel:
                 the gradient of all.
             training: Whether to keep what `backward` needs.
         """
-        tree, rows, *edges = graph
-        rows = first_equal_rows(table.view(np.int32))[rows] if compare else rows
-        plan = self.plan([tree, rows, *edges], len(table), weights, share)
-        tape = memory.allocate(self.tape_shapes(plan, wanted, mask, weights, training))
-        states = self.run(plan, tape, wanted, table, mask, weights, training)
-        return [*states, tape, *plan] if training else states
-
-    def plan(self, graph: Sequence[Any], rows: int, weights: Sequence[Any], share: bool) -> Plan:
-        """Returns the order of work for a graph whose input table has this many `rows`."""
-        w = self._named(weights)
-        relations = {MULTIPLICATIVE: len(w.edges), NARY: len(w.recurrent_kernel) // self.units}
-        sizes, threads = (rows, relations.get(self.cell, 1)), self._threads(len(graph[0]), w)
-        tree, own_rows, child, parent, edge_rows = graph
-        return make_plan(
-            tree, own_rows, child, parent, edge_rows, sizes, share, threads, self.pools
-        )
-
-    def run(
-        self,
-        plan: Plan,
-        tape: Any,
-        wanted: Sequence[Any],
-        table: Any,
-        mask: Any,
-        weights: Sequence[Any],
-        training: bool,
-    ) -> list[Any]:
-        """Returns h and c of the wanted nodes, and fills `tape`, the room for `tape_shapes`."""
-        w, n, nodes = self._named(weights), self.units, len(plan.places)
+        w, n, nodes = self._named(weights), self.units, len(graph[0])
         _check("inputs", table, (len(table), len(w.kernel)))
         _check("edge features", w.edges, (len(w.edges), len(w.relation_kernel)))
         _check("dropout masks", mask, (nodes, n) if len(mask) else mask.shape)
-        threads, shapes = (
-            self._threads(nodes, w),
-            self.tape_shapes(plan, wanted, mask, weights, training),
-        )
+        threads = self._threads(nodes, w)
+        relations = {MULTIPLICATIVE: len(w.edges), NARY: len(w.recurrent_kernel) // n}
+        sizes = (len(table), relations.get(self.cell, 1))
+        tree, rows, child, parent, edge_rows = graph
+        rows = first_equal_rows(table.view(np.int32))[rows] if compare else rows
+        plan = make_plan(tree, rows, child, parent, edge_rows, sizes, share, threads, self.pools)
+        shapes = self._tape_shapes(plan, w, wanted, mask, training)
+        tape = memory.allocate(shapes)
         x, folded, gates, peaks, transposes, t = self._opened(tape, shapes)
-        of_x, of_forget, term = memory.empty(*self._passing_shapes(plan, w))
-        t = t._replace(x=of_x, x_forget=of_forget, forget_term=term)
         recurrence = self._recurrence(w, folded, gates, mask)
         for values, ties in peaks:
             values[:], ties[:] = -np.inf, 0
@@ -190,8 +164,8 @@ class Kernel:
         for part, chosen, out in zip((t.h, t.c), wanted, states, strict=True):
             np.take(part, plan.places[chosen], 0, out, "clip")
         if self.pools:
-            return [np.hstack([s, p.values]) for s, p in zip(states, peaks, strict=True)]
-        return states
+            states = [np.hstack([s, p.values]) for s, p in zip(states, peaks, strict=True)]
+        return [*states, tape, *plan] if training else states
 
     def backward(
         self,
@@ -205,8 +179,7 @@ class Kernel:
         w, n, plan = self._named(weights), self.units, Plan(*kept[1:])
         for gradient, nodes in zip(of_states, wanted, strict=True):
             _check("output gradients", gradient, (len(nodes), n * (1 + self.pools)))
-        shapes = self.tape_shapes(plan, wanted, mask, weights, True)
-        *of_x, of_term = self._passing_shapes(plan, w)
+        shapes = self._tape_shapes(plan, w, wanted, mask, True)
         x, folded, gates, peaks, transposes, t = self._opened(kept[0], shapes)
         size, (shards, _, of_inner, _) = len(t.h), plan.counts.tolist()
         threads = self._threads(len(plan.places), w)
@@ -214,7 +187,7 @@ class Kernel:
             folded.shape,
             gates.shape,
             *[(size, n)] * 3,
-            of_term,
+            t.forget_term.shape,
             t.factor.shape,
             (shards * TILE, t.total.shape[1]),
             t.mixed.shape,
@@ -222,7 +195,7 @@ class Kernel:
             (len(t.edges), t.factor.shape[1]),
         )
         d = sweep.Values(_NOTHING, parts[0], _NOTHING, *parts[1:])
-        results = memory.empty(*of_x, *(array.shape for array in weights))
+        results = memory.empty(t.x.shape, t.x_forget.shape, *(array.shape for array in weights))
         (d_x, d_x_forget), d_w = results[:2], self._named(results[2:])
         of_h, of_c = (
             (gradient, *group(plan.places[nodes], size), _shares(own, gradient[:, n:]))
@@ -311,17 +284,11 @@ class Kernel:
         work = nodes * (w.kernel.size + w.recurrent_kernel.size)
         return max(1, min(self.cores, work // _WORK_PER_THREAD))
 
-    def _passing_shapes(self, plan: Plan, w: Weights) -> list[Any]:
-        """The shapes of `x`, `x_forget` and `forget_term`, which `backward` does not read."""
-        of_inputs = [(len(plan.used), 3 * self.units), (int(plan.counts[2]), self.units)]
-        return [*of_inputs, (len(plan.rows), len(w.forget_recurrent))]
-
-    def tape_shapes(
-        self, plan: Plan, wanted: Sequence[Any], mask: Any, weights: Sequence[Any], training: bool
+    def _tape_shapes(
+        self, plan: Plan, w: Weights, wanted: Sequence[Any], mask: Any, training: bool
     ) -> list[Any]:
-        """Returns the shapes of what the forward pass leaves for the backward one."""
-        w, n, size = self._named(weights), self.units, len(plan.rows)
-        shards, leaves, _, trees = plan.counts.tolist()
+        n, size = self.units, len(plan.rows)
+        shards, leaves, of_inner, trees = plan.counts.tolist()
         # W_hm U costs as much as 3n nodes' products with W_hm.
         folds = len(w.message_kernel) and size - leaves > 3 * n
         kept = size if training else shards * TILE
@@ -333,9 +300,12 @@ class Kernel:
             (len(w.edges), n),
             *((trees if self.pools and len(nodes) else 0, n) for nodes in wanted for _ in range(2)),
             *(matrix.T.shape if training else (0, 0) for matrix in matrices),
+            (len(plan.used), 3 * n),
+            (of_inner, n),
             (size, n),
             (size, n),
             (size if len(mask) else 0, n),
+            (size, len(w.forget_recurrent)),
             (size, len(w.child_kernel)),
             (kept, len(w.recurrent_kernel)),
             (kept, len(mix)),
@@ -345,9 +315,10 @@ class Kernel:
 
     def _opened(self, tape: Any, shapes: list[Any]) -> _Tape:
         x, folded, gates, *parts = memory.carve(tape, shapes)
-        peaks, (h, c, seen, *rest) = (Peaks(*parts[:2]), Peaks(*parts[2:4])), parts[8:]
-        t = sweep.Values(_NOTHING, _NOTHING, h, c, seen if len(seen) else h, _NOTHING, *rest)
-        return _Tape(x, folded, gates, peaks, parts[4:8], t)
+        peaks, t = (Peaks(*parts[:2]), Peaks(*parts[2:4])), sweep.Values(*parts[8:])
+        return _Tape(
+            x, folded, gates, peaks, parts[4:8], t if len(t.seen) else t._replace(seen=t.h)
+        )
 
     def _recurrence(self, w: Weights, folded: Any, gates: Any, mask: Any) -> sweep.Recurrence:
         mix, receive = (_NOTHING, folded) if len(folded) else (w.message_kernel, w.recurrent_kernel)

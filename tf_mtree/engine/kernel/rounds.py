@@ -11,203 +11,211 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf_mtree.engine.kernel import memory, mixing, shards
+from tf_mtree.engine.kernel import memory, mixing, shards, sweep
 from tf_mtree.engine.kernel.arithmetic import product
-from tf_mtree.engine.kernel.kernel import Kernel
-from tf_mtree.engine.kernel.plan import Plan, packed, unpacked
-
-_NOTHING, _NO_NODES = np.empty((0, 0), np.float32), np.empty(0, np.int32)
+from tf_mtree.engine.kernel.passes import Pass
+from tf_mtree.engine.kernel.plan import Plan, first_equal_rows, group, make_plan, packed, unpacked
 
 
 class Round(NamedTuple):
-    """One round's arrays. Those that it lacks have no rows."""
+    """One round's arrays. Each pass has four blocks of columns, for its gates i, o, u and f."""
 
-    draws: Any  # Uniform numbers for the dropout of its input.
-    projection: Any  # Of the skip connection.
-    kernel: Any  # Of the dense layer.
-    vectors: Any  # Its bias, and the scale and the offset of the normalization.
-    up: Any  # The two cells' `fused_weights`.
-    down: Any
+    draws: Any  # Uniform numbers for the dropout of the input, or no rows.
+    kernel: Any  # On the input: for the pass up, the pass down and any skip connection.
+    bias: Any
+    below: Any  # On the upward states, for the pass down.
+    mix: Any  # On both passes' states.
+    vectors: Any  # The bias of that, and the scale and the offset of the normalization.
+    up: Pass
+    down: Pass
+
+    @property
+    def projects_skip(self) -> bool:
+        return len(self.bias) > 2 * self.below.shape[1]
 
 
 class _Tape(NamedTuple):
     """What one round leaves of one shard."""
 
-    up: Any
-    down: Any
-    both: Any  # The two passes' outputs side by side.
+    table: Any  # The distinct inputs come first.
+    rows: Any  # Each node's among them.
+    both: Any  # The two passes' states side by side.
     slopes: Any
     normal: Any
     spreads: Any
+    up: list[Any]
+    down: list[Any]
 
-
-class _Shard(NamedTuple):
-    nodes: slice
-    kernel: Kernel
-    up: Plan
-    down: Plan
-
-    @property
-    def wanted(self) -> list[Any]:
-        """Every node's h, and no c."""
-        return [np.arange(len(self.up.places), dtype=np.int32), _NO_NODES]
+    @classmethod
+    def of(cls, arrays: list[Any]) -> "_Tape":
+        table, rows, both, slopes, normal, spreads, *rest = arrays
+        up, down = rest[: len(rest) // 2], rest[len(rest) // 2 :]
+        return cls(table, rows.view(np.int32), both, slopes, normal, spreads, up, down)
 
 
 @dataclass(frozen=True)
 class RoundsKernel:
-    """Rounds of one cell at one size, for `ops.differentiable`.
+    """Rounds of one kind of cell, for `ops.differentiable`.
 
     The fixed arrays are each node's tree; the edges' children, parents and rows; and each round's
     draws. The floats are the nodes' vectors, and then the rest of each `Round`.
 
     Attributes:
         cell: One of the constants of `equations`.
-        units: The size of h and c.
-        count: How many rounds there are.
         rate: The share of each round's input to drop.
         epsilon: That of the normalization.
         cores: The most threads to use.
     """
 
     cell: int
-    units: int
-    count: int
     rate: float
     epsilon: float
     cores: int
 
     def forward(self, fixed: Sequence[Any], floats: Sequence[Any], keep: bool) -> list[Any]:
         """Returns the nodes' new vectors and, if it is to `keep` them, the tape and the plans."""
-        x, rounds = floats[0], self._rounds(fixed, floats)
-        if x.shape != (shape := (len(fixed[0]), len(rounds[0].up[0]))):
+        x, rounds, cuts = floats[0], self._rounds(fixed, floats), shards.cut(fixed[0], self.cores)
+        if x.shape != (shape := (len(fixed[0]), len(rounds[0].kernel))):
             raise ValueError(f"The inputs have the shape {x.shape}, but the rounds need {shape}.")
-        parts, (out,) = self._planned(fixed, rounds[0]), memory.empty((len(x), 2 * self.units))
-        shapes = [self._tape_shapes(shard, w, keep) for shard in parts for w in rounds]
-        room = memory.allocate([shape for own in shapes for shape in own] if keep else [])
-        tapes = self._opened(room, shapes) if keep else []
+        edges = [np.flatnonzero((at.start <= fixed[1]) & (fixed[1] < at.stop)) for at in cuts]
+        sizes = [(at.stop - at.start, len(own)) for at, own in zip(cuts, edges, strict=True)]
+        room = memory.allocate(shapes := _room_shapes(rounds, sizes) if keep else [])
+        rooms, (out,) = memory.carve(room, shapes), memory.empty((len(x), len(rounds[0].mix)))
+        plans: list[Any] = [()] * len(cuts)
 
-        def run(number: int) -> list[Any]:
-            shard = parts[number]
-            given, result = x[shard.nodes], out[shard.nodes]
-            for at, w in enumerate(rounds, number * self.count):
-                tape = tapes[at] if keep else _Tape(*memory.empty(*shapes[at]))
-                self._round(shard, w, given, tape, result, keep)
-                given = result  # A round has read a row by the time that it writes it.
+        def run(shard: int) -> list[Any]:
+            nodes, relations = cuts[shard], max(1, len(rounds[0].up.edge_table))
+            plans[shard] = _planned(fixed, nodes, edges[shard], relations)
+            for number, w in enumerate(rounds):
+                own = _tape_shapes(w, *sizes[shard], keep)
+                its = rooms[shard * len(rounds) + number] if keep else memory.allocate(own)
+                # A round has read a row by the time that it writes it, so `out` serves as both.
+                given, t = (out if number else x)[nodes], _Tape.of(memory.carve(its, own))
+                self._round(
+                    w._replace(draws=w.draws[nodes]), plans[shard], given, t, out[nodes], keep
+                )
             return []
 
-        shards.each(run, len(parts), self.cores)
-        plans = packed([plan for shard in parts for plan in (shard.up, shard.down)])
-        return [out, room, plans] if keep else [out]
+        shards.each(run, len(cuts), self.cores)
+        return [out, room, packed([plan for both in plans for plan in both])] if keep else [out]
 
     def backward(
         self, fixed: Sequence[Any], floats: Sequence[Any], kept: Sequence[Any], d_out: Any
     ) -> list[Any]:
         """Returns the gradients of `floats`."""
-        x, rounds, plans = floats[0], self._rounds(fixed, floats), unpacked(kept[1])
-        if d_out.shape != (shape := (len(x), 2 * self.units)):
+        x, rounds, cuts = floats[0], self._rounds(fixed, floats), shards.cut(fixed[0], self.cores)
+        if d_out.shape != (shape := (len(x), len(rounds[0].mix))):
             raise ValueError(f"The gradient has the shape {d_out.shape}, and not {shape}.")
-        cuts = shards.cut(fixed[0], self.cores)
-        kernel = itertools.repeat(self._kernel(cuts))
-        parts = list(map(_Shard, cuts, kernel, plans[::2], plans[1::2]))
-        shapes = [self._tape_shapes(shard, w, True) for shard in parts for w in rounds]
-        tapes, (d_x,) = self._opened(kept[0], shapes), memory.empty(x.shape)
+        plans, (d_x,) = unpacked(kept[1]), memory.empty(x.shape)
+        sizes = [(len(plan.places), len(plan.child)) for plan in plans[::2]]
+        rooms = memory.carve(kept[0], _room_shapes(rounds, sizes))
+        turned = [w._replace(up=w.up.transposed(), down=w.down.transposed()) for w in rounds]
 
-        def run(number: int) -> list[Any]:
-            shard, found = parts[number], list[Any]()
-            gradient = d_out[shard.nodes]
-            for at, w in reversed(list(enumerate(rounds, number * self.count))):
-                gradient, *of_w = self._round_back(shard, w, x[shard.nodes], tapes[at], gradient)
-                found[:0] = of_w
-            d_x[shard.nodes] = gradient
+        def run(shard: int) -> list[Any]:
+            nodes, found = cuts[shard], list[Any]()
+            gradient, both = d_out[nodes], plans[2 * shard :][:2]
+            for number, w in reversed(list(enumerate(turned))):
+                shapes = _tape_shapes(w, *sizes[shard], True)
+                t = _Tape.of(memory.carve(rooms[shard * len(rounds) + number], shapes))
+                out = memory.empty(t.table.shape)[0] if number else d_x[nodes]
+                found[:0] = self._round_back(
+                    w._replace(draws=w.draws[nodes]), both, t, gradient, out
+                )
+                gradient = out
             return found
 
-        of_weights = shards.each(run, len(parts), self.cores)
-        return [d_x, *(of_weights or map(np.zeros_like, floats[1:]))]
+        return [d_x, *(shards.each(run, len(cuts), self.cores) or map(np.zeros_like, floats[1:]))]
 
-    def _round(self, shard: _Shard, w: Round, x: Any, t: _Tape, out: Any, keep: bool) -> None:
-        run, wanted, size = shard.kernel.run, shard.wanted, x.shape[1]
-        seen = self._dropped(x, w, shard)
-        below, _ = run(shard.up, t.up, wanted, seen, _NOTHING, w.up, keep)
-        joined, projected = memory.empty((len(x), size + self.units), out.shape)
-        np.concatenate([seen, below], 1, out=joined)
-        above, _ = run(shard.down, t.down, wanted, joined, _NOTHING, w.down, keep)
-        np.concatenate([below, above], 1, out=t.both)
-        product(t.both, w.kernel, t.slopes, False, False, False)
-        if len(w.projection):
-            product(seen, w.projection, x := projected, False, False, False)
+    def _round(self, w: Round, plans: Any, x: Any, t: _Tape, out: Any, keep: bool) -> None:
+        (up, down), (n, gates), every = plans, w.below.shape, np.arange(len(x), dtype=np.int32)
+        if len(w.draws):
+            mixing.drop(x, w.draws, self.rate, table := t.table)
+            t.rows[:] = every
+        else:  # Equal inputs, as from an embedding, are projected once.
+            first = first_equal_rows(x.view(np.int32))
+            t.rows[:] = (np.cumsum(is_first := first == every) - 1)[first]
+            table = t.table[: t.rows.max() + 1]
+            mixing.copy_rows(x, every[is_first], 0, table, 0, x.shape[1])
+        of_x, of_both, skip = memory.empty(
+            (len(table) + 1, len(w.bias)), (len(x) + 1, gates), out.shape
+        )
+        of_x[:] = w.bias
+        product(table, w.kernel, of_x[:-1], False, False, True)
+        mixing.copy_rows(w.up.forward(up, t.rows, of_x, t.up, keep), up.places, 0, t.both, 0, n)
+        mixing.copy_rows(of_x, t.rows, gates, of_both, 0, gates)
+        product(t.both[:, :n], w.below, of_both[:-1], False, False, True)
+        above = w.down.forward(down, every, of_both, t.down, keep)
+        mixing.copy_rows(above, down.places, 0, t.both, n, n)
+        product(t.both, w.mix, t.slopes, False, False, False)
+        if w.projects_skip:
+            mixing.copy_rows(of_x, t.rows, 2 * gates, x := skip, 0, 2 * n)
         mixing.normalize(x, w.vectors, self.epsilon, t.slopes, t.normal, t.spreads, out)
 
-    def _round_back(self, shard: _Shard, w: Round, first: Any, t: _Tape, d_out: Any) -> list[Any]:
-        """Returns the gradients of a round's input and weights. `first` is the layer's input."""
-        n, size, wanted = self.units, len(w.up[0]), shard.wanted
-        d_w = memory.empty(*(array.shape for array in (w.projection, w.kernel, *w.vectors)))
-        d_mixed, d_skip, d_below, d_above = memory.empty(*[d_out.shape] * 2, *[(len(d_out), n)] * 2)
-        of_vectors = (w.vectors[1], t.slopes, t.normal, t.spreads, tuple(d_w[2:]))
-        mixing.normalize_back(d_out, *of_vectors, d_mixed, d_skip)
-        product(t.both, d_mixed, d_w[1], True, False, False)
-        product(d_mixed, w.kernel[:n], d_below, False, True, False)
-        product(d_mixed, w.kernel[n:], d_above, False, True, False)
-
-        def through(plan: Plan, tape: Any, weights: Any, d_h: Any) -> tuple[Any, list[Any]]:
-            given = (wanted, [d_h, d_h[:0]], _NOTHING, weights)
-            d_x, d_forget, *found = shard.kernel.backward([tape, *plan], *given)
-            return shard.kernel.input_gradient(d_x, d_forget, plan.used, len(d_h), weights), found
-
-        d_joined, of_down = through(shard.down, t.down, w.down, d_above)
-        d_below += d_joined[:, size:]
-        d_seen, of_up = through(shard.up, t.up, w.up, d_below)
-        d_seen += d_joined[:, :size]
-        if len(w.projection):
-            product(self._dropped(first, w, shard), d_skip, d_w[0], True, False, False)
-            product(d_skip, w.projection, d_seen, False, True, True)
-        d_x = self._dropped(d_seen, w, shard)
-        if not len(w.projection):
+    def _round_back(self, w: Round, plans: Any, t: _Tape, d_out: Any, d_x: Any) -> list[Any]:
+        """Sets `d_x`, and returns the gradients of the round's weights."""
+        (up, down), (n, gates), size = plans, w.below.shape, len(d_out)
+        table = t.table[: t.rows.max() + 1]
+        d_w = memory.empty(*(x.shape for x in (w.kernel, w.bias, w.below, w.mix, *w.vectors)))
+        d_kernel, d_bias, d_below_kernel, d_mix, *d_vectors = d_w
+        d_mixed, d_skip, d_below, d_above, d_of_x = memory.empty(
+            *[d_out.shape] * 2, *[(size, n)] * 2, (size, len(w.bias))
+        )
+        of_norm = (w.vectors[1], t.slopes, t.normal, t.spreads, tuple(d_vectors))
+        mixing.normalize_back(d_out, *of_norm, d_mixed, d_skip)
+        product(t.both, d_mixed, d_mix, True, False, False)
+        product(d_mixed, w.mix[:n], d_below, False, True, False)
+        product(d_mixed, w.mix[n:], d_above, False, True, False)
+        of_down = w.down.backward(down, t.down, d_above, d_of_x, gates)
+        product(t.both[:, :n], d_of_x[:, gates : 2 * gates], d_below_kernel, True, False, False)
+        product(d_of_x[:, gates : 2 * gates], w.below, d_below, False, True, True)
+        of_up = w.up.backward(up, t.up, d_below, d_of_x, 0)
+        if w.projects_skip:
+            d_of_x[:, 2 * gates :] = d_skip
+        product(d_of_x, w.kernel, d_x, False, True, False)
+        if len(w.draws):
+            mixing.drop(d_x, w.draws, self.rate, d_x)
+        if not w.projects_skip:
             d_x += d_skip
-        return [d_x, *d_w, *of_up, *of_down]
-
-    def _dropped(self, x: Any, w: Round, shard: _Shard) -> Any:
-        if not len(w.draws):
-            return x
-        (out,) = memory.empty(x.shape)
-        mixing.drop(x, w.draws[shard.nodes], self.rate, out)
-        return out
+        if len(table) < size:
+            by_node, (d_of_x,) = d_of_x, memory.empty((len(table), len(w.bias)))
+            sweep.sum_groups(by_node, *group(t.rows, len(table)), d_of_x, 0, len(table))
+        product(table, d_of_x, d_kernel, True, False, False)
+        np.add.reduce(d_of_x, 0, out=d_bias)
+        return [*d_w, *of_up, *of_down]
 
     def _rounds(self, fixed: Sequence[Any], floats: Sequence[Any]) -> list[Round]:
-        each, rounds = (len(floats) - 1) // self.count, []
-        for number, draws in enumerate(fixed[4:]):
-            projection, kernel, bias, scale, offset, *cells = floats[1 + number * each :][:each]
-            up, down = cells[: len(cells) // 2], cells[len(cells) // 2 :]
-            rounds.append(Round(draws, projection, kernel, (bias, scale, offset), up, down))
-        return rounds
+        left = iter(floats[1:])
 
-    def _kernel(self, cuts: Sequence[slice]) -> Kernel:
-        """The kernel of each pass. A lone shard has all the cores for its products."""
-        return Kernel(self.cell, self.units, self.cores if len(cuts) == 1 else 1)
+        def next_ones(count: int) -> tuple[Any, ...]:
+            return tuple(itertools.islice(left, count))
 
-    def _planned(self, fixed: Sequence[Any], w: Round) -> list[_Shard]:
-        tree, child, parent, edge_rows = fixed[:4]
-        kernel, parts = self._kernel(cuts := shards.cut(tree, self.cores)), []
-        order = np.argsort(child, kind="stable")  # Extra edges come after those of all trees.
-        child, parent, edge_rows = child[order], parent[order], edge_rows[order]
-        for nodes in cuts:
-            edges = slice(*np.searchsorted(child, [nodes.start, nodes.stop]))
-            own = [tree[nodes] - tree[nodes.start], np.arange(nodes.stop - nodes.start, dtype="i")]
-            ends = [child[edges] - nodes.start, parent[edges] - nodes.start]
-            up, down = (
-                kernel.plan([*own, *way, edge_rows[edges]], len(own[0]), w.up, False)
-                for way in (ends, ends[::-1])
+        return [
+            Round(
+                draws,
+                *next_ones(4),
+                next_ones(3),
+                *(Pass(self.cell, *next_ones(4)) for _ in range(2)),
             )
-            parts.append(_Shard(nodes, kernel, up, down))
-        return parts
+            for draws in fixed[4:]
+        ]
 
-    def _tape_shapes(self, shard: _Shard, w: Round, keep: bool) -> list[Any]:
-        size, wanted = len(shard.up.places), shard.wanted
-        of_passes = (
-            memory.starts(shard.kernel.tape_shapes(plan, wanted, _NOTHING, weights, keep))[-1:]
-            for plan, weights in ((shard.up, w.up), (shard.down, w.down))
-        )
-        return [*of_passes, *[(size, 2 * self.units)] * 3, (size,)]
 
-    def _opened(self, room: Any, shapes: list[Any]) -> list[_Tape]:
-        arrays = iter(memory.carve(room, [shape for own in shapes for shape in own]))
-        return [_Tape(*itertools.islice(arrays, len(own))) for own in shapes]
+def _planned(fixed: Sequence[Any], nodes: slice, edges: Any, relations: int) -> list[Plan]:
+    """The plans of one shard's passes up and down."""
+    tree, size = fixed[0][nodes] - fixed[0][nodes.start], nodes.stop - nodes.start
+    child, parent, rows = fixed[1][edges] - nodes.start, fixed[2][edges] - nodes.start, fixed[3]
+    every = np.arange(size, dtype=np.int32)
+    return [
+        make_plan(tree, every, senders, receivers, rows[edges], (size, relations), False, 1)
+        for senders, receivers in ((child, parent), (parent, child))
+    ]
+
+
+def _tape_shapes(w: Round, nodes: int, edges: int, keep: bool) -> list[Any]:
+    own = [(nodes, len(w.kernel)), (nodes,), *[(nodes, len(w.mix))] * 3, (nodes,)]
+    return own + 2 * w.up.tape_shapes(nodes, edges, keep)
+
+
+def _room_shapes(rounds: list[Round], sizes: list[tuple[int, int]]) -> list[Any]:
+    """A vector for the tape of each shard's each round."""
+    return [(memory.starts(_tape_shapes(w, *own, True))[-1],) for own in sizes for w in rounds]
