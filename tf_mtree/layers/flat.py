@@ -28,8 +28,9 @@ def flat_vectors(forest: Forest, vectors: Any) -> tf.Tensor:
     if not is_flat(vectors):
         return forest.nodes.flatten(vectors, "inputs")
     cause = "Flat `inputs` must have a row for each node. For ids, put an embedding in front."
-    if not vectors.dtype.is_floating:
-        raise ValueError(f"{cause} Received: {vectors.dtype!r}")
+    is_misfit = tf.executing_eagerly() and len(vectors) != forest.size
+    if is_misfit or not vectors.dtype.is_floating:
+        raise ValueError(f"{cause} Received {vectors.dtype.name} of the shape {vectors.shape}.")
     return refuse([tf.not_equal(tf.shape(vectors)[0], forest.size)], None, cause, vectors)
 
 

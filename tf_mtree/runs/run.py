@@ -317,8 +317,9 @@ class Run:
         ids = dict(zip(sorted(sides), read, strict=True))
         is_text = inputs.dtype == "string"
         inputs = sides["tokens"] if is_text else keras.Model(network.graph.input, inputs)(batch)
-        gates = network.tree_layer.forget_gates(inputs, ids).numpy().tolist()
-        return [(tree, row[: len(tree)]) for tree, row in zip(trees, gates, strict=True)]
+        gates = network.tree_layer.forget_gates(inputs, ids).numpy()
+        rows = np.split(gates, [len(trees[0])])[: len(trees)] if gates.ndim == 1 else gates
+        return [(tree, row[: len(tree)].tolist()) for tree, row in zip(trees, rows, strict=True)]
 
     @property
     def _vectorization(self) -> Any:
