@@ -46,6 +46,7 @@ _SETTINGS = {
     "number_dropout": 0.1,
     "coverage": 0.0,
     "rounds": 0,
+    "patterns": 0,
 }
 # The options of reading whose default is not what was done without them.
 EARLIER_READING = dict.fromkeys(

@@ -29,6 +29,7 @@ CLASSES = {
     "parts.extrapolation": "Extrapolation",
     "model.optimizer": "FusedOptimizer",
     "parts.interval": "Interval",
+    "parts.pattern_blend": "PatternBlend ScoreBlend",
     "parts.raw_code": "RefuseRawCode",
     "parts.shares": "LogSum",
     "parts.unit_vectors": "Whitening",

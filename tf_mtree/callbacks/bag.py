@@ -11,7 +11,7 @@ from tf_mtree.heads.linear import MOST_EXAMPLES
 
 
 class FitBag(RecipeCallback):
-    """Fits the model's bag of words to at most 30,000 training examples, before the first epoch.
+    """Fits the bag of words or patterns to at most 30,000 training examples, before epoch 1.
 
     The bag has no say in the answers until it has been calibrated. So a bag that has none yet is
     left alone if there is no validation data.
@@ -25,7 +25,7 @@ class FitBag(RecipeCallback):
         self.always = always
 
     def lacks(self) -> str | None:
-        return None if self.model.has_bag else "a model with the setting `bag`"
+        return None if self.model.has_bag else "a model with the setting `bag` or `patterns`"
 
     def on_train_begin(self, logs: Any = None) -> None:
         blend = self.model.network.blend

@@ -1,4 +1,4 @@
-"""Calibrates a model's probabilities on validation data."""
+"""Calibrates a model's blend on validation data."""
 
 import functools
 from typing import Any
@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_mtree.callbacks.base import Refit
 from tf_mtree.callbacks.out_of_fold import own_fold_bag_scores, own_fold_outputs
 from tf_mtree.data.packing import Packed
-from tf_mtree.heads.calibration import Calibration, DevOutputs
+from tf_mtree.heads.calibration import DevOutputs
 
 
 class Calibrate(Refit):
@@ -49,18 +49,18 @@ def dev_outputs_of(model: Any, dev: Packed, bag_scores: np.ndarray | None = None
 def calibrate(model: Any, dev: DevOutputs) -> None:
     """Fits the model's `Blend` to all of `dev`, unless training has diverged."""
     if np.isfinite(dev.probabilities).all():
-        model.network.blend.calibrate(Calibration.fitted(dev, model.network.blend.thresholds))
+        model.network.blend.calibrate(dev)
 
 
 def _uncalibrated(model: Any, trees: Any) -> tf.Tensor:
-    """Returns the tree's probabilities and the bag's scores, side by side on the last axis."""
+    """Returns the tree's own answers and the bag's scores, side by side on the last axis."""
     shares = model.network.view("uncalibrated")(trees, training=False)
     scores = model.network.blend.scores(trees) if model.has_bag else tf.zeros_like(shares[..., :1])
-    return tf.concat([shares, scores], -1)
+    return tf.concat([shares, tf.cast(scores, shares.dtype)], -1)
 
 
 def _dev_outputs(model: Any, rows: np.ndarray, truth: np.ndarray, weights: Any) -> DevOutputs:
-    shares, scores = np.split(rows, [len(model.labels)], 1)
+    shares, scores = np.split(rows, [model.network.stages["uncalibrated"].shape[-1]], 1)
     # Dev is weighed as training was, or calibration would undo the class weights.
     by_class = 1 if model.class_weights is None else model.class_weights[truth]
     return DevOutputs(shares, scores, truth, weights * by_class, model.network.blend.usual_weight)

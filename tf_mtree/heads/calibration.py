@@ -22,9 +22,9 @@ def to_probabilities(logits: np.ndarray, exclusive: bool) -> np.ndarray:
 class DevOutputs(NamedTuple):
     """The outputs and the labels on dev that a `Calibration` is fitted to, a row for each label."""
 
-    probabilities: np.ndarray  # The tree's own.
+    probabilities: np.ndarray  # The tree's own. For a head of scores, its scores.
     scores: np.ndarray  # The bag's; one column of zeros where there is none.
-    truth: np.ndarray  # Columns, or rows of 0 and 1 for sets.
+    truth: np.ndarray  # Columns, scores, or rows of 0 and 1 for sets.
     weights: np.ndarray
     # The bag's weight stays the nearer to this, the fewer labels there are.
     usual_weight: float = 0.0
@@ -73,15 +73,18 @@ class Calibration:
         return np.exp(self.sharpness) * dev.logits() + self.weight * dev.scores + self.offsets
 
 
+def held_out_rows(count: int, folds: int = _FOLDS) -> list[np.ndarray]:
+    """Deals `count` rows into folds at random, and returns a mask for each that has any."""
+    dealt = np.random.default_rng(0).permutation(count) % folds
+    return [dealt == fold for fold in np.unique(dealt)]
+
+
 def out_of_fold(dev: DevOutputs, thresholds: bool) -> np.ndarray:
     """Returns each row's probabilities under a calibration that was fitted without it."""
-    folds = np.random.default_rng(0).permutation(len(dev.truth)) % _FOLDS
     outputs = np.empty_like(dev.probabilities)
-    for fold in np.unique(folds):
-        fitted = Calibration.fitted(dev.rows(folds != fold), thresholds)
-        outputs[folds == fold] = to_probabilities(
-            fitted.logits(dev.rows(folds == fold)), dev.exclusive
-        )
+    for held in held_out_rows(len(dev.truth)):
+        fitted = Calibration.fitted(dev.rows(~held), thresholds)
+        outputs[held] = to_probabilities(fitted.logits(dev.rows(held)), dev.exclusive)
     return outputs
 
 

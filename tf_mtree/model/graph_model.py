@@ -62,7 +62,7 @@ class GraphModel(keras.Model):
 
     @property
     def has_bag(self) -> bool:
-        """Whether a linear model on a bag of words stands beside the tree."""
+        """Whether a linear model on a bag of words or patterns stands beside the tree."""
         return bool(self.network.blend and self.network.blend.buckets)
 
     def require_description(self) -> Description:

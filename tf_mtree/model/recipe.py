@@ -48,6 +48,7 @@ from tf_mtree.parts.encoders.lstm import Lstm
 from tf_mtree.parts.encoders.rounds import RoundsEncoder
 from tf_mtree.parts.encoders.tree import TreeEncoder
 from tf_mtree.parts.interval import Interval
+from tf_mtree.parts.pattern_blend import PatternBlend, ScoreBlend
 from tf_mtree.parts.raw_code import RefuseRawCode
 from tf_mtree.parts.top import Top
 from tf_mtree.parts.training_data import TrainingData
@@ -248,6 +249,7 @@ class Recipe:
             compare = self._comparison() if data.layout.pair else None
             return Top(target, compare=compare, blend=self._blend(data), **options)
         self._refuse("labelled pairs and a tree cell", "attention")
+        self._refuse("classes or scores", "patterns")
         if settings.batch_size < 4:
             raise InputError("similarity compares the trees of a batch. Give a batch_size from 4.")
         return VectorTop(target, members=settings.members, **options)
@@ -263,10 +265,12 @@ class Recipe:
 
     def _blend(self, data: TrainingData) -> Blend | None:
         settings, head, thresholds = self.settings, self.target.head, self.metric == "macro_f1"
-        if not (head.gives_classes and (settings.calibrate or settings.bag or thresholds)):
-            return None
         reads_fields = settings.embedder in ("auto", "fields")
         kinds = {field.name: field.kind for field in data.read_fields if reads_fields}
+        if settings.patterns:
+            return self._pattern_blend(data, kinds, thresholds)
+        if not (head.gives_classes and (settings.calibrate or settings.bag or thresholds)):
+            return None
         return Blend(
             settings.bag if (data.words or kinds) and not self.target.per_node else 0,
             head.exclusive,
@@ -278,3 +282,15 @@ class Recipe:
             spans=data.layout.about,
             name="blend",
         )
+
+    def _pattern_blend(self, data: TrainingData, kinds: dict[str, str], thresholds: bool) -> Blend:
+        settings, head, buckets = self.settings, self.target.head, self.settings.patterns
+        if data.layout.pair or data.layout.about or self.target.per_node:
+            self._refuse("one label for each single tree, and no marks", "patterns")
+        if settings.bag or settings.sum_nodes:
+            self._refuse("bag=0 and sum_nodes=false", "patterns")
+        if head.gives_classes:
+            return PatternBlend(buckets, head.exclusive, thresholds, fields=kinds, name="blend")
+        if not head.extrapolates:
+            self._refuse("classes, head=scores or head=log-scores", "patterns")
+        return ScoreBlend(buckets, kinds, head.logarithmic, name="blend")

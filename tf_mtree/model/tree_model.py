@@ -24,7 +24,6 @@ from tf_mtree.data.pipeline import batches, require_classes
 from tf_mtree.exporting.export import export
 from tf_mtree.formats.source import PathLike
 from tf_mtree.heads import Head
-from tf_mtree.heads.calibration import out_of_fold
 from tf_mtree.model import feeding
 from tf_mtree.model.explaining import explain, shares
 from tf_mtree.model.feeding import is_listed, listed
@@ -386,7 +385,7 @@ class TreeModel(GraphModel):
         """Returns the answers for `dev`, each by weights and a calibration that never saw it."""
         if (blend := self.network.blend) is None:
             return self.outputs_of(dev) if dev.folds is None else own_fold_outputs(self, dev)
-        return out_of_fold(dev_outputs_of(self, dev), blend.thresholds)
+        return blend.out_of_fold(dev_outputs_of(self, dev))
 
     def _with_own_classes(self, data: tf.data.Dataset) -> tf.data.Dataset:
         return require_classes(data, self.labels) if self.description else data

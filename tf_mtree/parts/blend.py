@@ -14,7 +14,7 @@ from tf_mtree.engine.forest import Forest, Rows
 from tf_mtree.engine.graph import on_host, take, where_true
 from tf_mtree.engine.paths import marked_nodes
 from tf_mtree.heads.base import Counted, full_precision
-from tf_mtree.heads.calibration import FLOOR, Calibration
+from tf_mtree.heads.calibration import FLOOR, Calibration, DevOutputs, out_of_fold
 from tf_mtree.heads.linear import Linear, fit_classes
 from tf_mtree.layers.field_cells import Cells
 from tf_mtree.parts.embedders.spelled import pieces_of
@@ -75,21 +75,26 @@ class Blend(keras.layers.Layer):
         return _FIELDS_WEIGHT if self.buckets and not self.words else 0.0
 
     def build(self, probabilities_shape: Any, trees_shape: Any) -> None:
-        def zeros(name: str, *shape: int) -> keras.Variable:
-            return self.add_weight(shape, "zeros", trainable=False, name=name)
-
-        width, self.mix = probabilities_shape[-1], zeros("mix", 2)
+        width, self.mix = probabilities_shape[-1], self._zeros("mix", 2)
         if self.buckets:
-            self.idf, self.kernel = (
-                zeros("idf", self.buckets),
-                zeros("kernel", self.buckets, self.classes_kept or width),
-            )
-            self.bias = zeros("bias", width)
-        if self.buckets and self.classes_kept:
-            self.columns = self.add_weight(
-                self.kernel.shape, "zeros", "int32", trainable=False, name="columns"
-            )
-        self.offsets = zeros("offsets", width)
+            self._build_bag(width)
+        self.offsets = self._zeros("offsets", width)
+
+    def _zeros(self, name: str, *shape: int, dtype: str | None = None) -> keras.Variable:
+        return self.add_weight(shape, "zeros", dtype, trainable=False, name=name)
+
+    def _build_bag(self, width: int) -> None:
+        self.idf = self._zeros("idf", self.buckets)
+        self.kernel = self._zeros("kernel", self.buckets, self.classes_kept or width)
+        self.bias = self._zeros("bias", width)
+        if self.classes_kept:
+            self.columns = self._zeros("columns", *self.kernel.shape, dtype="int32")
+
+    @staticmethod
+    def _after(outputs: tf.Tensor, trees: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The trees once `outputs` are there, by when the tree layer has checked them."""
+        with tf.control_dependencies([outputs]):
+            return tf.nest.map_structure(lambda x: x if x is None else tf.identity(x), trees)
 
     def call(self, probabilities: tf.Tensor, trees: Mapping[str, Any]) -> tf.Tensor:
         sharpness, weight = tf.unstack(tf.identity(self.mix))
@@ -98,9 +103,7 @@ class Blend(keras.layers.Layer):
         logits = logits if self.exclusive else logits - tf.math.log(1 - shares + FLOOR)
         logits *= tf.exp(sharpness)
         if self.buckets:
-            # The tree layer has checked the trees by now.
-            with tf.control_dependencies([logits]):
-                trees = tf.nest.map_structure(lambda x: x if x is None else tf.identity(x), trees)
+            trees = self._after(logits, trees)
             logits += tf.cond(
                 weight > 0, lambda: weight * self.scores(trees), lambda: tf.zeros_like(logits)
             )
@@ -183,10 +186,15 @@ class Blend(keras.layers.Layer):
         strength = _STRENGTH if has_pieces else _FIELDS_STRENGTH
         return next(fit_classes(train, self.bias.shape[0], [strength]))
 
-    def calibrate(self, calibration: Calibration) -> None:
-        """Sets the layer's weights to those of a fitted calibration."""
+    def calibrate(self, dev: DevOutputs) -> None:
+        """Fits the mix and the offsets to all of `dev`."""
+        calibration = Calibration.fitted(dev, self.thresholds)
         self.mix.assign([calibration.sharpness, calibration.weight])
         self.offsets.assign(calibration.offsets + np.zeros(self.offsets.shape))
+
+    def out_of_fold(self, dev: DevOutputs) -> np.ndarray:
+        """Returns each row's answer under a mix that was fitted without it."""
+        return out_of_fold(dev, self.thresholds)
 
     def load_own_variables(self, store: Any) -> None:
         super().load_own_variables(migrations.blend_arrays(dict(store)))

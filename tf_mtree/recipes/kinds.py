@@ -14,6 +14,7 @@ from tf_mtree.recipes.settings import Settings
 Changes = dict[str, Any]
 
 _MOST_BAG_WEIGHTS, _MOST_BATCH_NODES = 2**22, 3000
+_MOST_PATTERN_CLASSES = 32  # Each has a regression of its own.
 _ROUND = {"rounds": 1, "top_down": True}  # A user who turns the round off still has both passes.
 
 
@@ -136,6 +137,7 @@ def graphs(data: Profile, asked: Settings) -> Changes:
         "learning_rate": 4e-3,
         "clip_norm": 1.0,
         "averaging": 0.99,
+        "patterns": _patterns(data, asked),
     }
 
 
@@ -242,6 +244,14 @@ def _bag(data: Profile, most: int) -> int:
     if not (classes := len(data.target.labels or ())):
         return 0
     return min(most, _power_of_two(_MOST_BAG_WEIGHTS / (classes_kept(classes) or classes) / 2))
+
+
+def _patterns(data: Profile, asked: Settings) -> int:
+    """The buckets for subtree patterns, where parts may add up. A formula's seldom do."""
+    head, classes = data.target.head, len(data.target.labels or ())
+    has_answer = head.extrapolates or 0 < classes <= _MOST_PATTERN_CLASSES
+    is_plain = not (data.is_pairs or data.is_marked or asked.bag or asked.sum_nodes)
+    return 2**17 if has_answer and is_plain and (data.is_dag or data.has_fields) else 0
 
 
 def _power_of_two(least: float) -> int:

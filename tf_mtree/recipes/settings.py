@@ -135,6 +135,7 @@ class Settings:
     sum_nodes: bool = _setting(False, _FLAG)
     extrapolate: bool = _setting(False, _FLAG)
     bag: int = _setting(0, _COUNT)
+    patterns: int = _setting(0, _COUNT)
     calibrate: bool = _setting(False, _FLAG)
     whitening: str = _setting("alike", _one_of("alike", "all"))
     coverage: float = _setting(0.9, _RATE, resumable=True)

@@ -9,7 +9,6 @@ from tf_mtree.callbacks.base import Periodic
 from tf_mtree.callbacks.calibration import calibrate, dev_outputs_of
 from tf_mtree.callbacks.out_of_fold import own_fold_bag_scores
 from tf_mtree.errors import InputError
-from tf_mtree.heads.calibration import out_of_fold
 from tf_mtree.model.prepared import Prepared
 from tf_mtree.recipes.objective import TREE_LOSS, has_stalled
 from tf_mtree.runs.checkpoint import Progress
@@ -65,10 +64,8 @@ class DevScores(Periodic):
         dev = description.metrics(data.dev, outputs, data.corpus.dev)
         if uncalibrated:
             calibrate(self.model, uncalibrated)
-            held_out = out_of_fold(uncalibrated, blend.thresholds)
-            dev = description.metrics(data.dev, held_out, data.corpus.dev) | {
-                TREE_LOSS: dev["loss"]
-            }
+            outputs, own = blend.out_of_fold(uncalibrated), {TREE_LOSS: dev["loss"]}
+            dev = description.metrics(data.dev, outputs, data.corpus.dev) | own
         if objective.name not in dev:
             raise InputError(
                 f"{objective.name} is not computed for this data. Give another --metric."

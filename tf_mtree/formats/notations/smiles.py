@@ -4,6 +4,8 @@ import functools
 import re
 from typing import Any
 
+import numpy as np
+
 from tf_mtree.errors import InputError
 from tf_mtree.formats.language.formulas import error_at
 from tf_mtree.trees.tree import Tree
@@ -19,7 +21,10 @@ _IONIZABLE = {
     "base": "[$([NX3;!$(N-[!C]);!$(N-C=,#*)]),$([NX4+;!H0]),$([NX2;!$(N-[!#6]);!$(NC=O)]=C-[NX3])]",
 }
 _ALWAYS_GIVEN = frozenset(("element", "neighbours", "hydrogens", "hybridization", "ring_size"))
-ATOM_FIELDS = _ALWAYS_GIVEN | {"partial_charge", "ionizable", "charge", "isotope", "stereo"}
+_SHARES = ("logp", "refractivity", "polar_area")
+ATOM_FIELDS = _ALWAYS_GIVEN.union(
+    _SHARES, ("partial_charge", "ionizable", "charge", "isotope", "stereo")
+)
 
 
 def rdkit_release() -> str | None:
@@ -90,6 +95,20 @@ def _word(atom: Any) -> str:
     return symbol + written + ("+" * charge or "-" * -charge)
 
 
+def _shares(molecule: Any) -> dict[str, list[float]]:
+    """What each atom adds, with its hydrogens, to Crippen's logP and refractivity and to TPSA."""
+    from rdkit import Chem
+    from rdkit.Chem import rdMolDescriptors
+
+    count, whole = molecule.GetNumAtoms(), Chem.AddHs(molecule)  # The new atoms come last.
+    added = (whole.GetAtomWithIdx(index) for index in range(count, whole.GetNumAtoms()))
+    owners = [*range(count), *(atom.GetNeighbors()[0].GetIdx() for atom in added)]
+    crippen = np.array(rdMolDescriptors._CalcCrippenContribs(whole)).T
+    shares = [np.bincount(owners, x) for x in crippen]
+    shares.append(np.array(rdMolDescriptors._CalcTPSAContribs(molecule)))
+    return {name: x.round(3).tolist() for name, x in zip(_SHARES, shares, strict=True)}
+
+
 def _fields(molecule: Any) -> dict[str, list[Any]]:
     """What RDKit says of each atom."""
     from rdkit.Chem import rdPartialCharges
@@ -113,6 +132,7 @@ def _fields(molecule: Any) -> dict[str, list[Any]]:
         "charge": [atom.GetFormalCharge() or None for atom in atoms],
         "isotope": [atom.GetIsotope() or None for atom in atoms],
         "stereo": [_stereo(atom, bool(tag := atom.GetChiralTag()), tag) for atom in atoms],
+        **_shares(molecule),
     }
 
 
