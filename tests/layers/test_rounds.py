@@ -8,6 +8,7 @@ import tensorflow as tf
 import tf_mtree as mt
 from tests.cells import plain
 from tests.cells.test_conformance import IDS
+from tests.heads.test_own_parts import SumCell
 from tests.samples import RELATIONS, WORDS, as_ids, as_ragged, sentences
 from tf_mtree.engine.forest import Forest
 
@@ -115,18 +116,6 @@ def test_mistakes_say_what_to_give():
 
 
 @keras.saving.register_keras_serializable("test_rounds")
-class PlainCell(mt.cells.Cell):
-    def build(self, input_shape):
-        self.w = self.add_weight(shape=(input_shape[-1], self.units))
-        self.u = self.add_weight(shape=(self.units, self.units))
-
-    def message(self, child, parent, edge):
-        return child
-
-    def update(self, inputs, received):
-        return (tf.tanh(inputs @ self.w + received[0] @ self.u),)
-
-
 def own_model(cell, ragged=False, **options):
     trees = mt.Input(extra_edges=True)
     ids = mt.layers.TreeVectorization(vocabulary=WORDS, relations=RELATIONS, ragged=ragged)(trees)
@@ -140,7 +129,7 @@ def own_model(cell, ragged=False, **options):
 def test_an_own_model_with_an_own_cell_learns_and_reloads(tmp_path, policy):
     keras.mixed_precision.set_global_policy(policy)
     try:
-        model = own_model(PlainCell(4), jit_compile=False, dropout=0.1)
+        model = own_model(SumCell(4), jit_compile=False, dropout=0.1)
     finally:
         keras.mixed_precision.set_global_policy("float32")
     data = mt.dataset(sentences(200, dag=True), ["neg", "pos"], batch_size=20)

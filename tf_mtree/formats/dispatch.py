@@ -236,17 +236,11 @@ def _with_labels(
         raise InputError(f"there is no example for this label. {advice}", f"{name}:{extra}")
 
 
-def _texts(entry: Entry) -> list[str]:
-    sides = entry.sides if isinstance(entry, Unparsed) else ()
-    return [side for side in sides if isinstance(side, str)]
-
-
 def _parsed_if_marked(entry: Entry, parser: Parser) -> Entry:
     """Parses marked code at once, since the parser's stream takes texts as they are."""
-    if not any(has_marks(text, is_prose=False) for text in _texts(entry)):
+    if not (isinstance(entry, Unparsed) and any(has_marks(t, is_prose=False) for t in entry.texts)):
         return entry
-    assert isinstance(entry, Unparsed)
-    trees = dict(zip(_texts(entry), parser.try_parse(_texts(entry)), strict=True))
+    trees = dict(zip(entry.texts, parser.try_parse(entry.texts), strict=True))
     return attempt(entry.source, filled_in, entry, trees)
 
 
@@ -270,7 +264,7 @@ def _parsed(
             yield from library.examples(_parsed_if_marked(e, parser) if marks else e for e in rest)
             return
         batch = [first, *itertools.islice(entries, _PARSER_BATCH - 1)]
-        texts = [text for entry in batch for text in _texts(entry)]
+        texts = [text for entry in batch if isinstance(entry, Unparsed) for text in entry.texts]
         try:
             trees = dict(zip(texts, parser.try_parse(texts, marks), strict=True))
         except InputError as error:

@@ -26,6 +26,11 @@ class Unparsed:
     about: tuple[str, ...] = ()  # The words of each span, to be found once it is parsed.
     notation: str | None = None  # The parser that its column's name calls for.
 
+    @property
+    def texts(self) -> list[str]:
+        """The sides that are still raw text."""
+        return [side for side in self.sides if isinstance(side, str)]
+
 
 # An error in place of an example spoils that example alone, so it can be skipped.
 Entry = Example | Unparsed | InputError

@@ -10,10 +10,20 @@ from typing import Any
 from tf_mtree.errors import InputError
 from tf_mtree.formats.code.languages import AST
 from tf_mtree.formats.dispatch import checked, entries_of, examples_of
+from tf_mtree.formats.documents import swc
 from tf_mtree.formats.documents.records import Records
 from tf_mtree.formats.entries import Entry, attempt, each_tree
 from tf_mtree.formats.notations.mistaken import refuse_notations
-from tf_mtree.formats.options import ID, FileOptions, ReadingOptions, option, option_names, plain
+from tf_mtree.formats.notations.smiles import ATOM_FIELDS
+from tf_mtree.formats.options import (
+    ID,
+    SMILES,
+    FileOptions,
+    ReadingOptions,
+    option,
+    option_names,
+    plain,
+)
 from tf_mtree.formats.parser import TREE_SITTER, Parser
 from tf_mtree.formats.pretrained.text_encoder import TextEncoder
 from tf_mtree.formats.source import PathLike, Paths, can_reread
@@ -109,6 +119,17 @@ class Reading(ReadingOptions):
     def left_out(self) -> frozenset[str]:
         """The fields that are ids, and are taken out of every tree."""
         return frozenset(name for name, kind in self.field_kinds.items() if kind == ID)
+
+    @property
+    def reads_molecules(self) -> bool:
+        """Whether raw text is SMILES, as it is too for a model that learned from their trees."""
+        return (self.parser or {}).get("name") == SMILES
+
+    @property
+    def derived_fields(self) -> tuple[str, ...]:
+        """The fields that a reader gives every input, and so are no leak, whatever they tell."""
+        is_traced = {*swc.POSITION, *swc.STEP} <= self.field_kinds.keys()
+        return (*swc.POSITION * is_traced, *(ATOM_FIELDS if self.reads_molecules else ()))
 
     @functools.cached_property
     def spellings(self) -> Spellings:

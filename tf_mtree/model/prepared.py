@@ -16,7 +16,6 @@ from tf_mtree.data.field_trends import with_trends
 from tf_mtree.data.layout import Layout
 from tf_mtree.data.spool import Spool
 from tf_mtree.errors import InputError
-from tf_mtree.formats.notations.smiles import is_molecule
 from tf_mtree.formats.options import ID
 from tf_mtree.formats.vectors import read_vectors
 from tf_mtree.heads.target import Target
@@ -156,7 +155,7 @@ def _layout(description: Description, corpus: Corpus) -> Layout:
     dag = next(dags, examples[0])
     has_edges = Layout.of(description.shaped(dag, dag.source or "an example")).extra_edges
     # Even if no molecule so far has a ring, a later one may.
-    has_edges |= is_molecule(trees_of(dag)[0]) and description.structure != "sequence"
+    has_edges |= corpus.reading.reads_molecules and description.structure != "sequence"
     return dataclasses.replace(
         Layout.of(examples[0]),
         extra_edges=has_edges,
@@ -176,6 +175,7 @@ def _fields(corpus: Corpus, settings: Settings, known: TrainingData | None) -> S
         ids = [FieldKind(spaced(name), ID) for name in corpus.reading.left_out]
         found = find_kinds(samples_of(corpus.sample), kept, corpus.reading.field_kinds)
         fields = sorted([*found, *ids], key=lambda field: field.name)
+    kept += corpus.reading.derived_fields
     refuse_leaks(corpus.sample, corpus.target, corpus.key, fields, kept)
     return fields
 

@@ -10,7 +10,6 @@ import numpy as np
 from tf_mtree.data.field_kinds import ID, NUMBER, FieldKind, listed
 from tf_mtree.data.field_text import number_in, spaced, value_text
 from tf_mtree.errors import InputError
-from tf_mtree.formats.notations.smiles import ATOM_FIELDS, is_molecule
 from tf_mtree.heads.target import Target
 from tf_mtree.splits.key import InputKey
 from tf_mtree.trees.fields import Value, is_dropped
@@ -22,7 +21,6 @@ _LEAST_CORRELATION, _MOST_ERRORS, _LEAST_COVERAGE = 0.99, 0.03, 0.9
 # may also divide a few examples into their classes by its nature, so there it takes more.
 _LEAST_EVIDENCE, _LEAST_FOR_THRESHOLDS = 15, 60
 _MOST_ROWS = 20_000
-_POSITION = ("x", "y", "z")  # Where a traced shape lies may tell its class, and is a true input.
 
 
 def _rows(example: Example, per_node: bool) -> Iterator[tuple[Any, dict[tuple[str, int], Value]]]:
@@ -101,10 +99,6 @@ def refuse_leaks(
     keep: tuple[str, ...],
 ) -> None:
     """Checks the fields that a model would read, but for those that fit a pattern in `keep`."""
-    if {*_POSITION, "dx", "dy", "dz"} <= {field.name for field in fields}:
-        keep += _POSITION
-    if is_molecule(trees_of(examples[0])[0]):  # What follows from a SMILES comes with each one.
-        keep = (*keep, *ATOM_FIELDS)
     fields = [field for field in fields if field.kind != ID and not is_dropped(field.name, keep)]
     if not fields:
         return

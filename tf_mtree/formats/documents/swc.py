@@ -16,6 +16,7 @@ from tf_mtree.trees.tree import Tree
 # As names, since a model would take the codes for amounts.
 _TYPES = {0: "undefined", 1: "soma", 2: "axon", 3: "basal", 4: "apical"}
 _DIGITS = 9  # A difference of two decimals ends in noise.
+POSITION, STEP = ("x", "y", "z"), ("dx", "dy", "dz")
 
 
 def _point(text: str, place: str) -> list[float]:
@@ -50,11 +51,11 @@ def swc_tree(lines: Iterable[Line], options: FileOptions) -> Tree:
         kind = int(point[1])
         records.append({"type": _TYPES.get(kind, f"custom{kind}"), "radius": point[5]})
         if options.positions:
-            records[-1].update(zip("xyz", point[2:5], strict=True))
+            records[-1].update(zip(POSITION, point[2:5], strict=True))
         if parent >= 0:
             step = [point[axis] - points[parent][axis] for axis in (2, 3, 4)]
             sizes = (round(size, _DIGITS) for size in (math.hypot(*step), *step))
-            records[-1].update(zip(("length", "dx", "dy", "dz"), sizes, strict=True))
+            records[-1].update(zip(("length", *STEP), sizes, strict=True))
     join_roots(parents, (records, {}))
     try:
         relations = ["child"] * len(parents)

@@ -53,7 +53,7 @@ def refuse_notations(entries: Iterator[Entry], options: FileOptions) -> Iterator
     if is_prose and is_text and not options.reading.raw_text:
         first += itertools.islice(entries, _SAMPLE - 1)
         raw = [entry for entry in first if isinstance(entry, Unparsed)]
-        texts = [side[:_SEEN] for entry in raw for side in entry.sides if isinstance(side, str)]
+        texts = [text[:_SEEN] for entry in raw for text in entry.texts]
         if notation := _notation(texts):
             what = "molecules" if notation == SMILES else "formulas"
             raise InputError(

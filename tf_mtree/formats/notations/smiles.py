@@ -103,6 +103,7 @@ def _shares(molecule: Any) -> dict[str, list[float]]:
     count, whole = molecule.GetNumAtoms(), Chem.AddHs(molecule)  # The new atoms come last.
     added = (whole.GetAtomWithIdx(index) for index in range(count, whole.GetNumAtoms()))
     owners = [*range(count), *(atom.GetNeighbors()[0].GetIdx() for atom in added)]
+    # Despite their underscores, these are the functions that RDKit gives for this.
     crippen = np.array(rdMolDescriptors._CalcCrippenContribs(whole)).T
     shares = [np.bincount(owners, x) for x in crippen]
     shares.append(np.array(rdMolDescriptors._CalcTPSAContribs(molecule)))
