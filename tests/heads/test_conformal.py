@@ -49,6 +49,15 @@ def test_margins_follow_the_errors_only_where_the_vectors_tell_them(noisy):
     assert ratio > 2 if noisy else ratio == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_wild_errors_make_margins_no_wider_than_one_width(seed):
+    rng = np.random.default_rng(seed)
+    vectors = rng.normal(size=(2000, 5))
+    errors = abs(rng.normal(size=2000)) * np.where(vectors[:, 0] > 1.6, 30, 1)
+    fitted = fit_margins(vectors, errors, parts_of(range(2000)), 0.9)
+    assert margins_for(vectors, fitted).mean() < 1.01 * conformal_quantile(errors, 0.9)
+
+
 def test_a_group_stays_in_one_part():
     parts = parts_of([row // 3 for row in range(30)]).reshape(10, 3)
     assert (parts == parts[:, :1]).all() and set(parts[:, 0]) == set(range(5))

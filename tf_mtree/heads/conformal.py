@@ -2,6 +2,9 @@
 
 A ridge regression on the model's vectors predicts how large an answer's error is. The margin is
 that prediction times a factor, which is the quantile of the errors over their predictions.
+
+Margins that follow each error spend much width on the few inputs that are hardest. So the
+predictions are shrunk towards their mean, as far as makes the held-out margins narrowest.
 """
 
 import math
@@ -14,6 +17,7 @@ from tf_mtree.heads.base import Head
 
 _PARTS = 5
 _PENALTIES = (0.1, 1.0, 10.0, 100.0)  # For each row. The last gives nearly one width for all.
+_SPREADS = (0.25, 0.5, 0.75, 1.0)  # How much of a prediction's distance from the mean is kept.
 _LEAST_SHARE = 0.4  # Of the mean error. A prediction near 0 would blow up the factor.
 
 
@@ -73,14 +77,17 @@ def fit_margins(
     errors, sizes = errors / usual, np.minimum(errors / usual, 2)  # No outlier steers the fit.
     deviations = np.maximum(vectors.std(0), 1e-3 * vectors.std()) + 1e-12
     vectors, split = vectors / deviations, PredefinedSplit(parts)
-    ridges = [Ridge(penalty * len(errors)) for penalty in _PENALTIES]
-    fits = [(ridge, cross_val_predict(ridge, vectors, sizes, cv=split)) for ridge in ridges]
-    ridge, predicted = min(fits, key=lambda fit: np.square(fit[1] - sizes).sum())
-    predicted = np.maximum(predicted, _LEAST_SHARE * sizes.mean())
-    factor = usual * conformal_quantile(errors / predicted, coverage)
-    ridge.fit(vectors, sizes)
-    kernel, margins = factor * ridge.coef_ / deviations, factor * predicted
-    return Margins(kernel, factor * ridge.intercept_, margins.min(), margins.max(), margins)
+    mean, candidates = sizes.mean(), []
+    for ridge in (Ridge(penalty * len(errors)) for penalty in _PENALTIES):
+        distances = cross_val_predict(ridge, vectors, sizes, cv=split) - mean
+        ridge.fit(vectors, sizes)
+        for spread in _SPREADS:
+            predicted = np.maximum(mean + spread * distances, _LEAST_SHARE * mean)
+            factor = usual * conformal_quantile(errors / predicted, coverage)
+            kernel, margins = factor * spread * ridge.coef_ / deviations, factor * predicted
+            bias = factor * (mean + spread * (ridge.intercept_ - mean))
+            candidates.append(Margins(kernel, bias, margins.min(), margins.max(), margins))
+    return min(candidates, key=lambda each: each.held_out.mean())
 
 
 def interval_metrics(head: Head, truth: np.ndarray, intervals: np.ndarray) -> dict[str, float]:
