@@ -23,7 +23,7 @@ _FEATURES = llvmlite.binding.get_host_cpu_features()
 if _FEATURES.get("avx512f"):
     _ROWS, _VECTORS, _LANES, MOST_ROWS = 6, 4, 16, 256
 else:
-    _ROWS, _VECTORS, _LANES, MOST_ROWS = 4, 3, 8, 48 if _FEATURES.get("avx2") else 0
+    _ROWS, _VECTORS, _LANES, MOST_ROWS = 4, 3, 8, 256 if _FEATURES.get("avx2") else 0
 _WIDTH, LEAST_COLUMNS = _VECTORS * _LANES, 2 * _LANES
 _DEPTH = 96  # A panel of b with this many rows stays in the first-level cache.
 _COPIES_FROM = 49  # This many rows of a repay an aligned copy of the panel.
