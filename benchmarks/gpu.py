@@ -4,8 +4,9 @@
 StableHLO and runs that through JAX. For a machine that has JAX and PyTorch but no TensorFlow, run
 `--write DIR` where TensorFlow is and `--run DIR` there.
 
-The step is the encoder's: projection, both sweeps and all gradients, for one batch of SICK whose
-schedule is ready. The peer does the same work on the same batch.
+A step is the encoder's: projection, the sweeps and all gradients, for one batch whose schedule is
+ready. There is one pass over SICK's pairs, and two rounds over molecules. The peer does the same
+work on the same batch.
 """
 
 import argparse
@@ -18,62 +19,17 @@ import numpy as np
 from benchmarks import workloads
 from benchmarks.measuring import DATA, interleaved, table
 
-
-def compiled_step(workload: workloads.Workload, size: int) -> tuple[Callable, list, dict]:
-    """The step as one XLA function, its arguments, and the weights."""
-    import keras
-    import tensorflow as tf
-
-    from benchmarks.ours import AsTrained
-    from tf_mtree.engine.graph import Graph, take
-    from tf_mtree.engine.loop.cell_loop import CellEquations
-    from tf_mtree.engine.loop.runner import Runner
-    from tf_mtree.engine.loop.schedule import Plan, schedule
-    from tf_mtree.engine.loop.sharing import share_subtrees
-    from tf_mtree.engine.loop.sweep import Operands
-
-    ours, batch = AsTrained(workload), workload.batches(size)[0]
-    cell, child = ours.layer.cell, np.flatnonzero(batch.parents >= 0)
-    runner = Runner(CellEquations(cell, projections=2), xla=True)
-    words, rows = np.unique(batch.words, return_inverse=True)
-    levels = np.concatenate([tree.levels for tree in workload.trees(workload.examples[:size])])
-    columns = (rows, levels, child, batch.parents[child], batch.relations[child])
-    with tf.device("CPU"):
-        graph, merged = share_subtrees(Graph(*(tf.constant(c, tf.int32) for c in columns)))
-        plan, places = schedule(graph, tf.constant(2 * size), on_gpu=True)
-        roots = take(places, take(merged, np.flatnonzero(batch.parents < 0)))
-
-    # The two counts bound the kernels' gradients, which in one whole program makes them shapes.
-    arrays, counts = plan[:-2], (int(plan.leaves), int(plan.size))
-
-    @tf.function(jit_compile=True, autograph=False)
-    def step(x: tf.Tensor, roots: tf.Tensor, *rest: tf.Tensor) -> list[tf.Tensor]:
-        plan = Plan(*rest[: len(arrays)], *map(tf.constant, counts))
-        weights = list(rest[len(arrays) :])
-        with tf.GradientTape() as tape:
-            tape.watch(weights)
-            with keras.StatelessScope(zip(cell.weights, weights, strict=True)):
-                tables = (list(cell.project(x)), [cell.edge_table(None)])
-                kernels = ([cell.send_kernel()], [cell.receive_kernel()])
-                own = [tf.identity(variable) for variable in runner.equations.variables]
-            c = runner(Operands(*tables, own, *kernels, []), plan, True)[1]
-            loss = tf.reduce_sum(tf.square(take(c, roots)))
-        return [loss, *tape.gradient(loss, weights)]
-
-    arguments = [
-        tf.constant(workload.table[words]),
-        roots,
-        *arrays,
-        *map(tf.identity, cell.weights),
-    ]
-    return step, arguments, ours.weights()
+# Each model's step in `gpu_steps`, and its data.
+MODELS = {"one_pass": workloads.sick, "two_rounds": workloads.molecules}
 
 
 def write(folder: Path, workload: workloads.Workload, size: int) -> Callable[[], list]:
-    """Writes the program, its arguments, the CPU's results and what the peer needs."""
+    """Writes the folder's step, its arguments, the CPU's results and what the peer needs."""
     import tensorflow as tf
 
-    step, arguments, weights = compiled_step(workload, size)
+    from benchmarks import gpu_steps
+
+    step, arguments, weights = getattr(gpu_steps, folder.name)(workload, size)
     with tf.device("CPU"):
         results = step(*arguments)
         program = step.experimental_get_compiler_ir(*arguments)(stage="stablehlo")
@@ -105,6 +61,7 @@ def compare(folder: Path, step: Callable[[], list], rounds: int) -> dict[str, fl
     import torch
 
     from benchmarks.peers.torch_levels import TorchLevels
+    from benchmarks.peers.torch_rounds import TorchRounds
 
     expected = list(np.load(folder / "results.npz").values())
     for found, wanted in zip(step(), expected, strict=True):
@@ -113,7 +70,8 @@ def compare(folder: Path, step: Callable[[], list], rounds: int) -> dict[str, fl
     torch.backends.cuda.matmul.allow_tf32 = True
     frozen = types.SimpleNamespace(kind="pairs", tune_embeddings=False)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    peer = TorchLevels(frozen, dict(np.load(folder / "weights.npz")), device)
+    kind = TorchRounds if folder.name == "two_rounds" else TorchLevels
+    peer = kind(frozen, dict(np.load(folder / "weights.npz")), device)
     plan = peer.schedule(workloads.Batch(**np.load(folder / "batch.npz")))
 
     def peers_step() -> float:
@@ -128,6 +86,24 @@ def compare(folder: Path, step: Callable[[], list], rounds: int) -> dict[str, fl
     return {name: 1000 * float(np.median(values)) for name, values in times.items()}
 
 
+def measured(folder: Path, size: int, writes: bool, runs: bool) -> list[str]:
+    """Writes the step that the folder is named after, runs it, or both. Returns its table's row."""
+    step = None
+    if writes:
+        import tensorflow as tf
+
+        native = write(folder, MODELS[folder.name](DATA), size)
+        if gpus := tf.config.list_physical_devices("GPU"):
+            details = tf.config.experimental.get_device_details(gpus[0])
+            step, route = native, f"TensorFlow on {details.get('device_name', 'a GPU')}"
+    if not runs:
+        return []
+    if step is None:
+        step, route = through_jax(folder)
+    (_, ours), (peer, peers) = compare(folder, step, rounds=30).items()
+    return [folder.name, route, f"{ours:.2f}", peer, f"{peers:.2f}", f"{peers / ours:.2f}×"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch-size", type=int, default=256)
@@ -135,22 +111,11 @@ def main() -> None:
     parser.add_argument("--run", type=Path, metavar="DIR")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, step = options.write or options.run or Path(scratch), None
-        if not options.run:
-            import tensorflow as tf
-
-            native = write(folder, workloads.sick(DATA), options.batch_size)
-            if options.write:
-                return
-            if gpus := tf.config.list_physical_devices("GPU"):
-                details = tf.config.experimental.get_device_details(gpus[0])
-                step, route = native, f"TensorFlow on {details.get('device_name', 'a GPU')}"
-        if step is None:
-            step, route = through_jax(folder)
-        times = compare(folder, step, rounds=30)
-    print(
-        table([route, "Milliseconds a step"], *([name, f"{ms:.2f}"] for name, ms in times.items()))
-    )
+        folder = options.write or options.run or Path(scratch)
+        asked = (options.batch_size, not options.run, not options.write)
+        rows = [measured(folder / name, *asked) for name in MODELS]
+    if not options.write:
+        print(table(["Step", "tf-mtree", "ms", "The peer", "ms", "Our speed over it"], *rows))
 
 
 if __name__ == "__main__":

@@ -138,8 +138,7 @@ class OwnModel:
         layer = mt.layers.MTreeLSTM(w.UNITS, relations, embedding=embedding, return_state=True)
         x = Matching()(*mt.layers.SplitPair()(layer(ids["tokens"], ids)[2]))
         output = keras.layers.Dense(3, "softmax")(keras.layers.Dense(w.HIDDEN, "relu")(x))
-        # With `steps_per_execution`, Keras' `predict` would trace the model once for each step.
-        self.model, self._predictor = keras.Model(pairs, output), keras.Model(pairs, output)
+        self.model = keras.Model(pairs, output)
         self.model.compile(
             keras.optimizers.Adam(w.RATE), "sparse_categorical_crossentropy", steps_per_execution=32
         )
@@ -150,4 +149,4 @@ class OwnModel:
         return data.map(lambda pairs, labels: (self.vectorize(pairs), labels)).cache()
 
     def predicting(self, batch_size: int) -> Callable[[], np.ndarray]:
-        return functools.partial(self._predictor.predict, self.data(batch_size), verbose=0)
+        return functools.partial(self.model.predict, self.data(batch_size), verbose=0)

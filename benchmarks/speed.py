@@ -4,6 +4,7 @@ import argparse
 import functools
 from collections.abc import Callable
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -19,6 +20,8 @@ from benchmarks.peers.torch_recursion import TorchRecursion
 PEERS = {TorchLevels: 10**6, TorchLevelsOneThread: 2048, Dgl: 256, Dynet: 256, TorchRecursion: 25}
 OURS = "tf-mtree, as `mtree train` builds it"
 LISTED = "tf-mtree, on a list of pairs"
+OWN = "tf-mtree, in a model of your own"
+UNCOMPILED = "the same, without `steps_per_execution`"
 
 Entry = tuple[Callable[[], object], int]  # The work, and how many examples it covers.
 
@@ -36,6 +39,9 @@ def entries(workload: workloads.Workload, ours: dict, size: int, predict: bool) 
         found["Predict"][name] = entry.predicting(size), count
     main = ours[OURS]
     found["Predict"][LISTED] = functools.partial(main.model.predict, workload.examples), count
+    if own := ours.get(OWN):
+        plain = keras.Model(own.model.input, own.model.output).predict
+        found["Predict"][UNCOMPILED] = functools.partial(plain, own.data(size), verbose=0), count
     batches, states = workload.batches(size), main.states(size)
     for kind, most in PEERS.items():
         peer, chosen = kind(workload, main.weights()), batches[: max(1, most // size)]
@@ -58,8 +64,8 @@ def race(
             first = {name: seconds(work) for name, (work, _) in field.items()}
             times = interleaved({name: work for name, (work, _) in field.items()}, rounds)
             columns[f"{action}, batch {size}"] = {n: field[n][1] / t for n, t in times.items()}
-            once = f"{first[OURS] - np.median(times[OURS]):.1f} s"
-            extra.append(once if size == sizes[0] else "")  # Later sizes use the same trace.
+            once = [first[name] - np.median(times[name]) for name in (OURS, OWN) if name in first]
+            extra.append("; ".join(f"{max(0, spent):.1f} s" for spent in once))
             print(action, size, {n: round(field[n][1] / np.median(t)) for n, t in times.items()})
 
     def cell(name: str, rates: dict[str, np.ndarray]) -> str:
@@ -67,12 +73,13 @@ def race(
             return ""
         fastest = max((rates[peer.name] for peer in PEERS if peer.name in rates), key=np.median)
         ratios = rates[name] / fastest
-        spread = f" ({ratios.min():.2f} to {ratios.max():.2f})" if name == OURS else ""
+        spread = f" ({ratios.min():.2f} to {ratios.max():.2f})" if name in (OURS, OWN) else ""
         return f"{np.median(rates[name]):,.0f}; {np.median(ratios):.2f}×{spread}"
 
-    names = [*ours, *[LISTED] * predict, *(peer.name for peer in PEERS)]
+    names = [*ours, *[UNCOMPILED, LISTED] * predict, *(peer.name for peer in PEERS)]
     rows = [[name, *(cell(name, rates) for rates in columns.values())] for name in names]
-    return table(["", *columns], *rows, ["Tracing and compiling, once", *extra]), columns
+    tracing = "Tracing and compiling, once" + ": the first row; your own model" * (OWN in ours)
+    return table(["", *columns], *rows, [tracing, *extra]), columns
 
 
 def distinct_subtrees(batch: workloads.Batch) -> set[tuple]:
@@ -109,7 +116,7 @@ def share_of_peak(workload: workloads.Workload, columns: dict) -> str:
 def legend(rounds: int) -> str:
     return (
         f"Each cell has examples a second, then the ratio to the fastest peer: medians of {rounds} "
-        "rounds, with the first row's range. [The method](../../docs/performance.md)."
+        "rounds, some with their range. [The method](../../docs/performance.md)."
     )
 
 
@@ -120,7 +127,7 @@ def main() -> None:
     sick = workloads.sick(DATA)
     ours = {OURS: AsTrained(sick), "tf-mtree, no shared subtrees": AsTrained(sick, share=False)}
     ours["tf-mtree, the XLA loop"] = AsTrained(sick, use_fused=False)
-    ours["tf-mtree, in a model of your own"] = OwnModel(sick)
+    ours[OWN] = OwnModel(sick)
     rates, columns = race(sick, ours, [25, 256], True, rounds)
     title = "Speed beside the peers, on SICK's pairs with frozen vectors"
     publish("speed", title, legend(rounds), rates, share_of_peak(sick, columns))

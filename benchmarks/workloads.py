@@ -28,6 +28,12 @@ class Batch:
     size: int
     extra_edges: np.ndarray  # Rows of child, parent and relation.
 
+    def edges(self) -> np.ndarray:
+        """Those rows for all edges."""
+        child = np.flatnonzero(self.parents >= 0)
+        own = np.stack([child, self.parents[child], self.relations[child]], 1)
+        return np.concatenate([own, self.extra_edges])
+
 
 @dataclass
 class Workload:

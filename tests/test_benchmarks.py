@@ -22,6 +22,8 @@ from tests.samples import sentences
 trees = sentences(12)
 examples = [mt.Pair(a, b, a.label) for a, b in zip(trees, trees[::-1])]
 pairs = workloads.Workload("pairs", examples, ["neg", "pos"])
+graphs = [*sentences(11, most=12, dag=True), mt.Tree(["good"], [-1], ["det"], label="pos")]
+dags = workloads.Workload("trees", graphs, ["neg", "pos"], True, workloads.STACKED_INPUT_SIZE)
 """
 
 
@@ -46,15 +48,33 @@ for name, (work, _) in found["Predict"].items():
     )
 
 
-def test_the_stablehlo_step_gives_tensorflows_results_under_jax(request, tmp_path):
+def test_the_peer_with_rounds_gives_our_predictions_and_takes_our_step(request):
     code = """
+import numpy as np
+from benchmarks.ours import Stacked
+from benchmarks.peers.torch_rounds import TorchRounds
+ours = Stacked(dags)
+peer, data = TorchRounds(dags, ours.weights()), ours.data(12)
+batches, before = [peer.prepare(*dags.batches(12))], ours.model.predict(data)
+np.testing.assert_allclose(peer.predict(batches), before, atol=1e-4)
+peer.train(batches)
+ours.model.fit(data, verbose=0)
+after = ours.model.predict(data)
+assert np.abs(peer.predict(batches) - after).max() < 0.2 * np.abs(after - before).max()
+"""
+    python(PAIRS + code, cwd=request.config.rootpath)
+
+
+@pytest.mark.parametrize(("step", "data"), [("one_pass", "pairs"), ("two_rounds", "dags")])
+def test_the_stablehlo_step_gives_tensorflows_results_under_jax(request, tmp_path, step, data):
+    code = f"""
 from benchmarks import gpu
 folder = pathlib.Path(sys.argv[1])
-gpu.write(folder, pairs, 12)
+gpu.write(folder, {data}, 12)
 gpu.compare(folder, gpu.through_jax(folder)[0], rounds=1)
 """
-    python(PAIRS + code, tmp_path, cwd=request.config.rootpath)
-    program = (tmp_path / "step.mlir").read_text()
+    python(PAIRS + code, tmp_path / step, cwd=request.config.rootpath)
+    program = (tmp_path / step / "step.mlir").read_text()
     assert "stablehlo.while" in program
     assert not any(sign in program for sign in ("tensor<?", "stablehlo.send", "custom_call"))
 

@@ -30,9 +30,7 @@ class TorchRounds(TorchPeer):
     name = "PyTorch, by level"
 
     def schedule(self, batch: Batch) -> dict:
-        size, below_root = len(batch.parents), np.flatnonzero(batch.parents >= 0)
-        edges = np.stack([below_root, batch.parents[below_root], batch.relations[below_root]], 1)
-        child, parent, relations = np.concatenate([edges, batch.extra_edges]).T
+        size, (child, parent, relations) = len(batch.parents), batch.edges().T
         depth = np.zeros(size, int)
         while (depth[child] <= depth[parent]).any():
             np.maximum.at(depth, child, depth[parent] + 1)
@@ -49,7 +47,7 @@ class TorchRounds(TorchPeer):
             "words": self.tensor(words),
             "rows": self.tensor(rows),
             "tree": self.tensor(of_node[order]),
-            "trees": size - len(below_root),
+            "trees": int(batch.size),
             "up": self._pass_plan(groups, child, parent, relations, order),
             "down": self._pass_plan(groups[::-1], parent, child, relations, order),
         }

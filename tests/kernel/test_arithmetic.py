@@ -5,6 +5,7 @@ import itertools
 import numba
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from tf_mtree.engine.kernel import arithmetic
 
@@ -56,3 +57,19 @@ def test_activations_are_exact_to_rounding_and_keep_a_nan():
     apply(x, tanh, sigmoid)
     np.testing.assert_allclose(tanh, np.tanh(x.astype(float)), rtol=1e-6)
     np.testing.assert_allclose(sigmoid, 0.5 + 0.5 * np.tanh(x.astype(float) / 2), atol=3e-7)
+
+
+def test_the_exponential_and_gelu_are_exact_to_rounding_and_keep_a_nan():
+    @numba.njit
+    def apply(x, decay, gelu, slope):
+        for i in range(len(x)):
+            decay[i] = arithmetic.decay(-abs(x[i]))
+            gelu[i], slope[i] = arithmetic.gelu(x[i])
+
+    x = np.array([*np.linspace(-100, 100, 20001), 1e-20, 1e30, -1e30, np.nan], np.float32)
+    decay, gelu, slope = (np.empty_like(x) for _ in range(3))
+    apply(x, decay, gelu, slope)
+    x = x.astype(float)
+    np.testing.assert_allclose(decay, np.exp(-np.abs(x)), rtol=3e-7, atol=2e-38)
+    np.testing.assert_allclose(gelu, x * norm.cdf(x), rtol=3e-7, atol=3e-7)
+    np.testing.assert_allclose(slope, norm.cdf(x) + x * norm.pdf(x), atol=5e-7)

@@ -1,0 +1,52 @@
+"""Flat vectors between `FlattenNodes` and `PadNodes`."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_mtree as mt
+from tests.samples import RELATIONS, WORDS, as_ids, sentences
+
+DAGS = sentences(6, 3, dag=True)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_stacked_layers_give_the_same_on_flat_nodes_and_after_loading(padded, tmp_path):
+    keras.utils.set_random_seed(0)
+    trees = mt.Input(extra_edges=True)
+    ids = mt.layers.TreeVectorization(vocabulary=WORDS, relations=RELATIONS)(trees)
+    embedding, dense = mt.layers.Embedding(8, 3), keras.layers.Dense(4, "tanh")
+    both = mt.layers.Bidirectional(mt.layers.MTreeLSTM(2, 4, return_sequences=True))
+    rounds, last = mt.layers.Rounds(mt.cells.ChildSumCell(2)), mt.layers.MTreeLSTM(2, 4)
+    readout = mt.layers.Readout("attention")
+
+    def stack(tokens):
+        nodes = rounds(dense(both(embedding(tokens), ids)), ids)
+        return nodes, last(nodes, ids), readout(nodes, ids)
+
+    flat, *whole = stack(mt.layers.FlattenNodes()(ids["tokens"], ids))
+    keras.Model(trees, [mt.layers.PadNodes()(flat, ids), *whole]).save(tmp_path / "model.keras")
+    batch = next(iter(mt.dataset(DAGS, padded=padded)))
+    found = keras.saving.load_model(tmp_path / "model.keras")(batch)
+    for one, other in zip(found, keras.Model(trees, stack(ids["tokens"]))(batch), strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-6)
+
+
+def test_flat_vectors_for_other_trees_are_refused():
+    ids, layer = dict(as_ids(DAGS, padded=True)), mt.layers.Readout()
+    with pytest.raises(ValueError, match="a row for each node"):
+        layer(tf.ones([3, 2]), ids)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="a row for each node"):
+        tf.function(lambda x: layer(x, ids), [tf.TensorSpec([None, 2])])(tf.ones([3, 2]))
+    with pytest.raises(ValueError, match="nodes, size"):
+        mt.layers.PadNodes()(tf.ones([6, 3, 2]), ids)
+
+
+def test_a_model_with_rounds_pads_no_vector():
+    model = mt.TreeModel.from_examples(DAGS, rounds=1, units=2, readout="max", pieces=8)
+    layers = model.network.view("loss_input").layers
+    shapes = [
+        x.shape for x in keras.tree.flatten([y.output for y in layers]) if x.dtype == "float32"
+    ]
+    assert (None, 4) in shapes and not any(shape[:2] == (None, None) for shape in shapes)
