@@ -19,18 +19,7 @@ log = logging.getLogger(__name__)
 
 # Only the fused multiply-add of `fastmath`: its other flags would let a NaN disappear.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
-_MODULES = (
-    "compiling",
-    "blocks",
-    "arithmetic",
-    "plan",
-    "equations",
-    "pooling",
-    "sweep",
-    "mixing",
-    "readout",
-)
-_SOURCES = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _MODULES)
+_SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
 
 
 class _Cache(caching.FunctionCache):

@@ -3,6 +3,7 @@
 Nothing is kept between calls. What `backward` needs comes out of `forward` as arrays.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from tf_mtree.engine.kernel.arithmetic import product
 from tf_mtree.engine.kernel.equations import MULTIPLICATIVE, NARY
 from tf_mtree.engine.kernel.plan import TILE, Plan, first_equal_rows, group, make_plan
 from tf_mtree.engine.kernel.pooling import Peaks
+from tf_mtree.engine.kernel.rows import sum_groups, sum_rows, transpose
 from tf_mtree.engine.kernel.threads import spread, working
 
 _NOTHING = np.empty((0, 0), np.float32)
@@ -152,7 +154,7 @@ class Kernel:
             for matrix, copy in zip(_matrices(recurrence), transposes, strict=True):
                 if copy.size:  # These are the rows that this part has just folded.
                     rows = _part(len(matrix), part, threads)
-                    copy[:, rows] = matrix[rows].T
+                    transpose(matrix, copy, rows.start, rows.stop)
 
         with working(threads):
             spread(project, threads)
@@ -181,7 +183,7 @@ class Kernel:
             _check("output gradients", gradient, (len(nodes), n * (1 + self.pools)))
         shapes = self._tape_shapes(plan, w, wanted, mask, True)
         x, folded, gates, peaks, transposes, t = self._opened(kept[0], shapes)
-        size, (shards, _, of_inner, _) = len(t.h), plan.counts.tolist()
+        size, shards = len(t.h), int(plan.counts[0])
         threads = self._threads(len(plan.places), w)
         d_folded, d_gates, *parts = memory.empty(
             folded.shape,
@@ -202,55 +204,53 @@ class Kernel:
             for gradient, nodes, own in zip(of_states, wanted, peaks, strict=True)
         )
         by_row = group(plan.rows, len(x))
-        sums = [(d.gates, by_row, d_x), (d.x_forget, by_row, d_x_forget)]
-        if len(gates):
-            sums.append((d.edges, group(plan.edge_rows, len(gates)), d_gates))
         recurrence = self._recurrence(w, folded, gates, mask)
         # The first shard writes the matrices' gradients in place, and the others' are added.
         of_w = [self._recurrence(d_w, d_folded, gates, mask)]
         more = memory.empty(*[matrix.shape for matrix in _matrices(recurrence)] * (shards - 1))
         of_w += [_with_matrices(recurrence, more[i : i + 4]) for i in range(0, len(more), 4)]
         recurrence = _with_matrices(recurrence, transposes)
-        # Each of these is `left.T @ right`, over all the batch's rows at once.
-        projections = [(x, d_x, d_w.kernel), (x[:of_inner], d_x_forget, d_w.forget_kernel)]
-        projections.append((w.edges, d_gates, d_w.relation_kernel))
-
-        def multiply_out(pairs: list[Any], part: int) -> None:
-            for left, right, out in pairs:
-                if len(out):
-                    rows = _part(len(out), part, threads)
-                    product(left[:, rows], right, out[rows], True, False, False)
 
         def sweep_back(shard: int) -> None:
             sweep.backward(self.cell, plan, recurrence, t, d, shard, of_h, of_c)
             sweep.weight_gradients(plan, t, d, of_w[shard], shard)
 
-        def after_sweep(part: int) -> None:
-            for values, groups, out in sums:
-                rows = _part(len(out), part, threads)
-                sweep.sum_groups(values, *groups, out, rows.start, rows.stop)
+        def of_inputs(part: int) -> None:
+            """Some columns of the gradients of W and b."""
+            for by_node, summed, d_kernel, d_bias in (
+                (d.gates, d_x, d_w.kernel, d_w.bias),
+                (d.x_forget, d_x_forget, d_w.forget_kernel, d_w.forget_bias),
+            ):
+                own = _part(len(d_bias), part, threads)
+                sum_groups(by_node, *by_row, summed, own.start, own.stop)
+                sum_rows(summed, d_bias, own.start, own.stop)
+                product(x[: len(summed)], summed[:, own], d_kernel[:, own], True, False, False)
+
+        def of_shards() -> None:
+            """The sum of the shards' gradients, and those of the two factors of W_hm U."""
             for total, *others in zip(*map(_matrices, of_w), strict=True):
-                rows = _part(len(total), part, threads)
                 for other in others:
-                    total[rows] += other[rows]
-
-        def finish(part: int) -> None:
-            multiply_out(projections, part)
-            rows = _part(len(gates), part, threads)
-            product(d_gates[rows], w.relation_kernel, d_w.edges[rows], False, True, False)
-            for values, out in ((d_x, d_w.bias), (d_x_forget, d_w.forget_bias)):
-                columns = _part(len(out), part, threads)
-                np.add.reduce(values[:, columns], 0, out=out[columns])
+                    total += other
             if len(folded):
-                rows = _part(n, part, threads)
-                out = d_w.message_kernel[rows]
-                product(d_folded[rows], w.recurrent_kernel, out, False, True, False)
-                multiply_out([(w.message_kernel, d_folded, d_w.recurrent_kernel)], part)
+                product(d_folded, w.recurrent_kernel, d_w.message_kernel, False, True, False)
+                product(w.message_kernel, d_folded, d_w.recurrent_kernel, True, False, False)
 
+        def of_relations() -> None:
+            """The gradients of e and W_mr."""
+            if len(w.relation_kernel):
+                sum_groups(d.edges, *group(plan.edge_rows, len(gates)), d_gates, 0, n)
+                product(w.edges, d_gates, d_w.relation_kernel, True, False, False)
+                product(d_gates, w.relation_kernel, d_w.edges, False, True, False)
+
+        # They are taken from the end, so the small ones fill in.
+        tasks = [
+            of_relations,
+            of_shards,
+            *(functools.partial(of_inputs, i) for i in range(threads)),
+        ]
         with working(threads):
             spread(sweep_back, shards)
-            spread(after_sweep, threads)
-            spread(finish, threads)
+            spread(lambda task: tasks[task](), len(tasks), threads)
         return results
 
     def input_gradient(

@@ -67,12 +67,3 @@ def normalize_back(
             d_y[a] = (d_y[a] - mean - y[a] * along) * inverse
         multiply(d_mixed[j], d_y, slopes[j])
         add(d_bias, d_mixed[j])
-
-
-@compiled()
-def copy_rows(source: Any, rows: Any, first: int, out: Any, start: int, width: int) -> None:
-    """out[:, start : start + width] = source[rows, first : first + width]"""
-    for j in range(len(rows)):
-        given, own = source[rows[j]][first:], out[j][start:]
-        for a in range(width):
-            own[a] = given[a]

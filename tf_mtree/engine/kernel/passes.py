@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf_mtree.engine.kernel import memory, sweep
-from tf_mtree.engine.kernel.mixing import copy_rows
 from tf_mtree.engine.kernel.plan import TILE, Plan, group
 from tf_mtree.engine.kernel.pooling import Peaks
+from tf_mtree.engine.kernel.rows import copy_rows, sum_groups
 
 NOTHING = np.empty((0, 0), np.float32)
 _NO_PEAKS = Peaks(NOTHING, NOTHING)
@@ -67,7 +67,7 @@ class Pass(NamedTuple):
         d_w = Pass(self.cell, *memory.empty(*shapes))
         sweep.weight_gradients(plan, t, d, d_w._recurrence(), 0)
         if count := len(self.edge_table):
-            sweep.sum_groups(d.edges, *group(plan.edge_rows, count), d_w.edge_table, 0, count)
+            sum_groups(d.edges, *group(plan.edge_rows, count), d_w.edge_table, 0, n)
         copy_rows(d.gates, plan.places, 0, out, start, 3 * n)
         copy_rows(d.x_forget, plan.places, 0, out, start + 3 * n, n)
         return list(d_w[1:])

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf_mtree.engine.kernel import memory, mixing, shards, sweep
+from tf_mtree.engine.kernel import memory, mixing, shards
 from tf_mtree.engine.kernel.arithmetic import product
 from tf_mtree.engine.kernel.passes import Pass
 from tf_mtree.engine.kernel.plan import Plan, first_equal_rows, group, make_plan, packed, unpacked
+from tf_mtree.engine.kernel.rows import copy_rows, sum_groups, sum_rows
 
 
 class Round(NamedTuple):
@@ -135,20 +136,20 @@ class RoundsKernel:
             first = first_equal_rows(x.view(np.int32))
             t.rows[:] = (np.cumsum(is_first := first == every) - 1)[first]
             table = t.table[: t.rows.max() + 1]
-            mixing.copy_rows(x, every[is_first], 0, table, 0, x.shape[1])
+            copy_rows(x, every[is_first], 0, table, 0, x.shape[1])
         of_x, of_both, skip = memory.empty(
             (len(table) + 1, len(w.bias)), (len(x) + 1, gates), out.shape
         )
         of_x[:] = w.bias
         product(table, w.kernel, of_x[:-1], False, False, True)
-        mixing.copy_rows(w.up.forward(up, t.rows, of_x, t.up, keep), up.places, 0, t.both, 0, n)
-        mixing.copy_rows(of_x, t.rows, gates, of_both, 0, gates)
+        copy_rows(w.up.forward(up, t.rows, of_x, t.up, keep), up.places, 0, t.both, 0, n)
+        copy_rows(of_x, t.rows, gates, of_both, 0, gates)
         product(t.both[:, :n], w.below, of_both[:-1], False, False, True)
         above = w.down.forward(down, every, of_both, t.down, keep)
-        mixing.copy_rows(above, down.places, 0, t.both, n, n)
+        copy_rows(above, down.places, 0, t.both, n, n)
         product(t.both, w.mix, t.slopes, False, False, False)
         if w.projects_skip:
-            mixing.copy_rows(of_x, t.rows, 2 * gates, x := skip, 0, 2 * n)
+            copy_rows(of_x, t.rows, 2 * gates, x := skip, 0, 2 * n)
         mixing.normalize(x, w.vectors, self.epsilon, t.slopes, t.normal, t.spreads, out)
 
     def _round_back(self, w: Round, plans: Any, t: _Tape, d_out: Any, d_x: Any) -> list[Any]:
@@ -178,9 +179,9 @@ class RoundsKernel:
             d_x += d_skip
         if len(table) < size:
             by_node, (d_of_x,) = d_of_x, memory.empty((len(table), len(w.bias)))
-            sweep.sum_groups(by_node, *group(t.rows, len(table)), d_of_x, 0, len(table))
+            sum_groups(by_node, *group(t.rows, len(table)), d_of_x, 0, len(d_bias))
         product(table, d_of_x, d_kernel, True, False, False)
-        np.add.reduce(d_of_x, 0, out=d_bias)
+        sum_rows(d_of_x, d_bias, 0, len(d_bias))
         return [*d_w, *of_up, *of_down]
 
     def _rounds(self, fixed: Sequence[Any], floats: Sequence[Any]) -> list[Round]:

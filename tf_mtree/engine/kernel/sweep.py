@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 from tf_mtree.engine.kernel import equations
-from tf_mtree.engine.kernel.arithmetic import add, clear, multiply, product
-from tf_mtree.engine.kernel.compiling import compiled, inlined
+from tf_mtree.engine.kernel.arithmetic import clear, multiply, product
+from tf_mtree.engine.kernel.compiling import compiled
 from tf_mtree.engine.kernel.plan import TILE, Plan
 from tf_mtree.engine.kernel.pooling import pool, pool_back
+from tf_mtree.engine.kernel.rows import add_group
 
 
 class Recurrence(NamedTuple):
@@ -79,12 +80,6 @@ def forward(
             product(seen, w.factor, t.factor[start:senders], False, False, False)
 
 
-@inlined
-def _add_group(out: Any, values: Any, order: Any, starts: Any, key: int) -> None:
-    for at in range(starts[key], starts[key + 1]):
-        add(out, values[order[at]])
-
-
 @compiled()
 def backward(
     cell: int, plan: Plan, w: Recurrence, t: Values, d: Values, shard: int, of_h: Any, of_c: Any
@@ -113,8 +108,8 @@ def backward(
                 mask = w.mask[plan.origins[j]]
                 for a in range(len(d_h)):
                     d_h[a] *= mask[a]
-            _add_group(d_h, of_h[0], of_h[1], of_h[2], j)
-            _add_group(d_c, of_c[0], of_c[1], of_c[2], j)
+            add_group(d_h, of_h[0], of_h[1], of_h[2], j, 0)
+            add_group(d_c, of_c[0], of_c[1], of_c[2], j, 0)
             pool_back(plan, j, t.h[j], of_h[3], d_h)
             pool_back(plan, j, t.c[j], of_c[3], d_c)
             equations.emit_back(t.gates[j], t.c[j], d_h, d_gates, d_c)
@@ -157,11 +152,3 @@ def weight_gradients(plan: Plan, t: Values, d: Values, of_w: Recurrence, shard: 
     received = t.mixed if len(of_w.mix) else t.total
     product(received[rows], d.gates[rows], of_w.receive, True, False, False)
     product(t.total[rows], d.mixed[rows], of_w.mix, True, False, False)
-
-
-@compiled()
-def sum_groups(values: Any, order: Any, starts: Any, out: Any, first: int, last: int) -> None:
-    """Sets each of these rows of `out` to the sum of its `group` of `values`."""
-    for key in range(first, last):
-        clear(out[key])
-        _add_group(out[key], values, order, starts, key)

@@ -69,17 +69,19 @@ def _hold(thread: int, cores: set[int]) -> None:
         os.sched_setaffinity(thread, cores)
 
 
-def spread(work: Callable[[int], object], parts: int) -> None:
+def spread(work: Callable[[int], object], parts: int, threads: int = 0) -> None:
     """Calls `work(part)` for each part. What a part computes must not depend on its thread.
 
     Parts go to whoever is free, so on a busy machine the caller waits for no thread to wake.
+    At most `threads` share them; by default one for each.
     """
-    if parts == 1:
-        work(0)
+    if (threads := threads or parts) == 1:
+        for part in range(parts):
+            work(part)
         return
     left: list[Any] = [(work, part) for part in range(parts)]
     done: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
-    for _ in range(parts - 1):
+    for _ in range(threads - 1):
         _jobs.put((left, done))
     _take(left, done)
     for error in [done.get() for _ in range(parts)]:
