@@ -27,9 +27,19 @@ else:
 _WIDTH, LEAST_COLUMNS = _VECTORS * _LANES, 2 * _LANES
 _DEPTH = 96  # A panel of b with this many rows stays in the first-level cache.
 _COPIES_FROM = 49  # This many rows of a repay an aligned copy of the panel.
+_STRIDE = 64  # The bytes in a cache line.
 
 _FLOAT, _INDEX, _INT = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, _LANES)
+
+
+def _prefetch(code: Any, address: Any, offsets: range) -> None:
+    """Asks for the cache lines at these offsets. An address that is not mapped does no harm."""
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    hint = code.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], signature)
+    for offset in offsets:
+        place = code.inttoptr(code.add(address, _INDEX(offset)), cgutils.voidptr_t)
+        code.call(hint, [place, _INT(0), _INT(3), _INT(1)])  # To read, to keep, and of data.
 
 
 def _emit(code: Any, vectors: int, numbers: Any, add: Any) -> None:
@@ -57,8 +67,14 @@ def _emit(code: Any, vectors: int, numbers: Any, add: Any) -> None:
     zero = _VECTOR([0.0] * _LANES)
     sums = [[cgutils.alloca_once_value(code, zero) for _ in range(vectors)] for _ in lines]
     starts = [moved(a, line, a_row) for line in lines]
+    # The processor does not foresee steps as long as a row, so it is told of this block of `out`,
+    # and of the next block of b.
+    width = 4 * _LANES * vectors
+    for line in lines:
+        _prefetch(code, moved(out, line, out_row), range(0, width + 1, _STRIDE))
     with cgutils.for_range(code, depth) as step:
-        rights = [code.load(place, align=4) for place in along(moved(b, step.index, b_row))]
+        _prefetch(code, right_row := moved(b, step.index, b_row), range(2 * width, width, -_STRIDE))
+        rights = [code.load(place, align=4) for place in along(right_row)]
         for start, totals in zip(starts, sums, strict=True):
             left = repeated(code.load(at(moved(start, step.index, a_column), _FLOAT), align=4))
             for total, right in zip(totals, rights, strict=True):
