@@ -98,8 +98,8 @@ def test_the_public_names():
         "from_spacy from_stanza from_tree_sitter from_xml "
         "heads layers loads logic read read_records read_vectors "
         "train transforms tune write write_records",
-        mt.layers: "Bidirectional Embedding FieldEmbedding JoinPair MTreeLSTM MarkPooling Marks "
-        "Readout Recursive Rounds SplitPair "
+        mt.layers: "Bidirectional Embedding FieldEmbedding FlattenNodes JoinPair MTreeLSTM "
+        "MarkPooling Marks PadNodes Readout Recursive Rounds SplitPair "
         "TreeVectorization",
         mt.cells: "AdditiveCell Cell ChildSumCell FullCell MultiplicativeCell NaryLSTMCell "
         "TreeRNNCell TreeRNTNCell",

@@ -50,3 +50,17 @@ def test_a_model_with_rounds_pads_no_vector():
         x.shape for x in keras.tree.flatten([y.output for y in layers]) if x.dtype == "float32"
     ]
     assert (None, 4) in shapes and not any(shape[:2] == (None, None) for shape in shapes)
+
+
+def test_an_embedder_that_reads_a_nodes_neighbours_gets_whole_trees():
+    class InOrder(mt.embedders.Words):
+        by_word = False
+
+        def vectors(self, trees, ids):
+            return keras.layers.Lambda(lambda x: tf.cumsum(x, 1))(super().vectors(trees, ids))
+
+    model = mt.TreeModel.from_examples(DAGS, rounds=1, units=2, embedder=InOrder(3))
+    inputs = keras.Model(model.input, model.network.passes.input[0])
+    batch = next(iter(model.dataset([max(DAGS, key=len)], labelled=False)))
+    words = model.embedder.layer(model.network.vectorization(batch)["tokens"])
+    np.testing.assert_allclose(inputs(batch), np.cumsum(words[0], 0), atol=1e-6)

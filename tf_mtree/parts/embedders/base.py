@@ -17,17 +17,18 @@ class Embedder(Part):
     Attributes:
         by_word: Whether a node's vector depends on its word alone. Only then may the tree layer
             compute equal words and equal subtrees once.
+        by_node: Whether it depends on the node's own word, tag, fields and features alone. Rounds
+            then give `vectors` each node as a tree of its own, which needs no padding. A class
+            that has its own `vectors` does not inherit this.
     """
 
     by_word: ClassVar[bool] = False
+    by_node: Any = False
 
-    @property
-    def by_node(self) -> bool:
-        """Whether a node's vector depends on its own word, tag, fields and features alone.
-
-        Only then may `vectors` be given each node as a tree of its own, which needs no padding.
-        """
-        return self.by_word
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "vectors" in vars(cls) and "by_node" not in vars(cls):
+            cls.by_node = False
 
     def vectors(self, trees: Mapping[str, Any], ids: Mapping[str, Any]) -> Any:
         """Calls Keras layers on symbolic inputs, and returns `[trees, nodes, size]`.
@@ -46,7 +47,7 @@ class Embedder(Part):
 class WordEmbedder(Embedder):
     """Gives a vector for each word. A new one needs `make_layer`."""
 
-    by_word = True
+    by_word = by_node = True
     _layer: Any = None  # Private, so that it is not taken for an option.
 
     def make_layer(self) -> keras.layers.Layer:
