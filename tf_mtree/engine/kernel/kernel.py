@@ -4,7 +4,7 @@ Nothing is kept between calls. What `backward` needs comes out of `forward` as a
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -243,11 +243,8 @@ class Kernel:
                 product(d_gates, w.relation_kernel, d_w.edges, False, True, False)
 
         # They are taken from the end, so the small ones fill in.
-        tasks = [
-            of_relations,
-            of_shards,
-            *(functools.partial(of_inputs, i) for i in range(threads)),
-        ]
+        tasks: list[Callable[[], None]] = [of_relations, of_shards]
+        tasks += [functools.partial(of_inputs, part) for part in range(threads)]
         with working(threads):
             spread(sweep_back, shards)
             spread(lambda task: tasks[task](), len(tasks), threads)

@@ -4,7 +4,6 @@ A thread takes a shard through every pass while its nodes are in the cache, and 
 A shard is planned once in each direction, for all its passes and their gradients.
 """
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -185,20 +184,12 @@ class RoundsKernel:
         return [*d_w, *of_up, *of_down]
 
     def _rounds(self, fixed: Sequence[Any], floats: Sequence[Any]) -> list[Round]:
-        left = iter(floats[1:])
-
-        def next_ones(count: int) -> tuple[Any, ...]:
-            return tuple(itertools.islice(left, count))
-
-        return [
-            Round(
-                draws,
-                *next_ones(4),
-                next_ones(3),
-                *(Pass(self.cell, *next_ones(4)) for _ in range(2)),
-            )
-            for draws in fixed[4:]
-        ]
+        rounds, each = [], (len(floats) - 1) // len(fixed[4:])
+        for number, draws in enumerate(fixed[4:]):
+            kernel, bias, below, mix, *rest = floats[1 + number * each :][:each]
+            up, down = Pass(self.cell, *rest[3:7]), Pass(self.cell, *rest[7:])
+            rounds.append(Round(draws, kernel, bias, below, mix, tuple(rest[:3]), up, down))
+        return rounds
 
 
 def _planned(fixed: Sequence[Any], nodes: slice, edges: Any, relations: int) -> list[Plan]:
