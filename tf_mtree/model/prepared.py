@@ -39,6 +39,8 @@ from tf_mtree.trees.tree import trees_of
 class Prepared:
     """A job's data, ready for a model. Bad data fails here, before anything is written.
 
+    A run that is `resumed` on the same data has its domain already, which spares a pass over that.
+
     Attributes:
         job: The options, resolved.
         description: For the model.
@@ -49,7 +51,9 @@ class Prepared:
         origin: The run that the model starts from, if any.
     """
 
-    def __init__(self, job: Job, settings: Settings, corpus: Corpus) -> None:
+    def __init__(
+        self, job: Job, settings: Settings, corpus: Corpus, resumed: Run | None = None
+    ) -> None:
         if corpus.target.per_node and job.structure == "sequence":
             raise InputError("a sequence has other nodes than the labelled tree. Drop --structure.")
         target = _adapted(corpus)
@@ -85,9 +89,18 @@ class Prepared:
         folds = corpus.split.fold_count if corpus.split else 0
         # The weights to start from decide, but a search needs only one model's vectors.
         folds = known.folds if known and not target.head.gives_vectors else folds
-        found = self._summarize(job, known)
-        self.description = dataclasses.replace(description, domain=(domain := self._domain(found)))
-        if fields and target.head.extrapolates and not description.layout.pair:
+        self.training_data = found = self._summarize(job, known)
+        is_same = resumed and resumed.config.get("data_sha256") == self.fingerprint()
+        domain = (resumed.description.domain if resumed and is_same else None) or self._domain(
+            found
+        )
+        self.description = dataclasses.replace(description, domain=domain)
+        if (
+            fields
+            and settings.extrapolate
+            and target.head.extrapolates
+            and not description.layout.pair
+        ):
             fields = with_trends(fields, corpus.sample, target, domain)
         notes = [*described(fields), *found.notes]
         self.training_data = dataclasses.replace(

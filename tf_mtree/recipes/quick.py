@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from tf_mtree.heads.target import Target
 from tf_mtree.parts.catalog import BASELINES, MAX_ALIGNED_NODES
 from tf_mtree.recipes import kinds
 from tf_mtree.recipes.code_names import is_much_code
@@ -43,6 +44,17 @@ _MANY_QUESTIONS = 5000
 _LOPSIDED = 0.9  # Beyond this share of one class, always naming it is hard to beat by accuracy.
 # That leaves room for binarising, and for larger trees than training had.
 _MOST_ALIGNED = MAX_ALIGNED_NODES // 2
+# Intervals come from one model's errors, which is the nearer to the whole the more folds there are.
+_FOLDS_OF_SCORES, _FOLDS_OF_CLASSES = 5, 3
+_FEW = range(100, 1001)  # So many examples get folds by default.
+_TRIAL_EPOCHS = 10  # A run of no more is a quick trial, which should not wait for several models.
+
+
+def default_folds(count: int, target: Target, asked: Settings) -> int:
+    """How many folds suit so many training examples that came without dev; 0 for none."""
+    if count not in _FEW or asked.epochs <= _TRIAL_EPOCHS:
+        return 0
+    return _FOLDS_OF_CLASSES if target.labels else _FOLDS_OF_SCORES
 
 
 def _kind(data: Profile, asked: Settings) -> Callable[[Profile, Settings], Changes]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tf_mtree.errors import InputError
 from tf_mtree.formats.source import display_name
-from tf_mtree.recipes.quick import QUICK
+from tf_mtree.recipes.quick import QUICK, default_folds
 from tf_mtree.splits.folds import deal
 from tf_mtree.splits.holdout import Holdout, random_rows
 from tf_mtree.splits.similarity import stored_classes, whole_classes
@@ -20,18 +20,14 @@ from tf_mtree.tasks.streaming import Stream
 from tf_mtree.tasks.task import Corpus
 
 _SHARE = 0.15
-# Intervals come from one model's errors, which is the nearer to the whole the more folds there are.
-_FOLDS_OF_SCORES, _FOLDS_OF_CLASSES = 5, 3
-_FEW = range(100, 1001)  # So many examples get folds by default.
-_TRIAL_EPOCHS = 10  # A run of no more is a quick trial, which should not wait for several models.
 
 
 def divide(corpus: Corpus, job: Job) -> None:
     """Makes folds or holds out dev if the corpus came without, and hashes all examples."""
     draws, key = not corpus.dev, corpus.key
     origin = _origin(job, must_know=draws and job.holdout == "stratified")
-    held, corpus.folds = np.zeros(len(corpus.train), bool), _folds(corpus, job, origin)
-    if draws := draws and corpus.folds is None:
+    held, folds = np.zeros(len(corpus.train), bool), _folds(corpus, job, origin)
+    if draws := draws and folds is None:
         holdout = Holdout(corpus.train, key, corpus.target)
         try:
             hashes, held = holdout.hashes, _held(corpus, job, holdout, origin)
@@ -53,9 +49,9 @@ def divide(corpus: Corpus, job: Job) -> None:
     dev = hashes[held] if draws else key.of(corpus.dev)
     test, dev_rows = key.of(corpus.test), np.flatnonzero(held)
     corpus.split = Split(key, train, dev, test, dev_rows, earlier, is_complete)
-    if corpus.folds is not None:
+    if folds is not None:
         corpus.dev = list(corpus.train)
-        corpus.split = dataclasses.replace(corpus.split, folds=corpus.folds)
+        corpus.split = dataclasses.replace(corpus.split, folds=folds)
         corpus.notes.append(
             f"No --dev file: training {corpus.split.fold_count} models, each without one fold of "
             "the examples. Dev is every example, answered by the model that never saw it."
@@ -68,11 +64,9 @@ def _fold_count(corpus: Corpus, job: Job, origin: Split | None) -> int:
         return job.folds
     if job.init_from:
         return origin.fold_count if origin else 0
-    epochs = QUICK.changed(job.settings).epochs
-    is_default = job.recipe == "quick"
-    is_light = epochs > _TRIAL_EPOCHS and not job.keep_words  # Each model holds all vectors.
-    count = _FOLDS_OF_CLASSES if corpus.target.labels else _FOLDS_OF_SCORES
-    return count if is_default and is_light and len(corpus.train) in _FEW else 0
+    if job.recipe != "quick" or job.keep_words:  # Each model would hold all those vectors.
+        return 0
+    return default_folds(len(corpus.train), corpus.target, QUICK.changed(job.settings))
 
 
 def _folds(corpus: Corpus, job: Job, origin: Split | None) -> np.ndarray | None:

@@ -28,7 +28,6 @@ class Corpus:
     notes: list[str] = field(default_factory=list)  # For the user.
     reading: Reading = field(default_factory=Reading)  # For the files and texts that come later.
     has_drawn_dev: bool = False  # Whether dev was held out of the training examples.
-    folds: Any = None  # Each training example's fold, if there are folds. Dev is then `train`.
     abstract_code: bool | str = False  # The recipe's value for that setting.
     key: InputKey = field(default_factory=InputKey)  # Tells which examples are equal.
     split: Any = None  # The `Split` that a run stores, once dev has been drawn.
@@ -37,6 +36,11 @@ class Corpus:
     def sample(self) -> list[Example]:
         """The training examples, or as many as a stream holds in memory."""
         return self.train.sample if isinstance(self.train, Stream) else self.train
+
+    @property
+    def folds(self) -> Any:
+        """Each training example's fold, or `None` without folds. With them, dev is `train`."""
+        return self.split.folds if self.split and self.split.fold_count else None
 
 
 def _sentence_shape(tree: Tree, structure: str) -> Tree:

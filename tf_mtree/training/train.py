@@ -81,7 +81,7 @@ def train(
     sizes = f"{len(corpus.train):,} training, {len(corpus.dev):,} dev, {len(corpus.test):,} test"
     if corpus.folds is not None:
         sizes = f"{len(corpus.train):,} training, {len(corpus.test):,} test"
-    data = Prepared(job, own or adapt(job, corpus), corpus)
+    data = Prepared(job, own or adapt(job, corpus), corpus, Run(source) if source else None)
     config = {"tf_mtree": __version__, **job.to_json(), **data.description.to_json()}
     config["data_sha256"] = data.fingerprint()
     trainer, callbacks = Trainer(data, strategy), callback_list(callbacks)
