@@ -46,6 +46,9 @@ _SETTINGS = {
     "number_dropout": 0.1,
     "coverage": 0.0,
     "rounds": 0,
+    "hops": 0,
+    "rates": False,
+    "models": 1,
     "patterns": 0,
 }
 # The options of reading whose default is not what was done without them.

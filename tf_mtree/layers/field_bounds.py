@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.domain.traits import ANY
+from tf_mtree.data.domain.traits import ANY, LARGEST
+from tf_mtree.data.field_kinds import FieldKind
 from tf_mtree.engine.graph import take
 from tf_mtree.layers.field_cells import Cells
 from tf_mtree.layers.vectorization import lookup_table
@@ -38,3 +39,23 @@ def clipped(
         take(tf.constant(ends.reshape(-1, 2)), own * ends.shape[1] + field), 2, 1
     )
     return tf.maximum(tf.minimum(numbers, high), low)
+
+
+class NodeNumbers:
+    """Reads some number fields of each node, as they are and within their bounds."""
+
+    def __init__(self, fields: Sequence[FieldKind]) -> None:
+        self._names, self._count = lookup_table([field.name for field in fields], 0), len(fields)
+        self._types, self._ends = bounds_table([field.bounds for field in fields])
+
+    def __call__(self, cells: Cells) -> tf.Tensor:
+        """`[trees, nodes, fields, 3]`: a number, that within its bounds, and 1; or else zeros."""
+        field, count = self._names.lookup(cells.names), self._count
+        cell, numbers = cells.numbers(field > 0)
+        entry, record = cells.in_records(cell)
+        numbers = take(tf.clip_by_value(numbers, -LARGEST, LARGEST), entry)
+        field = take(field, take(cell, entry)) - 1
+        held = clipped(numbers, (record, field), cells, self._types, self._ends)
+        rows = tf.stack([numbers, held, tf.ones_like(numbers)], 1)
+        rows = tf.math.unsorted_segment_sum(rows, record * count + field, cells.records * count)
+        return take(tf.reshape(rows, [-1, count, 3]), cells.record)

@@ -162,7 +162,7 @@ class Network:
 
     @property
     def folds(self) -> int:
-        """How many models stand side by side, one for each fold; 0 for a single one."""
+        """How many models stand side by side, as folds or as `models`; 0 for a single one."""
         each = self.stages.get("fold_uncalibrated")
         return 0 if each is None else each.shape[-1] // self.stages["uncalibrated"].shape[-1]
 

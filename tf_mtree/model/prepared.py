@@ -20,7 +20,7 @@ from tf_mtree.formats.options import ID
 from tf_mtree.formats.vectors import read_vectors
 from tf_mtree.heads.target import Target
 from tf_mtree.model.transfer import training_data_of, word_table
-from tf_mtree.part import fresh
+from tf_mtree.part import fresh, misplaced
 from tf_mtree.parts.training_data import TrainingData, summarize
 from tf_mtree.recipes.settings import Settings
 from tf_mtree.runs.origin import starting_from
@@ -86,9 +86,6 @@ class Prepared:
         self.test: Any = description.pack(corpus.test, scoring=True) if corpus.test else None
         if self.dev:
             self.sample.folds = self.dev.folds = corpus.folds
-        folds = corpus.split.fold_count if corpus.split else 0
-        # The weights to start from decide, but a search needs only one model's vectors.
-        folds = known.folds if known and not target.head.gives_vectors else folds
         self.training_data = found = self._summarize(job, known)
         is_same = resumed and resumed.config.get("data_sha256") == self.fingerprint()
         domain = (resumed.description.domain if resumed and is_same else None) or self._domain(
@@ -103,6 +100,7 @@ class Prepared:
         ):
             fields = with_trends(fields, corpus.sample, target, domain)
         notes = [*described(fields), *found.notes]
+        folds = _model_count(corpus, settings, known)
         self.training_data = dataclasses.replace(
             found, examples=corpus.sample, fields=fields, notes=notes, folds=folds
         )
@@ -158,6 +156,18 @@ class Prepared:
         for array in (*self.train.arrays(), *self.dev.arrays(), self.training_data.vectors):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+
+def _model_count(corpus: Corpus, settings: Settings, known: TrainingData | None) -> int:
+    """How many models stand side by side; 0 for a single one."""
+    gives_vectors = corpus.target.head.gives_vectors
+    if known:  # The weights to start from decide, but a search needs only one model's vectors.
+        return 0 if gives_vectors else known.folds
+    if corpus.folds is not None:
+        return corpus.split.fold_count
+    if settings.models > 1 and gives_vectors:
+        raise misplaced("models", "classes or scores, since vectors cannot be averaged", 1)
+    return settings.models if settings.models > 1 else 0
 
 
 def _layout(description: Description, corpus: Corpus) -> Layout:

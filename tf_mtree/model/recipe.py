@@ -34,6 +34,7 @@ from tf_mtree.parts.embedders.hashed import Hashed
 from tf_mtree.parts.embedders.in_context import InContext
 from tf_mtree.parts.embedders.joined import Joined
 from tf_mtree.parts.embedders.marks import MarkVectors
+from tf_mtree.parts.embedders.neighbours import AmongNeighbours
 from tf_mtree.parts.embedders.spelled import Spelled
 from tf_mtree.parts.embedders.tags import Tags
 from tf_mtree.parts.embedders.words import Words
@@ -199,7 +200,8 @@ class Recipe:
             parts[0] = InContext(words, settings.word_lstm) if settings.word_lstm else words
             parts[1:1] = [Tags(words)] * settings.word_tags
         parts += [MarkVectors()] if data.layout.about else []
-        return Joined(parts) if len(parts) > 1 else parts[0]
+        joined = Joined(parts) if len(parts) > 1 else parts[0]
+        return AmongNeighbours(joined, settings.hops) if settings.hops else joined
 
     def _encoder(self, data: TrainingData, labels_nodes: bool) -> Encoder:
         settings = self.settings
@@ -236,14 +238,14 @@ class Recipe:
         settings, name = self.settings, self.settings.cell
         if labels_nodes or data.layout.features:
             raise InputError(f"{name} reads words and labels whole sentences. Use a tree cell.")
-        of_trees = ("rounds", "top_down", "readout", "attention", "sum_nodes", "members")
+        of_trees = ("hops", "rounds", "top_down", "readout", "attention", "sum_nodes", "members")
         self._refuse(f"a tree cell, and not {name}", *of_trees)
         rates = (settings.input_dropout, settings.recurrent_dropout)
         return Lstm(settings.units, settings.state, *rates) if name == "lstm" else BagOfWords()
 
     def _top(self, data: TrainingData) -> Top:
         settings, target = self.settings, self.target
-        names = ("hidden", "dropout", "supervise_nodes", "sum_nodes")
+        names = ("hidden", "dropout", "supervise_nodes", "sum_nodes", "rates")
         options = {name: getattr(settings, name) for name in names}
         if not target.head.gives_vectors:
             compare = self._comparison() if data.layout.pair else None

@@ -8,13 +8,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_mtree.data.domain.traits import LARGEST
 from tf_mtree.data.field_kinds import FieldKind
 from tf_mtree.data.field_trends import LOG, POWER, SUM, log_unit
-from tf_mtree.engine.graph import on_host, take
-from tf_mtree.layers.field_bounds import bounds_table, clipped
+from tf_mtree.engine.graph import on_host
+from tf_mtree.layers.field_bounds import NodeNumbers
 from tf_mtree.layers.field_cells import Cells
-from tf_mtree.layers.vectorization import lookup_table
 
 _MOST_LOG_RISE, _MOST_RISE = 40.0, 1e30  # The score has to stay within float32.
 
@@ -36,8 +34,7 @@ class Extrapolation(keras.layers.Layer):
         self.supports_jit = False
         self._fields = json.dumps(fields)  # Keras would walk a list entry by entry.
         kinds = [FieldKind(**field) for field in fields]
-        self._names = lookup_table([field.name for field in kinds], 0)
-        self._types, self._ends = bounds_table([field.bounds for field in kinds])
+        self._numbers = NodeNumbers(kinds)
         self._forms = np.array([field.trend for field in kinds])
         self._slopes, self._units = np.array([(f.slope, log_unit(f)) for f in kinds]).T
 
@@ -56,18 +53,6 @@ class Extrapolation(keras.layers.Layer):
             rise = tf.clip_by_value(tf.reduce_max(rises, -1, keepdims=True), 0, most)
             fall = tf.clip_by_value(tf.reduce_min(rises, -1, keepdims=True), -most, 0)
         return outputs + tf.cast(rise + fall, outputs.dtype)
-
-    def _numbers(self, cells: Cells) -> tf.Tensor:
-        """`[trees, nodes, fields, 3]`: a number, that within its bounds, and 1; or else zeros."""
-        field, count = self._names.lookup(cells.names), len(self._forms)
-        cell, numbers = cells.numbers(field > 0)
-        entry, record = cells.in_records(cell)
-        numbers = take(tf.clip_by_value(numbers, -LARGEST, LARGEST), entry)
-        field = take(field, take(cell, entry)) - 1
-        held = clipped(numbers, (record, field), cells, self._types, self._ends)
-        rows = tf.stack([numbers, held, tf.ones_like(numbers)], 1)
-        rows = tf.math.unsorted_segment_sum(rows, record * count + field, cells.records * count)
-        return take(tf.reshape(rows, [-1, count, 3]), cells.record)
 
     def compute_output_spec(self, outputs: Any, trees: Mapping[str, Any]) -> Any:
         return keras.KerasTensor(outputs.shape, outputs.dtype)

@@ -1,4 +1,4 @@
-"""Joins a model for each fold into one, which answers with their mean."""
+"""Joins several models, such as one for each fold, into one that answers with their mean."""
 
 import itertools
 from collections.abc import Mapping, Sequence

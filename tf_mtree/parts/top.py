@@ -14,6 +14,7 @@ from tf_mtree.parts.blend import Blend
 from tf_mtree.parts.comparison import hidden_layers, through
 from tf_mtree.parts.encoders.base import States
 from tf_mtree.parts.extrapolation import Extrapolation
+from tf_mtree.parts.rates import Rates
 from tf_mtree.parts.shares import LogSum
 
 ENCODING = "encoding"  # The name of the layer whose output is each tree's vector.
@@ -37,6 +38,7 @@ class Top(Part):
         compare: From a pair's two vectors to one, in place of the hidden layer.
         supervise_nodes: Whether a head that answers at the root learns on every node.
         sum_nodes: Whether the head scores each node, and the tree's score is their sum.
+        rates: With `sum_nodes`, whether a node's score has a rate for each of its numbers.
         blend: Calibrates the head's probabilities.
     """
 
@@ -46,6 +48,7 @@ class Top(Part):
     compare: Callable[[Any, Any], Any] | None = None
     supervise_nodes: bool = False
     sum_nodes: bool = False
+    rates: bool = False
     blend: Blend | None = None
 
     @property
@@ -61,6 +64,8 @@ class Top(Part):
             need = "head=log-scores, a tree cell, and one label for each single tree"
             raise misplaced("sum_nodes", need, False)
         self._trends = [vars(field) for field in data.fields if field.trend]
+        has_rates = self.sum_nodes and self.rates
+        self._rated = [vars(field) for field in data.fields if has_rates and field.deviation]
 
     def outputs(self, inputs: Any, ids: Any, states: States) -> Outputs:
         """Calls Keras layers on `states`. `inputs` is the model's batch, and `ids` that as ids."""
@@ -76,8 +81,12 @@ class Top(Part):
             x = self.compare(*SplitPair()(through(layers, x)))
             x = through(head.layers(), summary := x)
         else:
-            layers += hidden_layers(self.hidden) + head.layers()
-            summary, x = whole if self.sum_nodes else x, through(layers, x)
+            layers += hidden_layers(self.hidden)
+            summary, hidden = whole if self.sum_nodes else x, through(layers, x)
+            layers += (last := head.layers())
+            x = through(last, hidden)
+            if self._rated:
+                x = Rates(self._rated)(x, hidden, inputs)
         stages |= {"interval_input": summary} if head.gives_score else {}
         if self._trends:
             x = Extrapolation(self._trends)(x, inputs)

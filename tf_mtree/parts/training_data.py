@@ -32,7 +32,7 @@ class TrainingData:
     notes: Sequence[str] = ()  # For the user.
     fields: Sequence[FieldKind] = ()
     mean_nodes: float | None = None  # In a tree.
-    folds: int = 0  # How many models stand side by side, one for each fold; 0 for a single one.
+    folds: int = 0  # How many models stand side by side, as for folds; 0 for a single one.
 
     def __iter__(self) -> Iterator[Example]:
         return iter(self.examples)

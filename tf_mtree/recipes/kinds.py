@@ -99,6 +99,7 @@ def costs(data: Profile, asked: Settings) -> Changes:
     changes = {
         **fields(data, asked),
         "sum_nodes": True,
+        "rates": True,
         # What a node costs depends on the rest, such as a limit above it or an empty sibling.
         **_ROUND,
         "dropout": 0.0,
@@ -112,7 +113,7 @@ def costs(data: Profile, asked: Settings) -> Changes:
     if data.count >= 2000:  # There are steps enough for a gentler rate.
         changes |= {"learning_rate": 2.5e-3, "embedding_scale": 0.6, "clip_norm": 1.0}
     has_room = 2000 <= data.count < 20_000 and not _has_large_trees(data)
-    return changes | {"batch_size": 64} if has_room else changes
+    return changes | {"batch_size": 64, "models": 2} if has_room else changes
 
 
 def graphs(data: Profile, asked: Settings) -> Changes:

@@ -112,6 +112,7 @@ class Settings:
     worlds: int = _setting(0, _COUNT, inherit="must")
 
     # The encoder, which runs the cell over the trees.
+    hops: int = _setting(0, _COUNT, inherit="must")
     rounds: int = _setting(0, _COUNT, inherit="must")
     top_down: bool = _setting(False, _FLAG, inherit="must")
     state: str = _setting("h", _one_of("h", "c"), inherit="default")
@@ -133,6 +134,8 @@ class Settings:
     dropout: float = _setting(0.0, _RATE)
     supervise_nodes: bool = _setting(False, _FLAG)
     sum_nodes: bool = _setting(False, _FLAG)
+    rates: bool = _setting(False, _FLAG, inherit="default")
+    models: int = _setting(1, _SIZE, inherit="must")
     extrapolate: bool = _setting(False, _FLAG)
     bag: int = _setting(0, _COUNT)
     patterns: int = _setting(0, _COUNT)

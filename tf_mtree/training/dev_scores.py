@@ -39,7 +39,9 @@ class DevScores(Periodic):
     def is_done(self, model: Any) -> bool:
         """Whether patience has run out."""
         settings, objective = model.description.settings, model.description.objective
-        steps = self._steps * (model.network.folds or 1)  # Each fold's model takes its own.
+        steps = self._steps * (
+            self._data.corpus.split.fold_count or 1
+        )  # Each fold's model takes its own.
         return has_stalled(settings, objective, self.progress.history, steps)
 
     def on_train_begin(self, logs: Any = None) -> None:
