@@ -58,6 +58,29 @@ def cell(runs: list[dict[str, float]], key: str, digits: int) -> str:
     return f"{mean} ({low} to {high})" if values[1:] else mean
 
 
+def beside_chemprop(work: Path) -> list[str]:
+    """Tables of the errors on molecules, and a sentence on the time to reach Chemprop's."""
+    titles = {"tree": "The default", "chain": "A chain", "chemprop": "Chemprop"}
+    runs = {model: own for model in titles if (own := finished(work, "molecules", model))}
+    seconds = {model: np.median([run["cpu"] for run in own]) for model, own in runs.items()}
+    rows = [["Model", molecules.ERROR, *molecules.PARTS, "Seeds", "CPU seconds"]]
+    for model, own in runs.items():
+        parts = finished(work, "molecules", f"parts-of-{model}")
+        alone = (cell(parts, part, 3) if parts else "" for part in molecules.PARTS)
+        error = cell(own, molecules.ERROR, 3)
+        rows.append([titles[model], error, *alone, str(len(own)), f"{seconds[model]:.0f}"])
+    if not {"tree", "chemprop"} <= runs.keys():
+        return [table(*rows)]
+    ours, theirs = (np.mean([x[molecules.ERROR] for x in runs[m]]) for m in ("tree", "chemprop"))
+    ratio = f"{seconds['chemprop'] / seconds['tree']:.1f} times"
+    verdict = (
+        f"The default reaches Chemprop's error {ratio} as fast as Chemprop does."
+        if ours <= theirs
+        else f"The default does not reach Chemprop's error, though its run is {ratio} as fast."
+    )
+    return [table(*rows), f"{verdict} Both times are of all epochs, with reading and predicting."]
+
+
 def write_table(work: Path) -> None:
     rows = [["Job", "Test score", "The default", "A chain", "Seeds", "CPU seconds"]]
     for name, job in JOBS.items():
@@ -66,11 +89,6 @@ def write_table(work: Path) -> None:
         seconds = ", ".join(f"{np.median([x['cpu'] for x in runs]):.0f}" for runs in both if runs)
         for key, digits in job.digits.items():
             rows.append([job.title, key, *(cell(x, key, digits) for x in both), seeds, seconds])
-    peers = [["Model", molecules.ERROR, "Seeds", "CPU seconds"]]
-    for title, model in {"The default": "tree", "Chemprop": "chemprop"}.items():
-        if runs := finished(work, "molecules", model):
-            seconds = f"{np.median([x['cpu'] for x in runs]):.0f}"
-            peers.append([title, cell(runs, molecules.ERROR, 3), str(len(runs)), seconds])
     publish(
         "why_a_tree",
         "The default beside a chain",
@@ -79,7 +97,7 @@ def write_table(work: Path) -> None:
         "[The method](../../docs/own-data.md#does-the-tree-pay).",
         table(*rows),
         "## Lipophilicity, beside Chemprop",
-        table(*peers),
+        *beside_chemprop(work),
         command="why_a_tree WORK",
     )
 
@@ -99,6 +117,10 @@ def main() -> None:
             for name in asked.jobs:
                 for model in asked.models:
                     pool.submit(run, asked.work.resolve(), name, model, seed).result()
+    for model in MODELS:
+        for done in asked.work.glob(f"molecules-{model}-?.json"):
+            file = done.with_name(done.name.replace(model, f"parts-of-{model}"))
+            kept(file, functools.partial(molecules.errors_of_parts, done.with_suffix("")))
     for seed in asked.seeds if asked.chemprop else ():
         out = asked.work / f"molecules-chemprop-{seed}"
         peer = functools.partial(chemprop_command.scores, asked.chemprop.absolute(), out, seed)

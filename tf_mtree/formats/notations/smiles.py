@@ -23,7 +23,7 @@ _IONIZABLE = {
 _ALWAYS_GIVEN = frozenset(("element", "neighbours", "hydrogens", "hybridization", "ring_size"))
 _SHARES = ("logp", "refractivity", "polar_area")
 ATOM_FIELDS = _ALWAYS_GIVEN.union(
-    _SHARES, ("partial_charge", "ionizable", "charge", "isotope", "stereo")
+    _SHARES, ("partial_charge", "ionizable", "ion_class", "charge", "isotope", "stereo")
 )
 
 
@@ -130,6 +130,8 @@ def _fields(molecule: Any) -> dict[str, list[Any]]:
         "ring_size": [rings.MinAtomRingSize(index) for index in range(len(atoms))],
         "partial_charge": [round(charge, 3) if abs(charge) < 10 else None for charge in charges],
         "ionizable": [groups.get(index) for index in range(len(atoms))],
+        # Whether the molecule is charged changes what each of its other parts does.
+        "ion_class": [" and ".join(sorted({*groups.values()})) or "neutral"] * len(atoms),
         "charge": [atom.GetFormalCharge() or None for atom in atoms],
         "isotope": [atom.GetIsotope() or None for atom in atoms],
         "stereo": [_stereo(atom, bool(tag := atom.GetChiralTag()), tag) for atom in atoms],
