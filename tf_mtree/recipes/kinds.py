@@ -121,9 +121,11 @@ def graphs(data: Profile, asked: Settings) -> Changes:
     most = max(10, int(3_100_000 / (data.mean_nodes * data.count)))
     schedule = _schedule_by_nodes(data)
     batch_size = schedule["batch_size"] * (2 if 5000 <= data.count < 20_000 else 1)
-    return {
+    epochs, patterns = min(schedule["epochs"] * 2, most, 100), _patterns(data, asked)
+    changes = {
         **(_open_vocabulary(data) if not data.has_few_words else {}),
-        **_epochs(min(schedule["epochs"] * 2, most, 100)),
+        # Beside the patterns, later epochs teach the network only to know its examples by heart.
+        **_epochs(max(10, 3 * epochs // 5) if patterns else epochs),
         # Each fold's model has fewer epochs, and needs the steps.
         "batch_size": min(batch_size, 16) if data.folds else batch_size,
         # Dev is noisy while the rate is high, and much of the gain comes as that falls.
@@ -138,8 +140,9 @@ def graphs(data: Profile, asked: Settings) -> Changes:
         "learning_rate": 4e-3,
         "clip_norm": 1.0,
         "averaging": 0.99,
-        "patterns": _patterns(data, asked),
     }
+    beside = {"patterns": patterns, "learning_rate": 3e-3, "number_dropout": 0.0}
+    return changes | beside if patterns else changes
 
 
 def marks(data: Profile, asked: Settings) -> Changes:
