@@ -93,7 +93,8 @@ class ScoreBlend(PatternBlend):
         logarithmic: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(buckets, fields=fields, **{"dtype": "float64"} | kwargs)
+        kwargs.setdefault("dtype", "float64")
+        super().__init__(buckets, fields=fields, **kwargs)
         self.logarithmic = logarithmic
 
     def build(self, scores_shape: Any, trees_shape: Any) -> None:
