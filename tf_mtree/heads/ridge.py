@@ -6,8 +6,9 @@ import numpy as np
 
 from tf_mtree.heads.calibration import held_out_rows
 
-# As shares of an example's mean square. The first suits labels with little noise.
-_PENALTIES = (0.02, 0.1, 0.5)
+# Shares of an example's mean square, each with a factor on its error. Cross-validation on a few
+# hundred examples is noisy, so a strong penalty has to win clearly.
+_PENALTIES = {0.02: 1.0, 0.1: 1.03, 0.5: 1.1}
 _SUM_SQUARE = 0.1  # The mean square of each sum, on that same scale.
 _FURTHEST = 6.0  # In deviations. A wild number must not decide the answer.
 _FOLDS = 3
@@ -51,7 +52,7 @@ def fit_ridge(counts: Any, sums: np.ndarray, truth: np.ndarray, weights: np.ndar
         return np.sum(weights[held] @ (found - truth[held]) ** 2)
 
     folds = held_out_rows(len(truth), _FOLDS) if len(truth) > 1 else []
-    penalty = min(_PENALTIES, key=lambda each: sum(error(each, held) for held in folds))
+    penalty = min(_PENALTIES, key=lambda x: _PENALTIES[x] * sum(error(x, held) for held in folds))
     model, kernel = fitted(penalty, slice(None)), np.zeros((counts.shape[1], truth.shape[1]))
     found = model.coef_.reshape(truth.shape[1], -1).T
     kernel[used], slopes = scale * found[: len(used)], scales[:, None] * found[len(used) :]
