@@ -44,14 +44,13 @@ class Rates(keras.layers.Layer):
         self.bias = self.add_weight((len(self._units),), "zeros", name="bias")
 
     def call(self, logs: tf.Tensor, vectors: tf.Tensor, trees: Mapping[str, Any]) -> tf.Tensor:
-        """`logs` is `[trees, nodes, 1]`, the logarithms of the fixed parts. So is the result."""
+        """All is flat. `logs` is `[nodes, 1]`, the logarithms of the fixed parts."""
         forest = Forest.of(trees)
-        vectors = tf.cast(forest.nodes.flatten(vectors, "vectors"), logs.dtype)
-        terms = tf.matmul(vectors, self.kernel) + self.bias
+        terms = tf.matmul(tf.cast(vectors, logs.dtype), self.kernel) + self.bias
         terms += tf.cast(self._log_amounts(forest, trees), logs.dtype)
         factors = tf.reduce_logsumexp(tf.pad(terms, [[0, 0], [1, 0]]), 1, keepdims=True)
         start = _START + math.log(1 + len(self._units))
-        return logs + forest.nodes.unflatten(factors - start, logs)
+        return logs + (factors - start)
 
     def _log_amounts(self, forest: Forest, trees: Mapping[str, Any]) -> tf.Tensor:
         """`[nodes, 2 * fields]`: each number and then its own part, over the field's usual size."""

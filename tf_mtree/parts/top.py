@@ -8,7 +8,7 @@ import keras
 
 from tf_mtree.errors import InputError
 from tf_mtree.heads.target import Target
-from tf_mtree.layers import SplitPair
+from tf_mtree.layers import FlattenNodes, PadNodes, SplitPair
 from tf_mtree.part import Part, misplaced
 from tf_mtree.parts.blend import Blend
 from tf_mtree.parts.comparison import hidden_layers, through
@@ -74,7 +74,8 @@ class Top(Part):
         if states.alignment is not None:
             x = keras.layers.Concatenate()([x, states.alignment])
         if self.sum_nodes:
-            x = keras.layers.Concatenate()([states.inputs, states.nodes])
+            flat = states.flat or [FlattenNodes()(y, ids) for y in (states.inputs, states.nodes)]
+            x = keras.layers.Concatenate()(flat)
         stages = {"encoding": whole, "head_input": x}
         layers = [keras.layers.Dropout(self.dropout)] if self.dropout else []
         if self.compare:
@@ -85,8 +86,8 @@ class Top(Part):
             summary, hidden = whole if self.sum_nodes else x, through(layers, x)
             layers += (last := head.layers())
             x = through(last, hidden)
-            if self._rated:
-                x = Rates(self._rated)(x, hidden, inputs)
+            x = Rates(self._rated)(x, hidden, inputs) if self._rated else x
+            x = PadNodes()(x, ids) if self.sum_nodes else x
         stages |= {"interval_input": summary} if head.gives_score else {}
         if self._trends:
             x = Extrapolation(self._trends)(x, inputs)

@@ -15,6 +15,7 @@ class States(NamedTuple):
     ids: Any = None  # The batch as the cell read it.
     alignment: Any = None  # A further vector per tree of a pair, which depends on the other tree.
     layer: Any = None  # The first `Recursive`, `Bidirectional` or `Rounds` layer, if there is one.
+    flat: Any = None  # `inputs` and `nodes` as flat vectors, if the encoder has them so.
 
 
 class Encoder(Part):

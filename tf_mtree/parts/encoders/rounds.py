@@ -46,7 +46,7 @@ class RoundsEncoder(TreeEncoder):
         # A model computes these only if its head reads them.
         nodes, inputs = PadNodes()(flat, ids), PadNodes()(x, ids)
         whole = self._read_out(nodes if self.state == "node" else flat, ids)
-        return States(whole, nodes, inputs, ids, layer=layer)
+        return States(whole, nodes, inputs, ids, layer=layer, flat=[x, flat])
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
