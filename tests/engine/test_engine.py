@@ -34,8 +34,8 @@ def test_levels_in_the_graph_equal_those_in_python(tree, seed):
     rng, nodes = random.Random(seed), range(len(tree))
     extra = [(rng.choice(nodes), rng.choice(nodes), "x") for _ in range(rng.randint(1, 3))]
     child, parent = tf.constant([edge[:2] for edge in extra]).numpy().T
-    assert levels.tree_levels(tf.constant(tree.parents))[0].numpy().tolist() == list(tree.levels)
-    found, stuck = levels.dag_levels(tf.constant(tree.parents), child, parent)
+    assert levels.heights(tf.constant(tree.parents))[0].numpy().tolist() == list(tree.levels)
+    found, stuck = levels.heights(tf.constant(tree.parents), child, parent)
     try:
         assert found.numpy().tolist() == list(tree.replace(extra_edges=extra).levels)
         assert not stuck.numpy().any()

@@ -8,6 +8,7 @@ from tf_mtree.engine.cell import Cell
 from tf_mtree.engine.forest import Forest, refuse
 from tf_mtree.engine.graph import Graph, on_host, take
 from tf_mtree.engine.levels import edge_positions, lowest_descendants
+from tf_mtree.engine.segments import childless
 
 
 class Batch(NamedTuple):
@@ -18,6 +19,7 @@ class Batch(NamedTuple):
     table: tf.Tensor  # The inputs of `cell.project`.
     edge_table: tf.Tensor | None
     edge_features: tf.Tensor | None  # What `edge_table` was made from.
+    backwards: bool  # Whether the pass is top-down.
     share: bool = False  # Whether nodes with the same row and children are computed once.
     own_rows: bool = False  # Whether `table` has a row for each node, equal or not.
     mask: tf.Tensor | None = None  # [nodes, ...] recurrent dropout
@@ -51,7 +53,7 @@ def make_batch(
         graph, nodes = graph.reversed() if go_backwards else graph, forest.nodes
         if initial is not None:
             graph = _with_sources(graph, nodes.tree, nodes.count, own_rows, tf.shape(table)[0])
-    return Batch(forest, graph, table, edge_table, features, initial=initial)
+    return Batch(forest, graph, table, edge_table, features, go_backwards, initial=initial)
 
 
 def _edge_rows(cell: Cell, forest: Forest, table: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -63,7 +65,7 @@ def _edge_rows(cell: Cell, forest: Forest, table: tf.Tensor) -> tuple[tf.Tensor,
     if cell.edge_input == "relation":
         return forest.relations(table.shape[0])
     keys = take(lowest_descendants(forest.parents), forest.child)
-    positions = edge_positions(forest.parent, keys, forest.size)
+    positions = edge_positions(forest.parent, keys)
     cause = (
         f"A node has more than {table.shape[0]} children, the cell's `arity`. "
         "Binarise the trees with `tf_mtree.transforms.binarize`."
@@ -92,8 +94,7 @@ def _with_sources(
 ) -> Graph:
     """Adds a node for each tree, as the one child of each of its nodes that has none."""
     size = tf.size(graph.rows)
-    children = tf.math.unsorted_segment_sum(tf.ones_like(graph.parent), graph.parent, size)
-    first = tf.boolean_mask(tf.range(size), tf.equal(children, 0))
+    first = childless(graph.parent, size)
     more = Graph(
         rows=first_row + tf.range(trees),
         levels=tf.zeros([trees], tf.int32),

@@ -4,13 +4,16 @@ XLA clamps a bad index without a word, so every index is checked here, before it
 """
 
 import copy
+import functools
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tf_mtree.engine import modes
 from tf_mtree.engine.graph import on_host, once, take, where_true
-from tf_mtree.engine.levels import dag_levels, tree_levels
+from tf_mtree.engine.levels import depths, heights
 
 # The tensors that decide the trees' shapes.
 STRUCTURE = ("parents", "length", "extra_edges", "extra_length")
@@ -50,7 +53,27 @@ def _checked(faults: list[Fault], value: Any) -> Any:
         position = tf.strings.as_string(tree, name=_NO_XLA)
         check = tf.raw_ops.Assert(condition=tf.equal(tree, _NO_TREE), data=[cause, position])
     with tf.control_dependencies([check]):
-        return tf.nest.map_structure(tf.identity, value)
+        if not modes.may_be_converted():
+            return tf.nest.map_structure(tf.identity, value)
+        with on_host():
+            zero = functools.reduce(_zero_unless, faults, 0)
+        return tf.nest.map_structure(lambda x: _after(zero, x), value)
+
+
+def _zero_unless(zero: Any, fault: Fault) -> tf.Tensor:
+    """0, by a read that is out of range if there is the fault. Converters drop assertions.
+
+    ONNX Runtime's error quotes the op's name, which is the cause.
+    """
+    count = tf.reduce_sum(tf.cast(fault.faulty, tf.int32))
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", fault.cause.partition(":")[0]))
+    return tf.raw_ops.Gather(params=[0], indices=zero + count, name=name)
+
+
+def _after(zero: tf.Tensor, value: Any) -> tf.Tensor:
+    value = tf.convert_to_tensor(value)
+    is_number = value.dtype.is_integer or value.dtype.is_floating
+    return value + tf.cast(zero, value.dtype) if is_number else tf.identity(value)
 
 
 def refuse(faulty: Any, trees: tf.Tensor | None, cause: str, value: Any) -> Any:
@@ -174,6 +197,7 @@ class Forest:
     def __init__(self, trees: Mapping[str, Any], positions: tf.Tensor | None = None) -> None:
         self._trees = trees
         self._extra: Rows | None = None
+        self._depths: tf.Tensor | None = None
         with on_host():
             self.nodes = Rows(trees["parents"], trees.get("length"), "length", 1, positions)
             self._read(positions)
@@ -196,7 +220,8 @@ class Forest:
         outside = (local < -1) | (local >= take(nodes.lengths, nodes.tree))
         is_root = (local < 0) | outside
         parents = tf.where(is_root, -1, local + take(nodes.starts, nodes.tree))
-        roots = tf.math.unsorted_segment_sum(tf.cast(is_root, tf.int32), nodes.tree, nodes.count)
+        so_far = tf.cumsum(tf.cast(is_root, tf.int32))
+        roots = take(so_far, nodes.starts + nodes.lengths - 1) - tf.range(nodes.count)
         faults = [
             Fault(outside, nodes.position, _OUT_OF_RANGE),
             Fault(tf.not_equal(roots, 1), positions, _ROOTS),
@@ -208,15 +233,33 @@ class Forest:
             child, parent = tf.concat([child, extra[0]], 0), tf.concat([parent, extra[1]], 0)
             faults.append(fault)
         if self._trees.get("levels") is None:
-            levels, stuck = dag_levels(parents, *extra) if extra else tree_levels(parents)
+            levels, stuck = heights(parents, *extra)
+            if modes.is_forward_only():  # It reads no heights, so they are then pruned.
+                self._depths, stuck = depths(parents, *extra)
             faults.append(Fault(stuck, nodes.position, _CYCLE))
         else:
             levels = tf.maximum(tf.cast(self.field("levels"), tf.int32), 0)
             sinking = take(levels, parent) <= take(levels, child)
             faults.append(Fault(sinking, take(nodes.position, child), _BAD_LEVELS))
+        found = (parents, where_true(is_root), child, parent, levels, below_root)
         self.parents, self.roots, self.child, self.parent, self.levels, self._below_root = _checked(
-            faults, (parents, where_true(is_root), child, parent, levels, below_root)
+            faults, found
         )
+
+    @property
+    def is_dag(self) -> bool:
+        """Whether the batch has room for extra edges."""
+        return self._extra is not None
+
+    def depths(self) -> tf.Tensor:
+        """The length of the longest path from each node's root down to it."""
+
+        def find() -> tf.Tensor:
+            count = tf.size(self._below_root)
+            extra = (self.child[count:], self.parent[count:]) if self.is_dag else ()
+            return depths(self.parents, *extra)[0]
+
+        return once("depths", find, self.parents) if self._depths is None else self._depths
 
     def _extra_edges(self, positions: tf.Tensor | None) -> tuple[list[tf.Tensor], Fault]:
         """Their children and their parents, and the flags of those that are out of range."""

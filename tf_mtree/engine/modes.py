@@ -73,6 +73,19 @@ def is_exporting() -> bool:
     return current() in (Mode.EXPORT, Mode.XLA_EXPORT)
 
 
+def may_be_converted() -> bool:
+    """Whether this trace may go to ONNX or LiteRT.
+
+    Keras' `model.export` traces a plain `tf.function`, which nothing tells from a user's own.
+    """
+    return current() is Mode.UNKNOWN
+
+
+def is_forward_only(training: bool = False) -> bool:
+    """Whether the forward-only sweep answers in this trace, unless the kernel does."""
+    return current() is Mode.EXPORT or (may_be_converted() and not training)
+
+
 def has_gpu() -> bool:
     """Whether layers run on a GPU by default."""
     return bool(tf.config.list_logical_devices("GPU"))

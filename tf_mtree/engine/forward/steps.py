@@ -1,84 +1,105 @@
-"""The schedule of an export: a level at a time, with no padding, in two halves if it is large."""
+"""The schedule of the forward-only sweep: a depth at a time, with no padding.
+
+In a tree, the nodes of one depth read only those of the next. So the sweep needs no buffer of all
+states, which ONNX Runtime and LiteRT would copy at every step.
+"""
 
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_mtree.engine.graph import Graph, stable_order, take
-from tf_mtree.engine.loop.buffers import take_all
-from tf_mtree.engine.loop.schedule import pad_rows
-from tf_mtree.engine.loop.sharing import MAX_SHARED_HEIGHT, share_subtrees
+from tf_mtree.engine.batch import Batch
+from tf_mtree.engine.graph import on_host, once, stable_order, take, where_true
+from tf_mtree.engine.segments import changes, placed, runs, segment_max
 
-# The most edges or leaves in a step, since a cell may need a matrix of memory for each.
-MOST_ROWS = 1024
-# A request merges its leaves, and one more level of subtrees for each so many nodes. With fewer,
-# hashing a level costs more than it saves.
-NODES_A_LEVEL = 1024
-HALVED_FROM = 256  # Nodes. With fewer, twice the steps cost more than a second core gives.
-_LATER = 2**29  # Added to the levels of the second half.
+# A cell may need a matrix of memory for each edge or leaf, so a step has at most this many,
+MOST_ROWS = 2048
+# or else this share of them all. Each step of a depth copies what the steps before it gave.
+_SHARE = 32
+# ONNX pads the families of a step to the largest, so those on either side of these sizes run apart.
+FAMILY_SIZES = (16, 256, 4096, 65536)
+NEVER = -(2**30)
 
 
 class Steps(NamedTuple):
-    """A graph in running order: the leaves, one half's levels, and the other's."""
+    """A graph in running order. Its slots are the leaves, and then the parents of each step.
 
-    rows: tf.Tensor  # [nodes] each node's input row
-    leaves: tf.Tensor  # [] how many there are
-    edges: tf.Tensor  # [edges, 4] child, parent's input row, edge row, parent's place in its step
-    edge_rows: tf.Tensor  # The rows of the edge table that `edges` numbers.
-    # [steps, 6] where the edges start and end; where their parents start; whether the first parent
-    # has edges in the step before; how many parents the step finishes, and how many it has.
-    bounds: tf.Tensor
-    second_step: tf.Tensor  # [] where the second half starts
-    second_node: tf.Tensor  # [] likewise
-
-
-def distinct_halves(
-    graph: Graph, tree: tf.Tensor, share: bool
-) -> tuple[Graph, tf.Tensor, tf.Tensor | None]:
-    """Returns the graph to compute, each of its nodes' half, and what `share_subtrees` merged.
-
-    The halves have the even and the odd trees, and nothing but leaves in common.
+    A parent whose edges take several steps has a slot in each, and the last one counts.
     """
-    size = tf.size(graph.rows)
-    is_halved = tf.cast(size >= HALVED_FROM, tf.int32)
-    # Nodes that stand for an initial state come last, and are leaves.
-    half = pad_rows(tree % 2, size) * tf.minimum(graph.levels, is_halved)
-    if not share:
-        return graph, half, None
-    tallest = tf.minimum(size // NODES_A_LEVEL, MAX_SHARED_HEIGHT)
-    graph, merged = share_subtrees(graph._replace(rows=2 * graph.rows + half), tallest)
-    return graph._replace(rows=graph.rows // 2), graph.rows % 2, merged
+
+    leaves: tf.Tensor  # [leaves] the node in each of their slots
+    parents: tf.Tensor  # [further slots] likewise
+    slots: tf.Tensor  # [nodes] each node's
+    until: tf.Tensor  # [slots] the last level that reads it; `NEVER` for leaves, which are kept
+    edges: tf.Tensor  # [edges] their order
+    children: tf.Tensor  # [edges] the slot of each one's child
+    lanes: tf.Tensor  # [edges] its parent's place in its step
+    # [steps, 6] the level; where the edges start and end; where the parents' slots do; how many of
+    # those parents have no more edges in the next step.
+    bounds: tf.Tensor
 
 
-def in_steps(graph: Graph, half: tf.Tensor) -> tuple[Steps, tf.Tensor]:
-    """Returns the steps, and each node's place in them."""
-    size = tf.size(graph.rows)
-    degrees = tf.math.unsorted_segment_sum(tf.ones_like(graph.parent), graph.parent, size)
-    inner = tf.minimum(degrees, 1)
-    levels = (graph.levels + half * _LATER) * inner
-    order = stable_order(levels)
-    places = tf.math.invert_permutation(order)
-    by_parent = stable_order(take(places, graph.parent))
-    child, parent, edge_rows = take_all([graph.child, graph.parent, graph.edge_rows], by_parent)
-    # This rises at each new level, and after every `MOST_ROWS` edges.
-    keys = take(levels, parent) + tf.range(tf.size(parent)) // MOST_ROWS
-    keys, step, counts = tf.unique_with_counts(keys)
-    ends, target = tf.cumsum(counts), take(places, parent)
-    starts = ends - counts
-    first, last = take(target, starts), take(target, ends - 1)
-    fenced = tf.concat([[-1], target, [-1]], 0)
-    begun = tf.cast(tf.equal(first, take(fenced, starts)), tf.int32)
-    count = last + 1 - first
-    kept = count - tf.cast(tf.equal(last, take(fenced, ends + 1)), tf.int32)
-    used, edge_rows = tf.unique(edge_rows)
-    edges = [take(places, child), take(graph.rows, parent), edge_rows, target - take(first, step)]
-    steps = Steps(
-        rows=take(graph.rows, order),
-        leaves=size - tf.reduce_sum(inner),
-        edges=tf.stack(edges, 1),
-        edge_rows=used,
-        second_step=tf.reduce_sum(tf.cast(keys < _LATER, tf.int32)),
-        second_node=tf.reduce_sum(tf.cast(levels < _LATER, tf.int32)),
-        bounds=tf.stack([starts, ends, first, begun, kept, count], 1),
+def most_rows(count: tf.Tensor) -> tf.Tensor:
+    """How many of `count` edges or leaves a step may take."""
+    return tf.maximum(count // _SHARE, MOST_ROWS)
+
+
+def steps_of(batch: Batch) -> Steps:
+    """The steps of a pass. All layers of one graph that go the same way share them."""
+    graph, forest = batch.graph, batch.forest
+
+    def plan() -> Steps:
+        with on_host():
+            levels, size = forest.depths(), tf.size(graph.rows)
+            levels = levels if batch.backwards else -levels
+            if batch.initial is not None:  # Its nodes are leaves, whose level nothing reads.
+                levels = tf.pad(levels, [[0, forest.nodes.count]])
+            return _in_steps(graph.child, graph.parent, levels, size, not forest.is_dag)
+
+    return once("steps", plan, graph.child, graph.parent)
+
+
+def _in_steps(
+    child: tf.Tensor, parent: tf.Tensor, levels: tf.Tensor, size: tf.Tensor, is_layered: bool
+) -> Steps:
+    """Orders the edges of a graph of `size` nodes.
+
+    `levels` rise along each edge between inner nodes, and by just 1 if the graph `is_layered`.
+    """
+    count, classes = tf.size(parent), len(FAMILY_SIZES) + 1
+    order = stable_order(parent)
+    grouped = take(parent, order)
+    family, starts, ends = runs(changes(grouped))
+    is_larger = tf.expand_dims(ends - starts, 1) > tf.constant(FAMILY_SIZES)
+    keys = take(levels, grouped) * classes
+    keys += take(tf.reduce_sum(tf.cast(is_larger, tf.int32), 1), family)
+    by_key = stable_order(keys)
+    order, grouped, keys = (take(x, by_key) for x in (order, grouped, keys))
+
+    new_step, new_parent = changes(keys + tf.range(count) // most_rows(count)), changes(grouped)
+    step, starts, ends = runs(new_step)
+    slot, slot_starts, slot_ends = runs(new_step | new_parent)
+    parents, first, last = take(grouped, slot_starts), take(slot, starts), take(slot, ends - 1)
+    is_done = take(tf.concat([new_parent, [True]], 0), slot_ends)
+    done = where_true(is_done)
+    inner = placed(done + 1, take(parents, done), size)
+    is_leaf = 1 - tf.minimum(inner, 1)
+    leaves = where_true(is_leaf > 0)
+    offset = tf.size(leaves)
+    slots = inner + offset - 1 + is_leaf * (tf.cumsum(is_leaf) - offset)
+
+    until = levels + 1
+    if not is_layered:
+        until += segment_max(take(levels, parent) - take(until, child), child, size)
+    finished = last - first + tf.cast(take(is_done, last), tf.int32)
+    level = take(levels, take(grouped, starts))
+    return Steps(
+        leaves=leaves,
+        parents=parents,
+        slots=slots,
+        until=tf.concat([tf.fill([offset], NEVER), take(until, parents)], 0),
+        edges=order,
+        children=take(slots, take(child, order)),
+        lanes=slot - take(first, step),
+        bounds=tf.stack([level, starts, ends, first + offset, last + offset + 1, finished], 1),
     )
-    return steps, places

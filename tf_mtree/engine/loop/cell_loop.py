@@ -11,8 +11,8 @@ from tf_mtree.engine import modes
 from tf_mtree.engine.batch import Batch
 from tf_mtree.engine.cell import Cell, declared, replaced_equations, state_shapes
 from tf_mtree.engine.forward.lean import lean_sweep
-from tf_mtree.engine.forward.steps import distinct_halves, in_steps
-from tf_mtree.engine.graph import Graph, on_host, take
+from tf_mtree.engine.forward.steps import steps_of
+from tf_mtree.engine.graph import on_host, take
 from tf_mtree.engine.loop.buffers import take_all
 from tf_mtree.engine.loop.gradients import custom_gradient
 from tf_mtree.engine.loop.runner import Runner, dense
@@ -36,15 +36,19 @@ def _shares(batch: Batch) -> bool:
     return batch.share and not batch.own_rows
 
 
-def _scheduled(graph: Graph, batch: Batch) -> tuple[Plan, tf.Tensor]:
+def _scheduled(batch: Batch) -> tuple[Plan, tf.Tensor]:
+    """Returns the loop's plan, and each node's place in it."""
     # An export may well be served on a CPU, wherever it is made.
-    return schedule(graph, batch.forest.nodes.count, modes.has_gpu() and not modes.is_exporting())
+    on_gpu = modes.has_gpu() and not modes.is_exporting()
+    with on_host():
+        graph, merged = share_subtrees(batch.graph) if _shares(batch) else (batch.graph, None)
+        plan, places = schedule(graph, batch.forest.nodes.count, on_gpu)
+        return plan, places if merged is None else take(places, merged)
 
 
-def _chosen(states: Tensors, rows: Tensors) -> Tensors:
-    # Reshaping makes the gradient dense, the only kind that a reloaded custom gradient takes.
-    parts = [tf.reshape(x, [-1, *x.shape[1:]]) for x in states]
-    return list(map(take, parts, rows))
+def _dense_gradients(states: Tensors) -> Tensors:
+    """Reshaping makes the gradient dense, the only kind that a reloaded custom gradient takes."""
+    return [tf.reshape(x, [-1, *x.shape[1:]]) for x in states]
 
 
 def _cut_as(padded: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
@@ -117,20 +121,17 @@ class Loop:
 
     def __call__(self, batch: Batch, wanted: Tensors, training: bool) -> Tensors:
         """Returns each part of the state, for the nodes that `wanted` has for that part."""
-        if modes.current() is modes.Mode.EXPORT and batch.mask is None:
+        if modes.is_forward_only(training) and batch.mask is None:
             return self._lean(batch, wanted)
         runner, operands, plan, places = self.prepare(batch)
         with on_host():
             rows = [take(places, nodes) for nodes in wanted]
-        return _chosen(runner(operands, plan, training), rows)
+        return list(map(take, _dense_gradients(runner(operands, plan, training)), rows))
 
     def prepare(self, batch: Batch) -> tuple[Runner, Operands, Plan, tf.Tensor]:
         """Returns the runner, its arguments, and the row of its results that each node gets."""
         runner, operands = self._operands(batch)
-        with on_host():
-            graph, merged = share_subtrees(batch.graph) if _shares(batch) else (batch.graph, None)
-            plan, places = _scheduled(graph, batch)
-            places = places if merged is None else take(places, merged)
+        plan, places = _scheduled(batch)
         masks = _listed(batch.mask)
         if batch.initial is not None:
             masks = [pad_rows(mask, tf.size(places), 1) for mask in masks]
@@ -139,29 +140,21 @@ class Loop:
 
     def _lean(self, batch: Batch, wanted: Tensors) -> Tensors:
         """Answers by the forward-only sweep. The tiles run only if a gradient is asked for."""
-        with on_host():
-            graph, half, merged = distinct_halves(
-                batch.graph, batch.forest.nodes.tree, _shares(batch)
-            )
-            steps, places = in_steps(graph, half)
-            of_nodes = places if merged is None else take(places, merged)
-            rows = [take(of_nodes, nodes) for nodes in wanted]
-        runner, operands = self._operands(batch)
+        steps, (runner, operands) = steps_of(batch), self._operands(batch)
         factors = list(map(tf.stop_gradient, _receive_factors(self.cell, operands.receive)))
+        at_end = [nodes is batch.forest.roots or nodes.shape == [0] for nodes in wanted]
 
         @custom_gradient
         def run(*flat: tf.Tensor) -> tuple[Tensors, Callable[..., Any]]:
             given = tf.nest.pack_sequence_as(operands, [tf.stop_gradient(x) for x in flat])
-            states = lean_sweep(runner.equations, given, factors, steps)
+            states = lean_sweep(runner.equations, given, factors, batch.graph, steps, wanted, at_end)
             states = list(map(tf.stop_gradient, states))
 
             def gradient(*of_result: tf.Tensor) -> list[tf.Tensor | None]:
-                with on_host():
-                    plan, in_tiles = _scheduled(graph, batch)
-                    in_tiles = take(in_tiles, tf.math.invert_permutation(places))
+                plan, places = _scheduled(batch)
                 of_states = [
-                    tf.math.unsorted_segment_sum(part, in_tiles, tf.size(plan.rows))
-                    for part in dense(states, of_result)
+                    tf.math.unsorted_segment_sum(part, take(places, nodes), tf.size(plan.rows))
+                    for part, nodes in zip(dense(states, of_result), wanted, strict=True)
                 ]
                 found = runner.gradients(self._padded(given), plan, of_states, PackedPlan.of(plan))
                 pairs = zip(found, tf.nest.flatten(given), strict=True)
@@ -169,7 +162,7 @@ class Loop:
 
             return states, gradient
 
-        return _chosen(run(*tf.nest.flatten(operands)), rows)
+        return _dense_gradients(run(*tf.nest.flatten(operands)))
 
     def _operands(self, batch: Batch) -> tuple[Runner, Operands]:
         """The runner and what it reads, but for padding and dropout."""
