@@ -42,7 +42,7 @@ def with_forests(
         for prefix, own in zip(prefixes, levels, strict=True):
             # A layer that follows these without a forest must not be the first to fail.
             for key in group.keys() & {prefix + "parents", prefix + "extra_edges"}:
-                with tf.control_dependencies([forest.levels]):
+                with tf.control_dependencies([forest.parents]):
                     group[key] = tf.identity(group[key])
             group[prefix + "levels"] = own[:, : tf.shape(group[prefix + "parents"])[1]]
         forest.stand_for(structure(prefixes))

@@ -38,7 +38,7 @@ class _Traced:
             outputs = call(model_inputs(inputs, sides, checked))
             self.names = list(outputs)  # Tracing sorts a dict.
             outputs = {k: response.servable(x, tf.size(rows), double) for k, x in outputs.items()}
-            with tf.control_dependencies([forest.levels for forest in forests]):
+            with tf.control_dependencies([forest.parents for forest in forests]):
                 return tf.nest.map_structure(tf.identity, outputs)
 
         self._flat, self.specs = flat, specs_of(inputs)

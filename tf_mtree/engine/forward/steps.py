@@ -4,7 +4,7 @@ In a tree, the nodes of one depth read only those of the next. So the sweep need
 states, which ONNX Runtime and LiteRT would copy at every step.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -13,35 +13,56 @@ from tf_mtree.engine.graph import on_host, once, stable_order, take, where_true
 from tf_mtree.engine.segments import changes, placed, runs, segment_max
 
 # A cell may need a matrix of memory for each edge or leaf, so a step has at most this many,
-MOST_ROWS = 2048
-# or else this share of them all. Each step of a depth copies what the steps before it gave.
-_SHARE = 32
-# ONNX pads the families of a step to the largest, so those on either side of these sizes run apart.
+MOST_ROWS = 1024
+# or else this share of them all, since each step of a depth copies what those before it gave.
+SHARE = 32
+# A step's families may be padded to the largest, so those on either side of these sizes run apart.
 FAMILY_SIZES = (16, 256, 4096, 65536)
-NEVER = -(2**30)
+
+
+class Step(NamedTuple):
+    """One step's numbers. Each is a vector of one, which is what a slice takes."""
+
+    first_edge: Any
+    end_edge: Any
+    first_slot: Any
+    end_slot: Any
+    count: Any  # Its parents.
+    begun: Any  # 1 if the first of them has edges in the step before, and else 0.
+    finished: Any  # How many of them have no edges in the next step.
+    roots: Any  # How many of them are at depth 0.
+    level: Any
+    # In a tree: the rows of the last step's pool that stay, and its part of `Steps.fresh`.
+    first_kept: Any
+    end_kept: Any
+    first_fresh: Any
+    end_fresh: Any
 
 
 class Steps(NamedTuple):
-    """A graph in running order. Its slots are the leaves, and then the parents of each step.
+    """A graph in running order. Each parent of each step has a slot, in that order.
 
-    A parent whose edges take several steps has a slot in each, and the last one counts.
+    A parent whose edges take several steps has a slot in each, and the last one counts. A step
+    reads its children from a pool: the rows that stay of the last step's pool, then the last step's
+    parents, and then leaves. A node's number is its place among the leaves and then the slots.
     """
 
-    leaves: tf.Tensor  # [leaves] the node in each of their slots
-    parents: tf.Tensor  # [further slots] likewise
-    slots: tf.Tensor  # [nodes] each node's
-    until: tf.Tensor  # [slots] the last level that reads it; `NEVER` for leaves, which are kept
+    table: tf.Tensor  # [steps, fields] each `Step`
+    leaves: tf.Tensor  # [leaves] the nodes that read no other
+    parents: tf.Tensor  # [slots] the node in each
+    numbers: tf.Tensor  # [nodes]
     edges: tf.Tensor  # [edges] their order
-    children: tf.Tensor  # [edges] the slot of each one's child
-    lanes: tf.Tensor  # [edges] its parent's place in its step
-    # [steps, 6] the level; where the edges start and end; where the parents' slots do; how many of
-    # those parents have no more edges in the next step.
-    bounds: tf.Tensor
+    children: tf.Tensor  # [edges] in a tree the child's row in the pool, and in a DAG its number
+    lanes: tf.Tensor  # [edges] the parent's place in its step
+    # [slots, 2] where its messages start and how many there are, with that of the step before
+    families: tf.Tensor
+    fresh: tf.Tensor  # In a tree, the numbers of the leaves that the pools take in.
+    until: tf.Tensor | None  # In a DAG, the last level at which each number stays in the pool.
 
 
 def most_rows(count: tf.Tensor) -> tf.Tensor:
     """How many of `count` edges or leaves a step may take."""
-    return tf.maximum(count // _SHARE, MOST_ROWS)
+    return tf.maximum(count // SHARE, MOST_ROWS)
 
 
 def steps_of(batch: Batch) -> Steps:
@@ -50,56 +71,82 @@ def steps_of(batch: Batch) -> Steps:
 
     def plan() -> Steps:
         with on_host():
-            levels, size = forest.depths(), tf.size(graph.rows)
-            levels = levels if batch.backwards else -levels
+            levels = forest.depths() if batch.backwards else -forest.depths()
             if batch.initial is not None:  # Its nodes are leaves, whose level nothing reads.
                 levels = tf.pad(levels, [[0, forest.nodes.count]])
-            return _in_steps(graph.child, graph.parent, levels, size, not forest.is_dag)
+            return _in_steps(graph.child, graph.parent, levels, forest.is_dag)
 
     return once("steps", plan, graph.child, graph.parent)
 
 
-def _in_steps(
-    child: tf.Tensor, parent: tf.Tensor, levels: tf.Tensor, size: tf.Tensor, is_layered: bool
-) -> Steps:
-    """Orders the edges of a graph of `size` nodes.
-
-    `levels` rise along each edge between inner nodes, and by just 1 if the graph `is_layered`.
-    """
-    count, classes = tf.size(parent), len(FAMILY_SIZES) + 1
-    order = stable_order(parent)
-    grouped = take(parent, order)
-    family, starts, ends = runs(changes(grouped))
-    is_larger = tf.expand_dims(ends - starts, 1) > tf.constant(FAMILY_SIZES)
-    keys = take(levels, grouped) * classes
-    keys += take(tf.reduce_sum(tf.cast(is_larger, tf.int32), 1), family)
+def _in_order(parent: tf.Tensor, levels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Orders edges by level, size of family and parent, and flags the first edge of each step."""
+    count, order = tf.size(parent), stable_order(parent)
+    parent = take(parent, order)
+    family, starts, ends = runs(changes(parent))
+    larger = tf.cast(tf.expand_dims(ends - starts, 1) > tf.constant(FAMILY_SIZES), tf.int32)
+    keys = take(levels, parent) * (len(FAMILY_SIZES) + 1) + take(tf.reduce_sum(larger, 1), family)
     by_key = stable_order(keys)
-    order, grouped, keys = (take(x, by_key) for x in (order, grouped, keys))
+    return take(order, by_key), changes(take(keys, by_key) + tf.range(count) // most_rows(count))
 
-    new_step, new_parent = changes(keys + tf.range(count) // most_rows(count)), changes(grouped)
+
+def _shifted(values: tf.Tensor) -> tf.Tensor:
+    return tf.concat([[0], values], 0)[:-1]
+
+
+def _in_steps(child: tf.Tensor, parent: tf.Tensor, levels: tf.Tensor, is_dag: bool) -> Steps:
+    """`levels` rise along each edge from an inner node, and in a tree by just 1."""
+    size, (order, new_step) = tf.size(levels), _in_order(parent, levels)
+    child, parent = take(child, order), take(parent, order)
+    new_parent = changes(parent)
     step, starts, ends = runs(new_step)
     slot, slot_starts, slot_ends = runs(new_step | new_parent)
-    parents, first, last = take(grouped, slot_starts), take(slot, starts), take(slot, ends - 1)
-    is_done = take(tf.concat([new_parent, [True]], 0), slot_ends)
-    done = where_true(is_done)
-    inner = placed(done + 1, take(parents, done), size)
-    is_leaf = 1 - tf.minimum(inner, 1)
-    leaves = where_true(is_leaf > 0)
+    parents, first, last = take(parent, slot_starts), take(slot, starts), take(slot, ends - 1)
+    # Whether an edge has the parent of the one before it.
+    goes_on = tf.concat([1 - tf.cast(new_parent, tf.int32), [0]], 0)
+    begun, slot_begun = take(goes_on, starts), take(goes_on, slot_starts)
+    final = where_true(tf.equal(take(goes_on, slot_ends), 0))
+    after_slot = placed(final + 1, take(parents, final), size)  # 0 at a leaf
+    is_leaf = 1 - tf.minimum(after_slot, 1)
+    leaves = where_true(tf.cast(is_leaf, tf.bool))
     offset = tf.size(leaves)
-    slots = inner + offset - 1 + is_leaf * (tf.cumsum(is_leaf) - offset)
+    numbers = after_slot + (offset - 1) + is_leaf * (tf.cumsum(is_leaf) - offset)
+    level, count = take(levels, take(parents, first)), last + 1 - first
 
-    until = levels + 1
-    if not is_layered:
-        until += segment_max(take(levels, parent) - take(until, child), child, size)
-    finished = last - first + tf.cast(take(is_done, last), tf.int32)
-    level = take(levels, take(grouped, starts))
+    # A pool holds the slots from the start of the level before.
+    rank, level_starts, _ = runs(changes(level))
+    oldest = take(first, take(_shifted(level_starts), rank))
+    from_leaf = take(is_leaf, child)
+    fresh_before = tf.cumsum(tf.concat([[0], from_leaf], 0))
+    first_fresh, end_fresh = take(fresh_before, starts), take(fresh_before, ends)
+    children = take(after_slot, child) - take(oldest + 1, step)
+    children += from_leaf * (fresh_before[1:] + take(first - first_fresh, step))
+    until = None
+    if is_dag:
+        children = take(numbers, child)
+        until = levels + segment_max(take(levels, parent) - take(levels, child), child, size)
+        until = tf.concat([tf.fill([offset], tf.int32.min), take(until, parents)], 0)
+
+    table = Step(
+        *(starts, ends, first, last + 1, count, begun),
+        finished=count - take(goes_on, ends),
+        roots=count * tf.cast(tf.equal(level, 0), tf.int32),
+        level=level,
+        first_kept=oldest - _shifted(oldest),
+        end_kept=_shifted(first - oldest),
+        first_fresh=first_fresh,
+        end_fresh=end_fresh,
+    )
+    family_starts = slot_starts - slot_begun - take(starts - begun, take(step, slot_starts))
     return Steps(
+        table=tf.stack(table, 1),
         leaves=leaves,
         parents=parents,
-        slots=slots,
-        until=tf.concat([tf.fill([offset], NEVER), take(until, parents)], 0),
+        numbers=numbers,
         edges=order,
-        children=take(slots, take(child, order)),
+        children=children,
         lanes=slot - take(first, step),
-        bounds=tf.stack([level, starts, ends, first + offset, last + offset + 1, finished], 1),
+        families=tf.stack([family_starts, slot_ends - slot_starts + slot_begun], 1),
+        fresh=take(numbers, take(child, where_true(tf.cast(from_leaf, tf.bool)))),
+        until=until,
     )

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tf_mtree.engine import modes
 from tf_mtree.engine.batch import Batch
 from tf_mtree.engine.cell import Cell, declared, replaced_equations, state_shapes
-from tf_mtree.engine.forward.lean import lean_sweep
+from tf_mtree.engine.forward.lean import LeanSweep
 from tf_mtree.engine.forward.steps import steps_of
 from tf_mtree.engine.graph import on_host, take
 from tf_mtree.engine.loop.buffers import take_all
@@ -58,9 +58,10 @@ def _cut_as(padded: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
 def _receive_factors(cell: Cell, kernels: Tensors) -> Tensors:
     """Matrices whose product is the cell's `receive_kernel`, which `kernels` holds if it has one.
 
-    Few requests have the nodes to repay multiplying them out.
+    Few requests have the nodes to repay multiplying them out, but a converter does that once.
     """
-    factors = not replaced_equations(cell) and declared(cell, "receive_factors")
+    is_plain = modes.is_exporting() and not replaced_equations(cell)
+    factors = is_plain and declared(cell, "receive_factors")
     return _listed(factors()) if factors else kernels
 
 
@@ -142,12 +143,11 @@ class Loop:
         """Answers by the forward-only sweep. The tiles run only if a gradient is asked for."""
         steps, (runner, operands) = steps_of(batch), self._operands(batch)
         factors = list(map(tf.stop_gradient, _receive_factors(self.cell, operands.receive)))
-        at_end = [nodes is batch.forest.roots or nodes.shape == [0] for nodes in wanted]
 
         @custom_gradient
         def run(*flat: tf.Tensor) -> tuple[Tensors, Callable[..., Any]]:
             given = tf.nest.pack_sequence_as(operands, [tf.stop_gradient(x) for x in flat])
-            states = lean_sweep(runner.equations, given, factors, batch.graph, steps, wanted, at_end)
+            states = LeanSweep(runner.equations, given, factors, batch, steps)(wanted)
             states = list(map(tf.stop_gradient, states))
 
             def gradient(*of_result: tf.Tensor) -> list[tf.Tensor | None]:
