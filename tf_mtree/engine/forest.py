@@ -271,7 +271,7 @@ class Forest:
         outside = (ends < 0) | (ends >= take(self.nodes.lengths, tree)[:, None])
         ends = tf.where(outside, 0, ends) + take(self.nodes.starts, tree)[:, None]
         fault = Fault(tf.reduce_any(outside, 1), rows.position, _EXTRA_OUT_OF_RANGE)
-        return tf.unstack(ends, 2, axis=1), fault
+        return [ends[:, 0], ends[:, 1]], fault  # LiteRT cannot unstack an empty tensor.
 
     def field(self, name: str) -> tf.Tensor:
         """One of the trees' per-node tensors, flattened."""

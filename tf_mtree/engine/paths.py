@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tf_mtree.engine.forest import Forest, refuse
 from tf_mtree.engine.graph import on_host, take
+from tf_mtree.engine.segments import segment_max, segment_sum
 
 
 def _subtree_sums(values: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
@@ -11,7 +12,7 @@ def _subtree_sums(values: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
     size = tf.size(parents) + 1
 
     def double(sums: tf.Tensor, above: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return sums + tf.math.unsorted_segment_sum(sums, above, size), take(above, above)
+        return sums + segment_sum(sums, above, size), take(above, above)
 
     # A node in front stands above all roots and above itself. Its own sum means nothing.
     state = (tf.concat([[0], values], 0), tf.concat([[0], parents + 1], 0))
@@ -39,6 +40,6 @@ def marked_nodes(forest: Forest) -> tf.Tensor:
         spans = refuse(is_empty, nodes.position, cause, spans)
         below = _subtree_sums(tf.reduce_max(spans, 1), parents)
         # A node is above the path if one child alone has all of the marks below it.
-        most = tf.math.unsorted_segment_max(below, parents, forest.size)
+        most = segment_max(below, parents + 1, forest.size + 1)[1:]
         on_path = (below > 0) & (most < take(take(below, forest.roots), nodes.tree))
         return tf.concat([spans > 0, on_path[:, None]], 1)

@@ -18,13 +18,14 @@ def _stack(a: Any, b: Any) -> Any:
         return None
     if isinstance(a, tf.RaggedTensor) or a.shape.rank == 1:
         return tf.concat([a, b], 0)
-    width = tf.maximum(tf.shape(a)[1], tf.shape(b)[1])
-
-    def widen(x: tf.Tensor) -> tf.Tensor:
-        amounts = [[0, 0], [0, width - tf.shape(x)[1]]] + [[0, 0]] * (x.shape.rank - 2)
-        return tf.pad(x, amounts, constant_values=tf.zeros([], x.dtype))
-
-    return tf.ensure_shape(tf.concat([widen(a), widen(b)], 0), [None, None, *a.shape[2:]])
+    shapes = [tf.unstack(tf.shape(x), x.shape.rank) for x in (a, b)]
+    width = tf.maximum(shapes[0][1], shapes[1][1])
+    # Not by `tf.pad`, after which LiteRT would no longer know the size of a vector.
+    widened = [
+        tf.concat([x, tf.zeros([rows, width - own, *inner], x.dtype)], 1)
+        for x, (rows, own, *inner) in zip((a, b), shapes, strict=True)
+    ]
+    return tf.concat(widened, 0)
 
 
 def join_sides(a: Mapping[str, Any], b: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from tf_mtree.engine.forest import Forest, refuse
 from tf_mtree.engine.graph import on_host, take
 from tf_mtree.engine.kernel import fusing
 from tf_mtree.engine.loop.cell_loop import Loop
+from tf_mtree.engine.segments import childless
 from tf_mtree.layers.embedding import Embedding
 from tf_mtree.layers.flat import flat_vectors, laid_out_as, require_vectors
 from tf_mtree.layers.readout import WEIGHTLESS, pooled, readouts_in
@@ -297,9 +298,9 @@ class Recursive(keras.layers.Layer):
         if not (readout == "root" and self.go_backwards):
             return pooled(forest, nodes, readout)
         with on_host():  # A top-down pass ends at the leaves.
-            inner, left_out = forest.parent[:, None], -tf.ones_like(forest.parent)
-            tree = tf.tensor_scatter_nd_update(forest.nodes.tree, inner, left_out)
-        return tf.math.unsorted_segment_mean(nodes, tree, forest.nodes.count)
+            leaves = childless(forest.parent, forest.size)
+            tree = take(forest.nodes.tree, leaves)
+        return tf.math.unsorted_segment_mean(take(nodes, leaves), tree, forest.nodes.count)
 
     def compute_output_spec(
         self, inputs: Any, trees: Any, training: bool = False, initial_state: Any = None

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_mtree import migrations
 from tf_mtree.data.layout import SIDES, TEXT, WORDLESS_TAGS
+from tf_mtree.engine import modes
 from tf_mtree.engine.forest import Forest, row_lengths
 from tf_mtree.engine.graph import on_host
 from tf_mtree.layers.batch_layer import BatchLayer
@@ -41,6 +42,13 @@ def lookup_table(strings: Sequence[str], unknown: int) -> tf.lookup.StaticHashTa
         keys = tf.constant([b"\xff", *(string.encode() for string in strings)])
         ids = tf.range(unknown, unknown + len(strings) + 1)
         return _Table(tf.lookup.KeyValueTensorInitializer(keys, ids), unknown)
+
+
+def _looked_up(table: tf.lookup.StaticHashTable, strings: tf.Tensor) -> tf.Tensor:
+    if modes.may_be_converted():
+        # ONNX and LiteRT cannot take the table. Both refuse this identity too, and quote its name.
+        strings = tf.guarantee_const(strings, name="Move_TreeVectorization_into_the_pipeline")
+    return table.lookup(strings)
 
 
 def _sides(batch: Mapping[str, Any]) -> list[Mapping[str, Any]]:
@@ -178,7 +186,7 @@ class TreeVectorization(BatchLayer):
                 values = _as_ragged(trees, name)
             if name in TEXT and (name != "tags" or values.dtype == tf.string):
                 table = self._word_table if name in ("tokens", "tags") else self._relation_table
-                values = tf.ragged.map_flat_values(table.lookup, values)
+                values = tf.ragged.map_flat_values(_looked_up, table, values)
             if not self.ragged and isinstance(values, tf.RaggedTensor):
                 values = values.to_tensor()
             elif not self.ragged and name == "tokens":

@@ -32,7 +32,7 @@ class _Carried(NamedTuple):
 
 
 def _rows(values: tf.Tensor, start: Any, end: tf.Tensor) -> tf.Tensor:
-    return tf.ensure_shape(tf.strided_slice(values, start, end, [1]), [None, *values.shape[1:]])
+    return tf.strided_slice(values, start, end, [1])
 
 
 def _appended(
