@@ -16,6 +16,11 @@ from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
 _OPTIONS = ("count", "dropout", "recurrent_dropout", "jit_compile", "seed", "use_fused")
 
 
+def _gelu(x: tf.Tensor) -> tf.Tensor:
+    """Keras' own holds `erfc`, which ONNX lacks."""
+    return 0.5 * x * (1 + tf.math.erf(x * 0.5**0.5))
+
+
 @keras.saving.register_keras_serializable("tf_mtree")
 class Rounds(keras.layers.Layer):
     """Runs a cell up the trees, and then another down them that reads the upward states.
@@ -87,7 +92,7 @@ class Rounds(keras.layers.Layer):
             for number in range(2 * count)
         ]
         self.size, policy = 2 * cell.units, self.dtype_policy
-        self.mixes = [keras.layers.Dense(self.size, "gelu", dtype=policy) for _ in range(count)]
+        self.mixes = [keras.layers.Dense(self.size, _gelu, dtype=policy) for _ in range(count)]
         self.norms = [keras.layers.LayerNormalization(dtype=policy) for _ in range(count)]
         self.projection: keras.layers.Dense | None = None
         self.supports_masking = True

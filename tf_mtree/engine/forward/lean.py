@@ -61,11 +61,11 @@ def _sums(steps: Steps, step: Step, messages: Tensors, unfinished: Tensors) -> T
         return [tf.tensor_scatter_nd_add(tf.math.segment_sum(x, lanes), first, y) for x, y in both]
     # ONNX has no segment sum, so the families are padded, with a row of zeros that stands in front.
     with on_host():
-        starts, sizes = tf.unstack(_rows(steps.families, step.first_slot, step.end_slot), 2, 1)
-        ranks = tf.expand_dims(tf.range(1, tf.reduce_max(sizes) + 1), 1)
+        starts, sizes = tf.split(_rows(steps.families, step.first_slot, step.end_slot), 2, 1)
+        ranks = tf.range(1, tf.reduce_max(sizes) + 1)
         grid = (starts + ranks) * tf.cast(sizes >= ranks, tf.int32)
     padded = (tf.concat([tf.zeros([1, *x.shape[1:]], x.dtype), y, x], 0) for x, y in both)
-    return [tf.reduce_sum(take(rows, grid), 0) for rows in padded]
+    return [tf.reduce_sum(take(rows, grid), 1) for rows in padded]
 
 
 class LeanSweep:

@@ -84,10 +84,14 @@ def _in_order(parent: tf.Tensor, levels: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
     count, order = tf.size(parent), stable_order(parent)
     parent = take(parent, order)
     family, starts, ends = runs(changes(parent))
-    larger = tf.cast(tf.expand_dims(ends - starts, 1) > tf.constant(FAMILY_SIZES), tf.int32)
-    keys = take(levels, parent) * (len(FAMILY_SIZES) + 1) + take(tf.reduce_sum(larger, 1), family)
-    by_key = stable_order(keys)
-    return take(order, by_key), changes(take(keys, by_key) + tf.range(count) // most_rows(count))
+    sizes, levels = ends - starts, take(levels, take(parent, starts))
+    kinds = tf.reduce_sum(tf.cast(tf.expand_dims(sizes, 1) > FAMILY_SIZES, tf.int32), 1)
+    # Within the smallest kind too, families of like size go together.
+    room = FAMILY_SIZES[0] + len(FAMILY_SIZES) + 1
+    keys = levels * room + kinds
+    by_key = stable_order(take(keys + tf.minimum(sizes, FAMILY_SIZES[0]), family))
+    keys = take(keys, take(family, by_key)) + tf.range(count) // most_rows(count)
+    return take(order, by_key), changes(keys)
 
 
 def _shifted(values: tf.Tensor) -> tf.Tensor:
