@@ -55,6 +55,11 @@ def _cut_as(padded: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     return padded if like.shape.is_fully_defined() else padded[: tf.shape(like)[0]]
 
 
+def _is_light(cell: Cell) -> bool:
+    """Whether a cell is known to need only a few vectors of memory for each edge and node."""
+    return bool(declared(cell, "fused_equations")) and not replaced_equations(cell)
+
+
 def _receive_factors(cell: Cell, kernels: Tensors) -> Tensors:
     """Matrices whose product is the cell's `receive_kernel`, which `kernels` holds if it has one.
 
@@ -141,7 +146,7 @@ class Loop:
 
     def _lean(self, batch: Batch, wanted: Tensors) -> Tensors:
         """Answers by the forward-only sweep. The tiles run only if a gradient is asked for."""
-        steps, (runner, operands) = steps_of(batch), self._operands(batch)
+        steps, (runner, operands) = steps_of(batch, not _is_light(self.cell)), self._operands(batch)
         factors = list(map(tf.stop_gradient, _receive_factors(self.cell, operands.receive)))
 
         @custom_gradient

@@ -79,7 +79,9 @@ def dot(values: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     return tf.reshape(flat, [-1, *values.shape[1:-1], kernel.shape[-1]])
 
 
-def loop(condition: Callable[..., tf.Tensor], body: Callable[..., Any], *initial: Any) -> Any:
+def loop(
+    condition: Callable[..., tf.Tensor], body: Callable[..., Any], *initial: Any, overlap: int = 1
+) -> Any:
     """`tf.while_loop` over buffers whose first axis is known only when it runs."""
 
     def loose(value: Any) -> tf.TensorShape:
@@ -89,7 +91,7 @@ def loop(condition: Callable[..., tf.Tensor], body: Callable[..., Any], *initial
 
     # Overlapping iterations may hold two references to a buffer, so that a write copies it.
     shapes = tf.nest.map_structure(loose, initial)
-    return tf.while_loop(condition, body, initial, shapes, parallel_iterations=1)
+    return tf.while_loop(condition, body, initial, shapes, parallel_iterations=overlap)
 
 
 def only(valid: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
