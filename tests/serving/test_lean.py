@@ -1,5 +1,6 @@
 """An export's lean sweep and its short way in give what the loop and the full checks give."""
 
+import contextlib
 import json
 import os
 
@@ -12,7 +13,7 @@ import tf_mtree as mt
 from tests.cells.test_conformance import CELLS, SIZE, UNITS
 from tests.samples import RELATIONS, WORDS, as_ids, python, sentences
 from tf_mtree.engine.forest import Forest
-from tf_mtree.engine.forward import lean, steps
+from tf_mtree.engine.forward import lean, merging, steps
 from tf_mtree.engine.modes import exporting
 from tf_mtree.exporting.direct import Direct
 from tf_mtree.exporting.request import Request, sides_of, specs_of
@@ -24,15 +25,22 @@ EXTRA = [(0, 2, "nsubj"), (1, 4, "amod")]
 DAG = mt.Tree(WORDS[:5], [1, 3, 3, 4, -1], [*RELATIONS, "det", "det"], extra_edges=EXTRA)
 LONE = mt.Tree(["good"], [-1], ["det"])
 STARS = mt.Tree(WORDS[:3] * 6, [-1, 0, 0, 0] + [1] * 3 + [2] * 11, RELATIONS * 6)
+CHAIN = mt.Tree(WORDS * 7, range(-1, 41), RELATIONS * 14)
+# Each node also reads the one two below it, and the root reads the last.
+LADDER = CHAIN.replace(extra_edges=[(i + 2, i, "det") for i in range(40)] + [(41, 0, "amod")])
+# Its extra edges push a leaf, and then a whole subtree, further down than their parents put them.
+PUSHED = mt.Tree(
+    WORDS, [-1, 0, 0, 0, 1, 2], RELATIONS * 2, extra_edges=[(2, 4, "det"), (3, 5, "det")]
+)
 
 
 @pytest.fixture(autouse=True)
 def small_steps(monkeypatch):
-    """Levels and nodes then span several steps, and small batches are halved and merged."""
-    for module in (lean, steps):
-        monkeypatch.setattr(module, "MOST_ROWS", 3)
-    monkeypatch.setattr(steps, "NODES_A_LEVEL", 16)
-    monkeypatch.setattr(steps, "HALVED_FROM", 16)
+    """Levels and nodes then span several steps and trips, and small batches are merged."""
+    monkeypatch.setattr(steps, "MOST_ROWS", 3)
+    monkeypatch.setattr(steps, "FAMILY_SIZES", (2, 8))
+    monkeypatch.setattr(lean, "STRIDES", (9, 3, 1))
+    monkeypatch.setattr(merging, "MERGED_FROM", 16)
 
 
 def layer_of(name, **options):
@@ -41,16 +49,16 @@ def layer_of(name, **options):
     return mt.layers.Recursive(CELLS[name](), embedding=embedding, use_fused=False, **options)
 
 
-def assert_as_the_loop(call, batches):
+def assert_as_the_loop(call, batches, is_export=True):
     expected = [call(ids) for ids in batches]
     specs = {
         k: tf.TensorSpec([None, None, 2][: x.shape.rank], x.dtype) for k, x in batches[0].items()
     }
-    with exporting(False):
+    with exporting(False) if is_export else contextlib.nullcontext():
         traced = tf.function(call, autograph=False).get_concrete_function(specs)
     bodies = traced.graph.as_graph_def().library.function
     ops = {node.op for body in bodies for node in body.node_def}
-    assert "SegmentSum" in ops and not ops & {"Empty", "InplaceUpdate"}
+    assert ("SegmentSum" in ops) == is_export and not ops & {"Empty", "InplaceUpdate"}
     for ids, parts in zip(batches, expected, strict=True):
         for found, wanted in zip(traced(ids), parts, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-5)
@@ -70,6 +78,31 @@ def test_every_cell_gives_the_loops_states_on_trees_and_dags(name):
     assert_as_the_loop(lambda ids: layer(ids["tokens"], ids), batches)
 
 
+@pytest.mark.parametrize("is_export", [True, False], ids=["export", "tf.function"])
+@pytest.mark.parametrize("name", ["multiplicative", "users"])
+@pytest.mark.parametrize("dag", [False, True], ids=["trees", "dags"])
+def test_roots_and_nodes_are_the_loops_in_both_directions(name, dag, is_export):
+    up, down, roots = layer_of(name), layer_of(name, go_backwards=True), layer_of(name)
+    roots.return_sequences = False
+    trees = [*sentences(30, 2, dag=dag, most=15) * 2, LONE, STARS, CHAIN]
+    batches = [batch(trees + [PUSHED, LADDER] * dag), batch([LONE, DAG][: 1 + dag])]
+    batches = [{k: x for k, x in ids.items() if k != "levels"} for ids in batches]
+
+    def call(ids):
+        return [x for layer in (up, down, roots) for x in layer(ids["tokens"], ids)]
+
+    assert_as_the_loop(call, batches, is_export)
+
+
+def test_stacked_layers_plan_a_forest_once_for_each_direction(monkeypatch):
+    made, plan = [], steps._in_steps
+    monkeypatch.setattr(steps, "_in_steps", lambda *given: made.append(1) or plan(*given))
+    rounds, ids = mt.layers.Rounds(CELLS["child-sum"](), 2), batch([STARS])
+    rounds(x := tf.one_hot(ids["tokens"], 8), ids)
+    tf.function(lambda x, ids: rounds(x, ids), autograph=False).get_concrete_function(x, ids)
+    assert len(made) == 2
+
+
 def test_a_subclass_with_its_own_receive_kernel_is_not_served_with_its_parents_factors():
     class Doubled(mt.cells.MultiplicativeCell):
         def receive_kernel(self):
@@ -79,7 +112,8 @@ def test_a_subclass_with_its_own_receive_kernel_is_not_served_with_its_parents_f
     assert_as_the_loop(lambda ids: [layer(tf.one_hot(ids["tokens"], 8), ids)], [batch([STARS])])
 
 
-def test_a_top_down_pass_from_an_initial_state_gives_the_loops_states_and_gradients():
+@pytest.mark.parametrize("is_export", [True, False], ids=["export", "tf.function"])
+def test_a_top_down_pass_from_an_initial_state_gives_the_loops_states_and_gradients(is_export):
     layer, ids = layer_of("multiplicative", go_backwards=True, readout="max"), batch([STARS, DAG])
     state = list(tf.random.stateless_normal([2, 2, UNITS], [0, 0]))
 
@@ -91,7 +125,7 @@ def test_a_top_down_pass_from_an_initial_state_gives_the_loops_states_and_gradie
         gradients = tape.gradient(loss, [*state, *layer.trainable_weights])
         return [nodes, h, c, *map(tf.convert_to_tensor, gradients)]
 
-    assert_as_the_loop(call, [ids])
+    assert_as_the_loop(call, [ids], is_export)
 
 
 def signatures_of(model):

@@ -20,7 +20,7 @@ from tf_mtree.engine.loop.sweep import Equations, Operands, Tensors, dot, loop, 
 # The steps in a trip of each of the nested loops that collect all nodes' states. Appending copies
 # all that a loop has so far, so in a single one a chain would take quadratic time.
 STRIDES = (1024, 32, 1)
-_OVERLAP = 4  # Steps under way at once, so that a second core can fetch the next ones' inputs.
+_OVERLAP = 2  # Steps under way at once, so that a second core can fetch the next ones' inputs.
 
 Step = dict[str, tf.Tensor]  # One step's `Steps.bounds`, as vectors of one, which a slice takes.
 

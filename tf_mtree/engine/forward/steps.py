@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from tf_mtree.engine import modes
 from tf_mtree.engine.batch import Batch
-from tf_mtree.engine.graph import on_host, once, stable_order, take, where_true
+from tf_mtree.engine.forward.merging import merged_by_depth
+from tf_mtree.engine.graph import Graph, on_host, once, stable_order, take, where_true
 from tf_mtree.engine.segments import changes, placed, runs, segment_max
 
 # A cell may need a matrix of memory for each edge or leaf. Then a step has at most this many,
@@ -57,18 +58,30 @@ def most_rows(count: tf.Tensor) -> tf.Tensor:
     return tf.maximum(count // SHARE, MOST_ROWS)
 
 
-def steps_of(batch: Batch, limited: bool) -> Steps:
-    """The steps of a pass. All layers of one graph that go the same way share them."""
+def steps_of(batch: Batch, limited: bool) -> tuple[Graph, Steps]:
+    """Returns the graph to compute, and its steps.
+
+    All layers of one trace that go the same way share those, unless subtrees are merged.
+    """
     graph, forest = batch.graph, batch.forest
+    is_tree_up = not (batch.backwards or forest.is_dag) and batch.initial is None
+    merges = batch.share and not batch.own_rows and is_tree_up and modes.is_exporting()
+
+    def by_depth() -> Graph:
+        levels = forest.depths() if batch.backwards else -forest.depths()
+        if batch.initial is not None:  # Its nodes are leaves, whose level nothing reads.
+            levels = tf.pad(levels, [[0, forest.nodes.count]])
+        return graph._replace(levels=levels)
 
     def plan() -> Steps:
-        with on_host():
-            levels = forest.depths() if batch.backwards else -forest.depths()
-            if batch.initial is not None:  # Its nodes are leaves, whose level nothing reads.
-                levels = tf.pad(levels, [[0, forest.nodes.count]])
-            return _in_steps(graph.child, graph.parent, levels, forest.is_dag, limited)
+        return _in_steps(by_depth(), forest.is_dag, limited)
 
-    return once(f"steps, limited={limited}", plan, graph.child, graph.parent)
+    with on_host():
+        if not merges:
+            return graph, once(f"steps, limited={limited}", plan, graph.child, graph.parent)
+        distinct, merged = merged_by_depth(by_depth(), forest.parents)
+        steps = _in_steps(distinct, False, limited)
+        return distinct, steps._replace(numbers=take(steps.numbers, merged))
 
 
 def _in_order(parent: tf.Tensor, levels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -88,10 +101,9 @@ def _shifted(values: tf.Tensor) -> tf.Tensor:
     return tf.concat([[0], values], 0)[:-1]
 
 
-def _in_steps(
-    child: tf.Tensor, parent: tf.Tensor, levels: tf.Tensor, is_dag: bool, limited: bool
-) -> Steps:
-    """`levels` rise along each edge from an inner node, and in a tree by just 1."""
+def _in_steps(graph: Graph, is_dag: bool, limited: bool) -> Steps:
+    """The graph's levels rise along each edge from an inner node, and in a tree by just 1."""
+    child, parent, levels = graph.child, graph.parent, graph.levels
     size, count, (order, keys) = tf.size(levels), tf.size(parent), _in_order(parent, levels)
     child, parent = take(child, order), take(parent, order)
     new_step = changes(keys + tf.range(count) // most_rows(count) if limited else keys)

@@ -146,13 +146,16 @@ class Loop:
 
     def _lean(self, batch: Batch, wanted: Tensors) -> Tensors:
         """Answers by the forward-only sweep. The tiles run only if a gradient is asked for."""
-        steps, (runner, operands) = steps_of(batch, not _is_light(self.cell)), self._operands(batch)
+        graph, steps = steps_of(batch, limited=not _is_light(self.cell))
+        runner, operands = self._operands(batch)
         factors = list(map(tf.stop_gradient, _receive_factors(self.cell, operands.receive)))
 
         @custom_gradient
         def run(*flat: tf.Tensor) -> tuple[Tensors, Callable[..., Any]]:
             given = tf.nest.pack_sequence_as(operands, [tf.stop_gradient(x) for x in flat])
-            states = LeanSweep(runner.equations, given, factors, batch, steps)(wanted)
+            states = LeanSweep(
+                runner.equations, given, factors, batch._replace(graph=graph), steps
+            )(wanted)
             states = list(map(tf.stop_gradient, states))
 
             def gradient(*of_result: tf.Tensor) -> list[tf.Tensor | None]:
