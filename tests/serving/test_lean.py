@@ -98,7 +98,8 @@ def test_stacked_layers_plan_a_forest_once_for_each_direction(monkeypatch):
     made, plan = [], steps._in_steps
     monkeypatch.setattr(steps, "_in_steps", lambda *given: made.append(1) or plan(*given))
     rounds, ids = mt.layers.Rounds(CELLS["child-sum"](), 2), batch([STARS])
-    rounds(x := tf.one_hot(ids["tokens"], 8), ids)
+    x = tf.one_hot(ids["tokens"], 8)
+    rounds.build(x.shape, ids)
     tf.function(lambda x, ids: rounds(x, ids), autograph=False).get_concrete_function(x, ids)
     assert len(made) == 2
 

@@ -198,5 +198,5 @@ def test_a_cycle_through_an_extra_edge_ends_in_an_error(on_dags):
 def test_a_model_that_takes_strings_is_told_to_move_its_vectorization(convert):
     trees = mt.Input()
     ids = layers.TreeVectorization(vocabulary=WORDS, relations=RELATIONS)(trees)
-    with pytest.raises(Exception, match="Move.TreeVectorization.into.the.pipeline"):
+    with pytest.raises(Exception, match="Move_TreeVectorization_into_the_pipeline"):
         convert(keras.Model(trees, layers.Embedding(8, SIZE)(ids["tokens"])))

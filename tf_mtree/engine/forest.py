@@ -152,8 +152,9 @@ class Rows:
             with on_host():
                 given = tf.cast(values.row_lengths(), tf.int32)
                 given = refuse([tf.not_equal(tf.size(given), self.count)], None, cause, given)
-                faulty = tf.not_equal(given, self.lengths)
-            return refuse(faulty, None, cause, values.values)
+                given = refuse(tf.not_equal(given, self.lengths), None, cause, given)
+            with tf.control_dependencies([given]):
+                return tf.identity(values.values)
         if values is self._model:
             return tf.gather_nd(values, self._places)
         shape = tf.shape(values)  # Where the values are, which for vectors may be a GPU.
