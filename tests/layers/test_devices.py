@@ -58,7 +58,7 @@ def test_an_export_has_the_tiles_of_a_cpu(gpu, tmp_path, monkeypatch):
     embedding = mt.layers.Embedding(8, 2)
     layer = mt.layers.Recursive(mt.cells.ChildSumCell(2), embedding=embedding, jit_compile=False)
     model = keras.Model(trees, layer(ids["tokens"], ids))
-    tf.function(model).get_concrete_function(next(iter(mt.dataset(sentences(2)))))
+    tf.function(model).get_concrete_function(next(iter(mt.dataset(sentences(2)))), training=True)
     assert for_gpu.pop() is True
     mt.export(model, tmp_path, labels=["neg", "pos"])
     assert set(for_gpu) == {False}
