@@ -37,22 +37,18 @@ class Fault(NamedTuple):
 
 
 def _checked(faults: list[Fault], value: Any) -> Any:
-    """Returns `value` after one assertion, which names the first of `faults` that is found."""
+    """Returns `value` after assertions, of which that for the first of `faults` fails first."""
+    before: list[Any] = []
     with tf.name_scope("check"), on_host():
-        firsts = []
-        for faulty, trees, _ in faults:
+        for faulty, trees, cause in faults:
             trees = tf.range(tf.size(faulty)) if trees is None else trees
-            firsts.append(tf.reduce_min(tf.where(faulty, trees, _NO_TREE)))
-        causes = [f"{fault.cause} Position of the tree in its batch:" for fault in faults]
-        cause, tree = tf.constant(causes[0]), firsts[0]
-        if len(faults) > 1:
-            kinds = tf.where(tf.stack(firsts) < _NO_TREE, range(len(faults)), len(faults) - 1)
-            kind = tf.reduce_min(kinds)
-            cause = tf.raw_ops.Gather(params=causes, indices=kind, name=_NO_XLA)
-            tree = take(tf.stack(firsts), kind)
-        position = tf.strings.as_string(tree, name=_NO_XLA)
-        check = tf.raw_ops.Assert(condition=tf.equal(tree, _NO_TREE), data=[cause, position])
-    with tf.control_dependencies([check]):
+            tree = tf.reduce_min(tf.where(faulty, trees, _NO_TREE))
+            position = tree if modes.is_exporting() else tf.strings.as_string(tree, name=_NO_XLA)
+            data = [f"{cause} Position of the tree in its batch:", position]
+            is_fine = tf.equal(tree, _NO_TREE)
+            with tf.control_dependencies(before):
+                before = [tf.raw_ops.Assert(condition=is_fine, data=data)]
+    with tf.control_dependencies(before):
         if not modes.may_be_converted():
             return tf.nest.map_structure(tf.identity, value)
         with on_host():
@@ -179,7 +175,7 @@ class Rows:
 class Forest:
     """All nodes of a batch in one numbering, with their edges and levels.
 
-    Every attribute but `nodes` and `size` waits for the one assertion that these are trees or DAGs.
+    Every attribute but `nodes` and `size` waits for the check that these are trees or DAGs.
 
     Args:
         trees: A batch, as a layer takes it.
@@ -217,10 +213,11 @@ class Forest:
     def _read(self, positions: tf.Tensor | None) -> None:
         nodes, local = self.nodes, tf.cast(self.field("parents"), tf.int32)
         self.size = tf.size(local)
-        # Until the assertion, a node whose parent is out of range counts as a root.
+        # Until the check, a node whose parent is out of range counts as a root.
         outside = (local < -1) | (local >= take(nodes.lengths, nodes.tree))
         is_root = (local < 0) | outside
         parents = tf.where(is_root, -1, local + take(nodes.starts, nodes.tree))
+        # Up to the first tree that is wrong, this is how many roots each has.
         so_far = tf.cumsum(tf.cast(is_root, tf.int32))
         roots = take(so_far, nodes.starts + nodes.lengths - 1) - tf.range(nodes.count)
         faults = [

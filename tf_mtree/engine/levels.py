@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_mtree.engine.graph import stable_order, take
-from tf_mtree.engine.segments import changes, placed, runs, segment_max
+from tf_mtree.engine.segments import placed, runs, segment_max
 
 # Rounds that cover trees of up to 8 levels; in a loop, each takes four times the ops.
 _UNROLLED = 3
@@ -106,5 +106,5 @@ def edge_positions(parent: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
     """Each edge's place, by `keys`, among the edges into the same parent."""
     by_key, count = stable_order(keys), tf.size(keys)
     order = take(by_key, stable_order(take(parent, by_key)))
-    family, starts, _ = runs(changes(take(parent, order)))
+    family, starts, _ = runs(take(parent, order))
     return placed(tf.range(count) - take(starts, family), order, count)

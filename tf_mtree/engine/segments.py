@@ -10,13 +10,13 @@ from tf_mtree.engine import modes
 from tf_mtree.engine.graph import stable_order, take, where_true
 
 
-def changes(keys: tf.Tensor) -> tf.Tensor:
-    """Flags for the entries of a vector that differ from the one before, and for the first."""
-    return tf.not_equal(keys, tf.concat([keys[:1] - 1, keys[:-1]], 0))
-
-
-def runs(begins: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """From flags at the runs' first entries: each entry's run, and each run's start and end."""
+def runs(keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Returns each entry's run, and each run's start and end. Equal `keys` must be adjacent."""
+    if not modes.may_be_converted():
+        _, run, sizes = tf.unique_with_counts(keys)
+        ends = tf.cumsum(sizes)
+        return run, ends - sizes, ends
+    begins = tf.not_equal(keys, tf.concat([keys[:1] - 1, keys[:-1]], 0))
     bounds = where_true(tf.concat([begins, [True]], 0))
     return tf.cumsum(tf.cast(begins, tf.int32)) - 1, bounds[:-1], bounds[1:]
 
@@ -32,7 +32,7 @@ def segment_max(values: tf.Tensor, ids: tf.Tensor, count: tf.Tensor) -> tf.Tenso
         return tf.maximum(tf.math.unsorted_segment_max(values, ids, count), 0)
     order = stable_order(-values)
     order = take(order, stable_order(take(ids, order)))
-    best = take(order, where_true(changes(take(ids, order))))
+    best = take(order, runs(take(ids, order))[1])
     return tf.maximum(placed(take(values, best), take(ids, best), count), 0)
 
 
@@ -42,7 +42,7 @@ def segment_sum(values: tf.Tensor, ids: tf.Tensor, count: tf.Tensor) -> tf.Tenso
         return tf.math.unsorted_segment_sum(values, ids, count)
     order = stable_order(ids)
     ids, before = take(ids, order), tf.cumsum(tf.concat([[0], take(values, order)], 0))
-    _, starts, ends = runs(changes(ids))
+    _, starts, ends = runs(ids)
     return placed(take(before, ends) - take(before, starts), take(ids, starts), count)
 
 

@@ -20,7 +20,7 @@ from tf_mtree.engine.loop.sweep import Equations, Operands, Tensors, dot, loop, 
 # The steps in a trip of each of the nested loops that collect all nodes' states. Appending copies
 # all that a loop has so far, so in a single one a chain would take quadratic time.
 STRIDES = (1024, 32, 1)
-_OVERLAP = 2  # Steps under way at once, so that a second core can fetch the next ones' inputs.
+_OVERLAP = 8  # Steps under way at once, so that a second core can keep the loop's books.
 
 Step = dict[str, tf.Tensor]  # One step's `Steps.bounds`, as vectors of one, which a slice takes.
 
@@ -149,7 +149,6 @@ class LeanSweep:
         with on_host():
             children, lanes, edge_rows = tf.unstack(_span(self.edges, step, "edge"), 3, 1)
             rows = _span(self.slot_rows, step, "slot")
-            parent_rows = take(rows, lanes)
         if carried.numbers:
             with on_host():
                 staying, fresh, children, numbers = self._look_up(step, children, *carried.numbers)
@@ -158,6 +157,10 @@ class LeanSweep:
             kept, numbers = [_span(part, step, "kept") for part in carried.pool], []
             with on_host():
                 fresh = _span(self.fresh, step, "fresh")
+        # Only the integers run ahead. Vectors would take memory, and cores from the products.
+        with tf.control_dependencies(carried.state[-1:]), on_host():
+            fresh, rows, edge_rows = tf.identity_n([fresh, rows, edge_rows])
+            parent_rows = take(rows, lanes)
         pool = _joined(kept, operands.shown(carried.state), take_all(self.leaves, fresh))
         messages = self.equations.message(
             weights,

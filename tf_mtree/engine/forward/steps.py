@@ -10,9 +10,10 @@ import tensorflow as tf
 
 from tf_mtree.engine import modes
 from tf_mtree.engine.batch import Batch
+from tf_mtree.engine.forest import refuse
 from tf_mtree.engine.forward.merging import merged_by_depth
 from tf_mtree.engine.graph import Graph, on_host, once, stable_order, take, where_true
-from tf_mtree.engine.segments import changes, placed, runs, segment_max
+from tf_mtree.engine.segments import placed, runs, segment_max
 
 # A cell may need a matrix of memory for each edge or leaf. Then a step has at most this many,
 MOST_ROWS = 1024
@@ -20,6 +21,7 @@ MOST_ROWS = 1024
 SHARE = 32
 # ONNX pads a step's families to the largest, so those on either side of these sizes run apart.
 FAMILY_SIZES = (16, 256, 4096, 65536)
+_EXACT = 2**24  # ONNX sorts integers as float32.
 
 
 class Steps(NamedTuple):
@@ -90,9 +92,12 @@ def _in_order(parent: tf.Tensor, levels: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
     parent = take(parent, order)
     keys = take(levels, parent)
     if modes.may_be_converted():
-        family, starts, ends = runs(changes(parent))
+        family, starts, ends = runs(parent)
         larger = tf.cast(tf.expand_dims(ends - starts, 1) > FAMILY_SIZES, tf.int32)
         keys = keys * (len(FAMILY_SIZES) + 1) + take(tf.reduce_sum(larger, 1), family)
+        is_inexact = [tf.reduce_max(tf.concat([[tf.size(levels)], tf.abs(keys)], 0)) > _EXACT]
+        cause = "Too many nodes: send at most 16 million at once, in trees under 3 million deep."
+        keys = refuse(is_inexact, None, cause, keys)
     by_key = stable_order(keys)
     return take(order, by_key), take(keys, by_key)
 
@@ -106,17 +111,17 @@ def _in_steps(graph: Graph, is_dag: bool, limited: bool) -> Steps:
     child, parent, levels = graph.child, graph.parent, graph.levels
     size, count, (order, keys) = tf.size(levels), tf.size(parent), _in_order(parent, levels)
     child, parent = take(child, order), take(parent, order)
-    new_step = changes(keys + tf.range(count) // most_rows(count) if limited else keys)
-    new_parent = changes(parent)
-    step, starts, ends = runs(new_step)
-    slot, slot_starts, slot_ends = runs(new_step | new_parent if limited else new_parent)
+    step, starts, ends = runs(keys + tf.range(count) // most_rows(count) if limited else keys)
+    family, *_ = in_families = runs(parent)
+    slot, slot_starts, slot_ends = runs(step + family) if limited else in_families
     parents, first, end = take(parent, slot_starts), take(slot, starts), take(slot, ends - 1) + 1
     bounds = {"first_edge": starts, "end_edge": ends, "first_slot": first, "end_slot": end}
     level, final = take(levels, take(parents, first)), tf.range(tf.size(parents))
     base = starts
     if limited:
         # Whether an edge has the parent of the one before it.
-        goes_on = tf.concat([1 - tf.cast(new_parent, tf.int32), [0]], 0)
+        fenced = tf.concat([[-1], parent, [-1]], 0)
+        goes_on = tf.cast(tf.equal(fenced[1:], fenced[:-1]), tf.int32)
         bounds["begun"], bounds["end_open"] = take(goes_on, starts), end - first
         bounds["first_open"] = bounds["end_open"] - take(goes_on, ends)
         final = where_true(tf.equal(take(goes_on, slot_ends), 0))
@@ -132,7 +137,7 @@ def _in_steps(graph: Graph, is_dag: bool, limited: bool) -> Steps:
     # A tree's pool holds the slots from the start of the level before.
     oldest = _shifted(first)
     if limited or modes.may_be_converted():
-        rank, level_starts, _ = runs(changes(level))
+        rank, level_starts, _ = runs(level)
         oldest = take(first, take(_shifted(level_starts), rank))
         bounds["roots"] = (end - first) * tf.cast(tf.equal(level, 0), tf.int32)
         if not is_dag:
