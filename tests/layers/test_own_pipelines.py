@@ -111,3 +111,13 @@ def test_the_layers_of_one_graph_share_one_forest(monkeypatch):
     found = model.predict_on_batch(batch)
     assert len(made) == 1
     np.testing.assert_allclose(found, model(batch), atol=1e-6)
+
+
+def test_a_pipeline_that_vectorizes_resumes_from_a_checkpoint(tmp_path):
+    vectorize = mt.layers.TreeVectorization(vocabulary=["a", "b"])
+    trees = {"tokens": [[["a"]], [["b"]]], "parents": [[[-1]], [[-1]]], "length": [[1], [1]]}
+    data = tf.data.Dataset.from_tensor_slices(trees).map(vectorize)
+    first, second = iter(data), iter(data)
+    next(first)
+    tf.train.Checkpoint(at=second).read(tf.train.Checkpoint(at=first).write(str(tmp_path / "at")))
+    assert next(second)["tokens"].numpy().tolist() == [[3]]

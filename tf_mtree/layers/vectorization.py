@@ -46,8 +46,9 @@ def lookup_table(strings: Sequence[str], unknown: int) -> tf.lookup.StaticHashTa
 
 def _looked_up(table: tf.lookup.StaticHashTable, strings: tf.Tensor) -> tf.Tensor:
     if modes.may_be_converted():
-        # ONNX and LiteRT cannot take the table. Both refuse this identity too, and quote its name.
-        strings = tf.guarantee_const(strings, name="Move_TreeVectorization_into_the_pipeline")
+        # ONNX and LiteRT cannot take the table. Both refuse this copy too, and quote its name.
+        advice = "Move_TreeVectorization_into_the_pipeline"
+        strings = tf.raw_ops.CopyHost(input=strings, name=advice)
     return table.lookup(strings)
 
 
