@@ -121,7 +121,7 @@ def test_only_a_lone_member_sums_its_nodes(members):
     train = [mt.Tree(parents=[-1], fields={"rows": [i / 3]}, label=2.0**i) for i in range(20)]
     job, _ = resolve(Job.of("regress", train=train, members=members))
     settings = adapt(job, load_corpus(job))
-    assert settings.sum_nodes == settings.top_down == (members == 1)
+    assert settings.sum_nodes == bool(settings.hops) == (members == 1)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_only_a_lone_member_sums_its_nodes(members):
     ],
 )
 def test_costs_take_a_round_unless_the_user_asks_for_single_passes(asked, rounds, top_down):
-    train = [mt.Tree(parents=[-1], fields={"rows": [i / 3]}, label=2.0**i) for i in range(20)]
+    train = [mt.Tree(parents=[-1], fields={"rows": [i / 3]}, label=1.01**i) for i in range(1300)]
     job, _ = resolve(Job.of("regress", train=train, **asked))
     settings = adapt(job, load_corpus(job))
     assert (settings.rounds, settings.top_down) == (rounds, top_down)

@@ -1,0 +1,84 @@
+"""The parts of the default for costs: rates, hops, and several models."""
+
+import random
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_mtree as mt
+from tests.samples import TINY, sentences, served
+from tf_mtree.data.field_kinds import FieldKind
+from tf_mtree.parts.embedders.neighbours import MessagePassing
+from tf_mtree.parts.rates import Rates
+
+RATES = {"scan": 1.0, "sort": 8.0}
+
+
+def plan(rng):
+    """A join of two steps. Each has its own time for a unit of `cost`, a running total."""
+    ops, costs = rng.choices(list(RATES), k=2), [10 ** rng.uniform(0, 3) for _ in range(3)]
+    label = 3 * costs[0] + sum(RATES[op] * cost for op, cost in zip(ops, costs[1:], strict=True))
+    fields = {"op": ["join", *ops], "cost": [sum(costs), *costs[1:]]}
+    return mt.Tree(parents=[-1, 0, 0], fields=fields, label=label)
+
+
+def plans(count, seed=0):
+    rng = random.Random(seed)
+    return [plan(rng) for _ in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("bias", "amounts"), [([0, -50], [9e3, 2e3, 5e3]), ([-50, 0], [2e3, 2e3, 4e3])]
+)
+def test_a_share_is_proportional_to_a_number_or_to_the_node_s_own_part_of_it(bias, amounts):
+    tree = mt.Tree(parents=[-1, 0, 0, 2], fields={"cost": [9e3, 2e3, 5e3, 1e3]})
+    trees = next(iter(mt.dataset([tree])))
+    layer, zeros = Rates([vars(FieldKind("cost", "number"))]), tf.zeros([4, 1])
+    layer(zeros, zeros, trees)
+    layer.bias.assign(bias)
+    shares = np.exp(layer(zeros, zeros, trees))[:3, 0]
+    np.testing.assert_allclose(shares / shares[1], np.divide(amounts, 2e3), rtol=1e-3)
+
+
+@pytest.mark.parametrize(("hops", "reached"), [(1, [0, 1, 2, 3]), (2, [0, 1, 2, 3, 4, 5])])
+def test_a_hop_reaches_the_children_the_parent_and_the_siblings(hops, reached):
+    trees = {"parents": tf.ragged.constant([[-1, 0, 0, 1, 2, 3, 5], [-1]])}
+    layer, x = MessagePassing(hops), np.random.default_rng(0).normal(size=(2, 7, 8))
+    before = layer(x.astype("float32"), trees)
+    x[0, 1] += np.arange(8)
+    changed = np.abs(layer(x.astype("float32"), trees) - before).max(-1) > 1e-6
+    assert np.flatnonzero(changed).tolist() == reached
+
+
+@pytest.mark.slow
+def test_the_default_learns_each_step_s_rate_from_few_plans_and_exports(tmp_path):
+    train, new = plans(200), plans(100, 1)
+    model = mt.TreeModel.from_examples(train, "regress", keep_fields="cost", seed=0)
+    settings = model.description.settings
+    assert settings.rates and settings.hops
+    model.fit(train, epochs=settings.epochs, verbose=0)
+    scores = model.predict(new)[:, 0]
+    assert np.abs(np.log(scores / [tree.label for tree in new])).mean() < 0.12
+    model.save(tmp_path / "model.keras")
+    version = keras.saving.load_model(tmp_path / "model.keras").export(tmp_path / "export")
+    np.testing.assert_allclose(served(version, new)["score"], scores, rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_several_models_answer_with_their_mean_and_start_another_run(tmp_path):
+    options = {"train": plans(40), "dev": plans(20, 1), "keep_fields": "cost", "epochs": 1}
+    metrics = mt.train("regress", tmp_path / "run", models=2, **options)
+    model, new = mt.Run(tmp_path / "run").model, plans(5, 2)
+    packed = model.description.pack(new)
+    each, scores = model.stage_runner("fold_uncalibrated").rows(packed), model.predict(new)
+    assert "folds" not in metrics and np.ptp(each, 1).all()
+    np.testing.assert_allclose(np.sqrt(each.prod(1)), scores[:, 0], rtol=1e-4)
+    later = mt.TreeModel.from_examples(options["train"], "regress", init_from=tmp_path / "run")
+    np.testing.assert_allclose(later.predict(new), scores, rtol=1e-4)
+
+
+def test_a_search_refuses_several_models():
+    with pytest.raises(mt.InputError, match="models needs classes or scores"):
+        mt.TreeModel.from_examples(sentences(20), "similarity", models=2, **TINY)
