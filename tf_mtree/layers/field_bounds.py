@@ -41,10 +41,11 @@ def clipped(
     return tf.maximum(tf.minimum(numbers, high), low)
 
 
-class NodeNumbers:
+class NodeNumbers(tf.Module):  # So that an export finds its tables.
     """Reads some number fields of each node, as they are and within their bounds."""
 
     def __init__(self, fields: Sequence[FieldKind]) -> None:
+        super().__init__()
         self._names, self._count = lookup_table([field.name for field in fields], 0), len(fields)
         self._types, self._ends = bounds_table([field.bounds for field in fields])
 
