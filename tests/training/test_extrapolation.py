@@ -85,7 +85,11 @@ def test_within_the_range_it_changes_nothing(timed):
     plain = mt.TreeModel.from_examples(trees, "regress", keep_fields="rows", extrapolate=False)
     plain.set_weights(model.get_weights())
     np.testing.assert_allclose(plain.predict(trees), model.predict(trees), rtol=1e-6)
-    assert plain.predict([plan(1e9, 50)]) < 1e-2 * model.predict([plan(1e9, 50)])
+    # Past the range, the plain model has only its rates, which go on in proportion.
+    far = [plan(1e9, 50), plan(1e12, 50)]
+    (near, further), with_trend = plain.predict(far)[:, 0], model.predict(far)[:, 0]
+    assert further / near == pytest.approx(1000, rel=0.05)
+    assert further != pytest.approx(with_trend[1], rel=0.01)
 
 
 @pytest.mark.slow
