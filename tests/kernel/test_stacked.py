@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tf_mtree as mt
 from tests.samples import as_ids, sentences
-from tf_mtree.engine.kernel import rounds, shards
+from tf_mtree.engine.kernel.stacked import rounds, shards
 
 TREES = [*sentences(30, 3, dag=True), mt.Tree(["a"], [-1], ["root"])]
 NODES = sum(map(len, TREES))

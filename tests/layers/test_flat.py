@@ -7,6 +7,8 @@ import tensorflow as tf
 
 import tf_mtree as mt
 from tests.samples import RELATIONS, WORDS, as_ids, sentences
+from tf_mtree.engine.kernel import kernel
+from tf_mtree.engine.loop import cell_loop
 
 DAGS = sentences(6, 3, dag=True)
 
@@ -64,3 +66,30 @@ def test_an_embedder_that_reads_a_nodes_neighbours_gets_whole_trees():
     batch = next(iter(model.dataset([max(DAGS, key=len)], labelled=False)))
     words = model.embedder.layer(model.network.vectorization(batch)["tokens"])
     np.testing.assert_allclose(inputs(batch), np.cumsum(words[0], 0), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("fused", "planner"), [(True, (kernel, "make_plan")), (False, (cell_loop, "schedule"))]
+)
+@pytest.mark.slow
+def test_stacked_layers_share_a_plan_for_each_direction_and_kind_of_edge(
+    fused, planner, monkeypatch
+):
+    keras.utils.set_random_seed(0)
+    options = {"return_sequences": True, "use_fused": fused, "jit_compile": False}
+    layers = [mt.layers.MTreeLSTM(2, 4, go_backwards=i % 2 == 1, **options) for i in range(4)]
+    layers.append(mt.layers.Recursive(mt.cells.ChildSumCell(2), **options))
+    ids, plans, plan = dict(as_ids(DAGS, padded=True)), [], getattr(*planner)
+
+    def step(x, ids):
+        with tf.GradientTape() as tape:
+            tape.watch(y := x)
+            for layer in layers:
+                y = layer(y, ids, training=True)
+        return y, tape.gradient(y, x)
+
+    expected = step(x := tf.random.normal([sum(map(len, DAGS)), 2]), ids)
+    monkeypatch.setattr(*planner, lambda *given: plans.append(0) or plan(*given))
+    for found, wanted in zip(tf.function(step, autograph=False)(x, ids), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-7)
+    assert len(plans) == 3

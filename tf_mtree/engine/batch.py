@@ -1,12 +1,13 @@
 """A forest as one cell reads it, which the loop, the kernel and the forward-only sweep take."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_mtree.engine.cell import Cell
 from tf_mtree.engine.forest import Forest, refuse
-from tf_mtree.engine.graph import Graph, on_host, take
+from tf_mtree.engine.graph import Graph, on_host, once, take
 from tf_mtree.engine.levels import edge_positions, lowest_descendants
 from tf_mtree.engine.segments import childless
 
@@ -25,6 +26,12 @@ class Batch(NamedTuple):
     mask: tf.Tensor | None = None  # [nodes, ...] recurrent dropout
     # The parts of each tree's initial state. The graph's last nodes, one a tree, stand for them.
     initial: list[tf.Tensor] | None = None
+
+    def planned(self, name: str, plan: Callable[[], Any]) -> Any:
+        """What `plan` gives for `graph`. Stacked layers that go the same way share it."""
+        if not self.own_rows:  # The plan then depends on the words.
+            return plan()
+        return once(name, plan, self.graph.child, self.graph.parent, self.graph.edge_rows)
 
 
 def make_batch(
@@ -59,7 +66,8 @@ def make_batch(
 def _edge_rows(cell: Cell, forest: Forest, table: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The rows in the edge table of each node's own edge, and of every edge."""
     if cell.edge_input is None:
-        return tf.zeros_like(forest.parents), tf.zeros_like(forest.child)
+        edges = (forest.parents, forest.child)
+        return once("no rows", lambda: tuple(map(tf.zeros_like, edges)), *edges)
     if cell.edge_input == "features":
         return tf.range(forest.size), forest.child
     if cell.edge_input == "relation":

@@ -278,8 +278,11 @@ class Forest:
         return self.nodes.flatten(self._trees[name], name)
 
     def relations(self, count: int) -> tuple[tf.Tensor, tf.Tensor]:
-        """The relation ids of the nodes, and of the edges."""
+        """The relation ids of the nodes and of the edges, checked once for all layers."""
+        given = map(self._trees.get, ("relations", "extra_relations"))
+        return once(f"relations below {count}", lambda: self._relations(count), self.child, *given)
 
+    def _relations(self, count: int) -> tuple[tf.Tensor, tf.Tensor]:
         def checked(ids: tf.Tensor, rows: Rows) -> tf.Tensor:
             if ids.dtype == tf.string:
                 raise ValueError(

@@ -49,7 +49,8 @@ class Recursive(keras.layers.Layer):
         recurrent_dropout: The share of each node's output to hide from its parents in training.
         share_subtrees: Whether to compute identical subtrees once where that is exact: while
             no dropout is active, with `embedding` or, in the fused kernel, outside training.
-        jit_compile: Whether XLA compiles the loop.
+        jit_compile: Whether XLA compiles the loop. A `tf.function` of your own that does not train
+            takes the forward-only sweep in its place, which is not compiled.
         seed: For dropout.
         use_fused: Whether the fused CPU kernel stands in for the loop. `"auto"` takes it for the
             built-in LSTM cells where there is no GPU, in eager calls and in Keras' `fit`,

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 # Only the fused multiply-add of `fastmath`: its other flags would let a NaN disappear.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
-_SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+_SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
 
 
 class _Cache(caching.FunctionCache):

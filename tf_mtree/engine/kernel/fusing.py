@@ -101,13 +101,19 @@ def run_fused(
     compare = batch.share and batch.own_rows and not training
 
     def forward(table: tf.Tensor, weights: Tensors, compare: bool, keep: bool) -> Tensors:
-        dtypes = [tf.float32] * 2 + [tf.float32, *[tf.int32] * len(Plan._fields)] * keep
-        options: Any = {
-            "share": batch.share and (compare or not batch.own_rows),
-            "compare": compare,
-        }
-        arguments = (indices, wanted, table, mask, weights)
-        return call(functools.partial(kernel.forward, **options, training=keep), arguments, dtypes)
+        of_plan, share = [tf.int32] * len(Plan._fields), batch.share and not batch.own_rows
+        plan = functools.partial(kernel.plan, share=share or compare, compare=compare)
+        run = functools.partial(kernel.forward, training=keep)
+        dtypes = [tf.float32] * 2 + [tf.float32, *of_plan] * keep
+        if batch.own_rows and not compare:
+            given = (indices, weights, table)
+            planned = batch.planned(f"shards, pools={pools}", lambda: call(plan, given, of_plan))
+            return call(run, (planned, wanted, table, mask, weights), dtypes)
+
+        def plan_and_run(indices: Any, wanted: Any, table: Any, mask: Any, weights: Any) -> Any:
+            return run(plan(indices, weights, table), wanted, table, mask, weights)
+
+        return call(plan_and_run, (indices, wanted, table, mask, weights), dtypes)
 
     def backward(tape: Tensors, of_states: Tensors, table: tf.Tensor, weights: Tensors) -> Tensors:
         arguments, dtypes = (tape, wanted, of_states, mask, weights), [tf.float32] * len(weights)
@@ -166,7 +172,7 @@ def run_rounds(
 ) -> tf.Tensor:
     """Returns the nodes' vectors after the rounds, which drop this `rate` where they have draws."""
     from tf_mtree.engine.kernel import equations
-    from tf_mtree.engine.kernel.rounds import RoundsKernel
+    from tf_mtree.engine.kernel.stacked.rounds import RoundsKernel
 
     cell, epsilon = rounds[0].up, rounds[0].norm.epsilon
     kernel = RoundsKernel(getattr(equations, cell.fused_equations), rate, epsilon, cores())
@@ -181,7 +187,7 @@ def run_readout(
     forest: Forest, nodes: tf.Tensor, names: Sequence[str], attention: Any, training: bool
 ) -> tf.Tensor:
     """Returns these readouts of each tree's nodes side by side. `attention` gives the scores."""
-    from tf_mtree.engine.kernel.readout import ReadoutKernel
+    from tf_mtree.engine.kernel.stacked.readout import ReadoutKernel
 
     attention = tf.zeros([0, 0]) if attention is None else tf.convert_to_tensor(attention)
     kernel, size = ReadoutKernel(tuple(names), cores()), len(names) * nodes.shape[-1]

@@ -98,40 +98,49 @@ class Kernel:
     cores: int
     pools: bool = False
 
+    def plan(
+        self, graph: Sequence[Any], weights: Sequence[Any], table: Any, share: bool, compare: bool
+    ) -> Plan:
+        """Returns the order of work for `forward`.
+
+        Args:
+            graph: The first five arguments of `make_plan`.
+            weights: As for `forward`.
+            table: The input vectors. Without `compare`, only their number counts.
+            share: Whether identical subtrees are computed once.
+            compare: Whether equal rows of `table` count as one. The first of them then gets
+                the gradient of all.
+        """
+        w, (tree, rows, child, parent, edge_rows) = self._named(weights), graph
+        relations = {MULTIPLICATIVE: len(w.edges), NARY: len(w.recurrent_kernel) // self.units}
+        sizes, threads = (len(table), relations.get(self.cell, 1)), self._threads(len(tree), w)
+        rows = first_equal_rows(table.view(np.int32))[rows] if compare else rows
+        return make_plan(tree, rows, child, parent, edge_rows, sizes, share, threads, self.pools)
+
     def forward(
         self,
-        graph: Sequence[Any],
+        planned: Sequence[Any],
         wanted: Sequence[Any],
         table: Any,
         mask: Any,
         weights: Sequence[Any],
-        share: bool,
-        compare: bool,
         training: bool,
     ) -> list[Any]:
         """Returns h and c of the wanted nodes and, in training, the tape and the plan's arrays.
 
         Args:
-            graph: The first five arguments of `make_plan`.
+            planned: The arrays of a `Plan`.
             wanted: The nodes whose h is returned, and those whose c is.
             table: The input vectors.
             mask: Recurrent dropout's factors for each node, or no rows.
             weights: In the order of `Weights`; the N-ary cell has `kernel`, `bias` and U.
-            share: Whether identical subtrees are computed once.
-            compare: Whether equal rows of `table` count as one. The first of them then gets
-                the gradient of all.
             training: Whether to keep what `backward` needs.
         """
-        w, n, nodes = self._named(weights), self.units, len(graph[0])
+        w, n, plan = self._named(weights), self.units, Plan(*planned)
         _check("inputs", table, (len(table), len(w.kernel)))
         _check("edge features", w.edges, (len(w.edges), len(w.relation_kernel)))
-        _check("dropout masks", mask, (nodes, n) if len(mask) else mask.shape)
-        threads = self._threads(nodes, w)
-        relations = {MULTIPLICATIVE: len(w.edges), NARY: len(w.recurrent_kernel) // n}
-        sizes = (len(table), relations.get(self.cell, 1))
-        tree, rows, child, parent, edge_rows = graph
-        rows = first_equal_rows(table.view(np.int32))[rows] if compare else rows
-        plan = make_plan(tree, rows, child, parent, edge_rows, sizes, share, threads, self.pools)
+        _check("dropout masks", mask, (len(plan.places), n) if len(mask) else mask.shape)
+        threads = self._threads(len(plan.places), w)
         shapes = self._tape_shapes(plan, w, wanted, mask, training)
         tape = memory.allocate(shapes)
         x, folded, gates, peaks, transposes, t = self._opened(tape, shapes)

@@ -40,10 +40,14 @@ def _scheduled(batch: Batch) -> tuple[Plan, tf.Tensor]:
     """Returns the loop's plan, and each node's place in it."""
     # An export may well be served on a CPU, wherever it is made.
     on_gpu = modes.has_gpu() and not modes.is_exporting()
-    with on_host():
+
+    def scheduled() -> tuple[Plan, tf.Tensor]:
         graph, merged = share_subtrees(batch.graph) if _shares(batch) else (batch.graph, None)
         plan, places = schedule(graph, batch.forest.nodes.count, on_gpu)
         return plan, places if merged is None else take(places, merged)
+
+    with on_host():
+        return batch.planned("tiles", scheduled)
 
 
 def _dense_gradients(states: Tensors) -> Tensors:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tf_mtree.engine.kernel import memory, shards
+from tf_mtree.engine.kernel import memory
 from tf_mtree.engine.kernel.arithmetic import F, add, add_product, clear, decay, product
 from tf_mtree.engine.kernel.compiling import compiled, inlined
+from tf_mtree.engine.kernel.stacked import shards
 
 _NAMES = ("root", "max", "mean", "sum", "attention")
 _ROOT, _MAX, _MEAN, _SUM, _ATTENTION = range(len(_NAMES))

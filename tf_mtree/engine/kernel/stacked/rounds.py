@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf_mtree.engine.kernel import memory, mixing, shards
+from tf_mtree.engine.kernel import memory
 from tf_mtree.engine.kernel.arithmetic import product
-from tf_mtree.engine.kernel.passes import Pass
 from tf_mtree.engine.kernel.plan import Plan, first_equal_rows, group, make_plan, packed, unpacked
 from tf_mtree.engine.kernel.rows import copy_rows, sum_groups, sum_rows
+from tf_mtree.engine.kernel.stacked import mixing, shards
+from tf_mtree.engine.kernel.stacked.passes import Pass
 
 
 class Round(NamedTuple):

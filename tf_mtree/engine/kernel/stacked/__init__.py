@@ -1,0 +1,1 @@
+"""The kernels of `Rounds` and `Readout`, which take a shard of trees through many steps."""
