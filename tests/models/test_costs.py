@@ -42,6 +42,12 @@ def test_a_share_is_proportional_to_a_number_or_to_the_node_s_own_part_of_it(bia
     np.testing.assert_allclose(shares / shares[1], np.divide(amounts, 2e3), rtol=1e-3)
 
 
+def test_a_wild_number_leaves_a_share_finite():
+    trees = next(iter(mt.dataset([mt.Tree(parents=[-1, 0], fields={"cost": [1e300, -1e300]})])))
+    layer, zeros = Rates([vars(FieldKind("cost", "number"))]), tf.zeros([2, 1])
+    assert np.isfinite(tf.exp(layer(zeros, zeros, trees))).all()
+
+
 @pytest.mark.parametrize(("hops", "reached"), [(1, [0, 1, 2, 3]), (2, [0, 1, 2, 3, 4, 5])])
 def test_a_hop_reaches_the_children_the_parent_and_the_siblings(hops, reached):
     trees = {"parents": tf.ragged.constant([[-1, 0, 0, 1, 2, 3, 5], [-1]])}

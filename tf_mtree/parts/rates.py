@@ -17,6 +17,7 @@ from tf_mtree.layers.field_bounds import NodeNumbers
 from tf_mtree.layers.field_cells import Cells
 
 _START = 2.0  # A tree's largest numbers are far above the mean, so the rates start this log lower.
+_MOST_LOG_AMOUNT = 40.0  # The score has to stay within float32.
 
 
 @keras.saving.register_keras_serializable("tf_mtree")
@@ -60,7 +61,8 @@ class Rates(keras.layers.Layer):
             below = take(given, forest.child)
             own = given - tf.math.unsorted_segment_sum(below, forest.parent, forest.size)
             amounts = tf.concat([held, tf.minimum(own, held)], 1) / self._units
-            return tf.asinh(tf.clip_by_value(amounts, 0, 1e300)) - self._means
+            logs = tf.asinh(tf.clip_by_value(amounts, 0, 1e300)) - self._means
+            return tf.minimum(logs, _MOST_LOG_AMOUNT)
 
     def compute_output_spec(self, logs: Any, vectors: Any, trees: Any) -> Any:
         return keras.KerasTensor(logs.shape, logs.dtype)
