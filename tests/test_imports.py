@@ -86,6 +86,7 @@ def test_two_files_use_private_parts_of_packages_whose_versions_are_bounded():
     own = {x.attr for _, x in nodes(ast.Attribute) if isinstance(x.ctx, ast.Store)}
     own |= {x.name for _, x in nodes(ast.FunctionDef)} | {x.id for _, x in nodes(ast.Name)}
     own |= {"_fields", "_replace", "_make", "_asdict", "_exit"}  # Python documents these.
+    own |= {"_CalcCrippenContribs"}  # RDKit's "Getting Started" shows it, and it has no other name.
     hidden = ((name, x.attr) for name, x in nodes(ast.Attribute) if re.match("_[^_]", x.attr))
     users |= {name for name, attribute in hidden if attribute not in own}
     assert users <= {"tf_mtree.engine.loop.buffers", "tf_mtree.engine.kernel.compiling"}

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rdkit import Chem
+from rdkit.Chem import Descriptors
 
 import tf_mtree as mt
 from tf_mtree.formats.notations.formula import formula_tree
@@ -44,6 +45,15 @@ def test_a_molecule_is_rooted_at_its_centre_and_a_ring_is_closed_by_an_extra_edg
     assert (tree.tokens, tree.parents) == (("CH3", "CH2", "OH"), (1, -1, 1))
     ring = smiles_tree("C1=CC=CC=C1")
     assert ring.tokens == ("cH",) * 6 and [edge[2] for edge in ring.extra_edges] == ["aromatic"]
+
+
+def test_the_atoms_shares_add_up_and_each_atom_knows_the_molecules_ion_class():
+    molecule, fields = Chem.MolFromSmiles("NCC(=O)O"), smiles_tree("NCC(=O)O").fields
+    assert fields["polar_area"] == (26.02, 0, 0, 17.07, 20.23)
+    assert sum(fields["logp"]) == pytest.approx(Descriptors.MolLogP(molecule), abs=0.003)
+    assert sum(fields["refractivity"]) == pytest.approx(Descriptors.MolMR(molecule), abs=0.003)
+    assert fields["ion_class"] == ("acid and base",) * 5
+    assert smiles_tree("CCO").fields["ion_class"] == ("neutral",) * 3
 
 
 @pytest.mark.parametrize("smiles", MOLECULES)

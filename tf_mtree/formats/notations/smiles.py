@@ -95,6 +95,20 @@ def _word(atom: Any) -> str:
     return symbol + written + ("+" * charge or "-" * -charge)
 
 
+def _polar_areas(molecule: Any) -> np.ndarray:
+    """How far the polar surface area falls as each nitrogen and oxygen in turn becomes a carbon."""
+    from rdkit import Chem
+    from rdkit.Chem.rdMolDescriptors import CalcTPSA
+
+    rest = Chem.Mol(molecule)
+    areas = [CalcTPSA(rest, force=True)]
+    for atom in rest.GetAtoms():
+        if is_polar := atom.GetSymbol() in ("N", "O"):
+            atom.SetAtomicNum(6)
+        areas.append(CalcTPSA(rest, force=True) if is_polar else areas[-1])
+    return abs(np.diff(areas))
+
+
 def _shares(molecule: Any) -> dict[str, list[float]]:
     """What each atom adds, with its hydrogens, to Crippen's logP and refractivity and to TPSA."""
     from rdkit import Chem
@@ -103,10 +117,9 @@ def _shares(molecule: Any) -> dict[str, list[float]]:
     count, whole = molecule.GetNumAtoms(), Chem.AddHs(molecule)  # The new atoms come last.
     added = (whole.GetAtomWithIdx(index) for index in range(count, whole.GetNumAtoms()))
     owners = [*range(count), *(atom.GetNeighbors()[0].GetIdx() for atom in added)]
-    # Despite their underscores, these are the functions that RDKit gives for this.
     crippen = np.array(rdMolDescriptors._CalcCrippenContribs(whole)).T
     shares = [np.bincount(owners, x) for x in crippen]
-    shares.append(np.array(rdMolDescriptors._CalcTPSAContribs(molecule)))
+    shares.append(_polar_areas(molecule))
     return {name: x.round(3).tolist() for name, x in zip(_SHARES, shares, strict=True)}
 
 
