@@ -61,10 +61,10 @@ def shares(workload: workloads.Workload, size: int) -> dict[str, float]:
     def one_round() -> dict[str, float]:
         spent.clear()
         whole, looped, optimizer, peers = map(seconds, epochs)
-        assert spent["make_plan"] and spent["backward"], "The kernel did not run."
+        assert spent["plan"] and spent["backward"], "The kernel did not run."
         parts = {
-            "The kernel's planning and sharing": spent["make_plan"],
-            "The kernel, forwards": spent["forward"] - spent["make_plan"],
+            "The kernel's planning and sharing": spent["plan"],
+            "The kernel, forwards": spent["forward"],
             "The kernel, backwards": spent["backward"] + spent["input_gradient"],
             "The optimizer": optimizer,
         }
@@ -81,8 +81,7 @@ def shares(workload: workloads.Workload, size: int) -> dict[str, float]:
 
 
 def main() -> None:
-    clock(kernel, "make_plan")
-    for method in ("forward", "backward", "input_gradient"):
+    for method in ("plan", "forward", "backward", "input_gradient"):
         clock(kernel.Kernel, method)
     workload = workloads.sick(DATA)
     del workload.examples[PAIRS:]
