@@ -131,32 +131,6 @@ def test_pairs_of_marked_trees_run_from_an_initial_state(convert):
     assert_agree(model, convert(model), {k: batch_for(pairs[k], v) for k, v in sides.items()})
 
 
-@pytest.fixture(scope="module")
-def on_dags(convert):
-    trees = mt.Input(ids=True, extra_edges=True, levels=False)
-    layer = recursive("multiplicative", embedding=layers.Embedding(8, SIZE), return_sequences=True)
-    model = keras.Model(trees, layers.Bidirectional(layer)(trees["tokens"], trees))
-    return model, convert(model)
-
-
-@pytest.fixture(scope="module", params=[True, False], ids=["levels", "no levels"])
-def on_trees(convert, request):
-    trees = mt.Input(ids=True, levels=request.param)
-    model = keras.Model(trees, on_ids("multiplicative", trees))
-    return model, convert(model)
-
-
-def test_dags_run_in_both_directions(on_dags):
-    model, run = on_dags
-    for examples in ([LONE], [DAG], [PUSHED, STARS, LADDER, *sentences(9, dag=True)]):
-        assert_agree(model, run, batch_for(model.input, examples))
-    no_room = {
-        "extra_edges": np.zeros((1, 0, 2), "int32"),
-        "extra_relations": np.zeros((1, 0), "int32"),
-    }
-    assert_agree(model, run, batch_for(model.input, [STARS]) | no_room)
-
-
 def assert_refused(model, run, trees, faults):
     for key, place, value, cause in faults:
         batch = batch_for(model.input, trees)
@@ -167,7 +141,10 @@ def assert_refused(model, run, trees, faults):
     assert_agree(model, run, batch_for(model.input, trees))
 
 
-def test_what_is_no_tree_ends_in_an_error_and_the_next_request_is_answered(on_trees):
+@pytest.mark.parametrize("levels", [True, False], ids=["levels", "no levels"])
+def test_what_is_no_tree_ends_in_an_error_and_the_next_request_is_answered(convert, levels):
+    trees = mt.Input(ids=True, levels=levels)
+    model = keras.Model(trees, on_ids("multiplicative", trees))
     faults = [
         ("parents", (1, 5), 30, "cycle"),
         ("parents", (1, 5), 5, "cycle"),
@@ -182,17 +159,26 @@ def test_what_is_no_tree_ends_in_an_error_and_the_next_request_is_answered(on_tr
         ("tokens", (0, 1), 8, "token_id_is_out_of_range"),
         ("relations", (0, 1), -1, "relation_id_is_out_of_range"),
     ]
-    assert_refused(*on_trees, [STARS, CHAIN], faults)
+    assert_refused(model, convert(model), [STARS, CHAIN], faults)
 
 
-def test_a_cycle_through_an_extra_edge_ends_in_an_error(on_dags):
+def test_dags_run_in_both_directions_and_a_cycle_ends_in_an_error(convert):
+    trees = mt.Input(ids=True, extra_edges=True, levels=False)
+    layer = recursive("multiplicative", embedding=layers.Embedding(8, SIZE), return_sequences=True)
+    model = keras.Model(trees, layers.Bidirectional(layer)(trees["tokens"], trees))
+    run = convert(model)
+    for examples in ([LONE], [DAG], [PUSHED, STARS, LADDER, *sentences(9, dag=True)]):
+        assert_agree(model, run, batch_for(trees, examples))
+    batch = batch_for(trees, [STARS])
+    no_room = {key: batch[key][:, :0] for key in ("extra_edges", "extra_relations")}
+    assert_agree(model, run, batch | no_room)
     faults = [
         ("extra_edges", (1, 40), (0, 41), "cycle"),
         ("extra_edges", (0, 0), (1, 1), "cycle"),
         ("parents", (1, 5), 30, "cycle"),
         ("extra_edges", (0, 0), (-1, 1), "extra_edge_is_out_of_range"),
     ]
-    assert_refused(*on_dags, [DAG, LADDER], faults)
+    assert_refused(model, run, [DAG, LADDER], faults)
 
 
 def test_a_model_that_takes_strings_is_told_to_move_its_vectorization(convert):

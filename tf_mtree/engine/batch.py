@@ -9,7 +9,7 @@ from tf_mtree.engine.cell import Cell
 from tf_mtree.engine.forest import Forest, refuse
 from tf_mtree.engine.graph import Graph, on_host, once, take
 from tf_mtree.engine.levels import edge_positions, lowest_descendants
-from tf_mtree.engine.segments import childless
+from tf_mtree.engine.segments import childless, segment_max
 
 
 class Batch(NamedTuple):
@@ -90,11 +90,12 @@ def _with_own_relation(
     """A table of the distinct (input, own relation) pairs side by side, and each node's row."""
     count = tf.shape(edge_table, tf.int64)[0]
     with on_host():
-        pairs, rows = tf.unique(tf.cast(rows, tf.int64) * count + tf.cast(own_rows, tf.int64))
-        of_input, of_relation = pairs // count, pairs % count
+        pairs, places = tf.unique(tf.cast(rows, tf.int64) * count + tf.cast(own_rows, tf.int64))
+        # Not by a division, which LiteRT lacks for int64.
+        of_input, of_relation = segment_max(rows, places, tf.size(pairs)), pairs % count
     # Reshaping makes the gradient dense: Keras optimizers mis-step on repeated sparse rows.
     relations = take(tf.reshape(edge_table, tf.shape(edge_table)), of_relation)
-    return tf.concat([take(table, of_input), relations], -1), rows
+    return tf.concat([take(table, of_input), relations], -1), places
 
 
 def _with_sources(
