@@ -138,7 +138,8 @@ class Rows:
         else:
             real = tf.range(room) < tf.expand_dims(self.lengths, 1)
             self._places = tf.cast(tf.where(real), tf.int32)
-            self.tree, self.index = tf.unstack(self._places, 2, axis=1)
+            # LiteRT cannot unstack an empty tensor, as that of a batch without extra edges is.
+            self.tree, self.index = self._places[:, 0], self._places[:, 1]
         self.position = self.tree if positions is None else take(positions, self.tree)
 
     def flatten(self, values: Any, name: str) -> tf.Tensor:
