@@ -27,6 +27,7 @@ ERRORS = {
         "q_error": "Median q-error",
         "log_error": "Mean log error",
         "picked_over_best": "Picked over best",
+        "mae": "Mean absolute error (ms)",
     },
     "molecules": {"mae": "Mean absolute error"},
 }
