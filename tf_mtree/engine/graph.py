@@ -54,7 +54,8 @@ def enclosing_functions() -> Iterator[Any]:
 def once(name: str, make: Callable[[], Any], *tensors: Any) -> Any:
     """What `make` gave in this graph for the same name and the very same tensors, or now gives.
 
-    It is for integers only, since a gradient tape that started later would not know the result.
+    It is for integers and strings only, since a gradient tape that started later would not know
+    the result.
     """
     is_fixed = all(isinstance(x, tf.Tensor | tf.RaggedTensor | None) for x in tensors)
     if not (is_fixed and tf.inside_function()):

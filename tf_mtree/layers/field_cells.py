@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_mtree.data.field_text import BETWEEN_WORDS, LONGEST_NUMBER, NUMBER
-from tf_mtree.engine.graph import stable_order, take, where_true
+from tf_mtree.engine.graph import on_host, once, stable_order, take, where_true
 
 
 class Cells(NamedTuple):
@@ -21,23 +21,27 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, trees: Mapping[str, Any]) -> "Cells":
-        """From a ragged or padded batch of single trees."""
+        """Takes a ragged or padded batch of single trees apart, once for all layers."""
         if (texts := trees.get("fields")) is None:
             raise ValueError(
                 "The batch has no `fields`. Give trees that have some, and build the model on "
                 "`mt.Input(fields=True)`. For pairs, pass one side, or both through `JoinPair`."
             )
+        length = trees.get("length")
+        with on_host():
+            return once("cells", lambda: cls._split(texts, length), texts, length)
+
+    @classmethod
+    def _split(cls, texts: Any, length: tf.Tensor | None) -> "Cells":
         texts = texts.to_tensor() if isinstance(texts, tf.RaggedTensor) else texts
-        if trees.get("length") is not None:  # Padding may hold anything.
-            texts = tf.where(tf.sequence_mask(trees["length"], tf.shape(texts)[1]), texts, "")
+        if length is not None:  # Padding may hold anything.
+            texts = tf.where(tf.sequence_mask(length, tf.shape(texts)[1]), texts, "")
         records, record = tf.unique(tf.reshape(texts, [-1]))
         split = tf.raw_ops.StringSplit(input=records, delimiter="\n", skip_empty=True)
         lines, line = tf.unique(split.values)
-        lines = tf.strings.unicode_transcode(lines, "UTF-8", "UTF-8")
         parts = tf.raw_ops.StringSplitV2(input=lines + "\t", sep="\t", maxsplit=2)
-        names, values = (
-            tf.boolean_mask(parts.values, tf.equal(parts.indices[:, 1], place)) for place in (0, 1)
-        )
+        first = where_true(tf.equal(parts.indices[:, 1], 0))
+        names, values = take(parts.values, first), take(parts.values, first + 1)
         count, owner = tf.size(records), tf.cast(split.indices[:, 0], tf.int32)
         members = tf.RaggedTensor.from_value_rowids(line, owner, count, validate=False)
         return cls(tf.reshape(record, tf.shape(texts)), count, members, lines, names, values)
@@ -61,8 +65,8 @@ class Cells(NamedTuple):
     def words(self, chosen: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """For each word in the cells that `chosen` marks: its cell, and `name<TAB><TAB>word`."""
         cells = where_true(chosen)
-        texts = tf.strings.lower(take(self.values, cells), "utf-8")
-        texts = tf.strings.regex_replace(texts, BETWEEN_WORDS, r"\1 ")
+        texts = tf.strings.unicode_transcode(take(self.values, cells), "UTF-8", "UTF-8")
+        texts = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), BETWEEN_WORDS, r"\1 ")
         split = tf.raw_ops.StringSplit(input=texts, delimiter=" ", skip_empty=True)
         cell = take(cells, split.indices[:, 0])
         return cell, tf.strings.join([take(self.names, cell), split.values], "\t\t")

@@ -13,7 +13,7 @@ from tf_mtree.data import field_kinds
 from tf_mtree.data.field_kinds import BINS, FieldKind
 from tf_mtree.data.field_text import fields_in
 from tf_mtree.data.layout import SIDES
-from tf_mtree.engine.graph import on_host, take
+from tf_mtree.engine.graph import on_host, take, where_true
 from tf_mtree.formats.options import ID, NUMBER, TEXT, ReadingOptions
 from tf_mtree.layers.embedding import Embedding
 from tf_mtree.layers.field_bounds import bounds_table, clipped
@@ -148,27 +148,29 @@ class FieldEmbedding(keras.layers.Layer):
         with on_host():
             count = tf.size(field)
             terms = tf.concat([field, self._table.lookup(cells.lines)], 0)
-            cell, weights = tf.tile(tf.range(count), [2]), tf.ones([2 * count])
+            cell, lengths = tf.tile(tf.range(count), [2]), tf.ones([2 * count], tf.int32)
             if self._has_text:
                 own, words = cells.words(field >= self._first_text)
-                lengths = tf.math.unsorted_segment_sum(tf.ones_like(own, tf.float32), own, count)
-                terms, cell = (
-                    tf.concat([terms, self._table.lookup(words)], 0),
-                    tf.concat([cell, own], 0),
-                )
-                weights = tf.concat([weights, 2 * take(tf.math.rsqrt(lengths + 3), own)], 0)
-            terms, cell, weights = (tf.boolean_mask(x, terms > 0) for x in (terms, cell, weights))
+                terms = tf.concat([terms, self._table.lookup(words)], 0)
+                cell = tf.concat([cell, own], 0)
+                lengths = tf.concat([lengths, take(tf.math.bincount(own), own)], 0)
+            known = where_true(terms > 0)
+            terms, cell, lengths = (take(x, known) for x in (terms, cell, lengths))
+            # A word weighs less in a longer text, so a row is a term together with that length.
+            keys, row = tf.unique(
+                tf.cast(lengths, tf.int64) * self._terms + tf.cast(terms, tf.int64)
+            )
+            weights = 2 * tf.math.rsqrt(tf.cast(keys // self._terms + 3, tf.float32))
             entry, record = cells.in_records(cell)
-            used, term = tf.unique(terms)
-            places = tf.stack([tf.cast(x, tf.int64) for x in (record, take(term, entry))], 1)
-            weights = take(weights, entry)
-        weights = keras.random.dropout(weights, rate, seed=self.seed_generator) if rate else weights
-        shape = tf.cast([cells.records, tf.size(used)], tf.int64)
-        table = tf.reshape(self.terms.rows(used), [-1, self.size])
-        sums = tf.sparse.sparse_dense_matmul(
-            tf.SparseTensor(places, weights, shape), tf.cast(table, tf.float32)
-        )
-        return tf.cast(sums, self.compute_dtype)
+            if rate:
+                draws = keras.random.uniform(
+                    tf.shape(entry), dtype="float32", seed=self.seed_generator
+                )
+                kept = where_true(draws >= rate)
+                entry, record, weights = take(entry, kept), take(record, kept), weights / (1 - rate)
+        rows = tf.cast(self.terms(keys % self._terms), tf.float32) * weights[:, None]
+        sums = tf.sparse.segment_sum(rows, take(row, entry), record, num_segments=cells.records)
+        return tf.cast(tf.reshape(sums, [-1, self.size]), self.compute_dtype)
 
     def _codes(self, cells: Cells, field: tf.Tensor) -> tf.Tensor:
         """For each record and number field: the number, and how far it is through each bin."""
