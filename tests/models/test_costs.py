@@ -1,4 +1,4 @@
-"""The parts of the default for costs: rates, hops, and several models."""
+"""The parts of the default for costs: rates, the ceiling, hops, and several models."""
 
 import random
 
@@ -11,7 +11,8 @@ import tf_mtree as mt
 from tests.samples import TINY, sentences, served
 from tf_mtree.data.field_kinds import FieldKind
 from tf_mtree.parts.embedders.neighbours import MessagePassing
-from tf_mtree.parts.rates import Rates
+from tf_mtree.parts.shares.ceiling import Ceiling
+from tf_mtree.parts.shares.rates import Rates
 
 RATES = {"scan": 1.0, "sort": 8.0}
 
@@ -46,6 +47,30 @@ def test_a_wild_number_leaves_a_share_finite():
     trees = next(iter(mt.dataset([mt.Tree(parents=[-1, 0], fields={"cost": [1e300, -1e300]})])))
     layer, zeros = Rates([vars(FieldKind("cost", "number"))]), tf.zeros([2, 1])
     assert np.isfinite(tf.exp(layer(zeros, zeros, trees))).all()
+
+
+def test_the_ceiling_keeps_a_tenth_of_the_excess_and_is_higher_for_a_larger_tree():
+    shares = np.array([[30, 60, 1e9, 1e9], [25 * 2**10, 75 * 2**10, 0.5, 0.5], [50, 50, 50, 50]])
+    logs = np.log(shares, dtype="float32")[..., None]
+    found = np.exp(Ceiling(100.0, 2.0)(logs, tf.constant([2, 2, 4])))[..., 0]
+    np.testing.assert_allclose(found[:2, :2], [[30, 60], [50, 150]], rtol=1e-5)
+    np.testing.assert_allclose(found[2], 50, rtol=1e-5)
+
+
+def test_a_wild_rate_within_the_range_gives_about_the_highest_training_score():
+    train = plans(100)
+    model = mt.TreeModel.from_examples(train, "regress", keep_fields="cost", seed=0)
+    rates = next(layer for layer in model.layers if isinstance(layer, Rates))
+    rates.bias.assign(rates.bias + 7)
+    assert model.head.highest == max(tree.label for tree in train)
+    assert 1 < model.predict(train).max() / model.head.highest < 3
+
+
+def test_later_data_can_only_raise_the_highest_score():
+    head = mt.heads.LogScores()
+    for scores, highest in [([1, 50], 50), ([1, 5], 50), ([1, 70], 70)]:
+        head.adapt(scores)
+        assert head.highest == highest
 
 
 @pytest.mark.parametrize(("hops", "reached"), [(1, [0, 1, 2, 3]), (2, [0, 1, 2, 3, 4, 5])])

@@ -49,6 +49,7 @@ class Head(Part):
         exclusive: Whether exactly one of those classes is right.
         gives_score: Whether each label is one number, and the output's one column estimates it.
         logarithmic: Whether `layers` give the logarithm of that score.
+        highest: The highest such score in training, if a sum of shares is to stay near it.
         extrapolates: Whether the output of `layers` has no bounds, so that a trend can be added.
         gives_vectors: Whether the output is a unit vector for each tree, to search with.
         matches_pairs: Whether those vectors are learned from pairs of alike trees.
@@ -71,6 +72,7 @@ class Head(Part):
     group_run: ClassVar[int] = 8
     scores_whole_split: ClassVar[bool] = False
     labels: Any = None
+    highest: float | None = None
 
     @property
     def dtype(self) -> str:

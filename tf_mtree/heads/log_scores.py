@@ -37,6 +37,7 @@ class LogScores(Scores):
     Args:
         mean: Added to the last layer's output. By default that of the training scores' logarithms.
         floor: What a score of 0 counts as. By default half of the least positive training score.
+        highest: The highest training score, which `adapt` can only raise.
     """
 
     measures: ClassVar = {
@@ -50,8 +51,10 @@ class LogScores(Scores):
     logarithmic = True
     compares_groups = True
 
-    def __init__(self, mean: float | None = None, floor: float | None = None) -> None:
-        self.mean, self.floor = mean, floor
+    def __init__(
+        self, mean: float | None = None, floor: float | None = None, highest: float | None = None
+    ) -> None:
+        self.mean, self.floor, self.highest = mean, floor, highest
 
     def adapt(self, data: Iterable[Any]) -> None:
         scores = np.array([score_of(label, "") for label in data])
@@ -59,6 +62,7 @@ class LogScores(Scores):
             cause = f"a logarithm needs positive scores, and the least is {scores.min():g}."
             raise InputError(f"{cause} Use head=scores, and another --metric than log-error.")
         self.floor = self.floor or float(scores[scores > 0].min()) / 2
+        self.highest = max(self.highest or 0.0, float(scores.max()))
         self.mean = float(self._logs(scores).mean()) if self.mean is None else self.mean
 
     def _logs(self, scores: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tf_mtree.engine.forest import Forest
 from tf_mtree.engine.graph import take
 from tf_mtree.engine.kernel import fusing
+from tf_mtree.engine.kernel.stacked.calls import run_readout
 from tf_mtree.layers.flat import flat_vectors
 
 _POOLS = {
@@ -85,7 +86,7 @@ class Readout(keras.layers.Layer):
             fusing.arithmetic_obstacle(nodes.dtype.name),
         )
         if fusing.is_wanted(self.use_fused, reason, bool(training)):
-            rows = fusing.run_readout(forest, nodes, names, self.kernel, bool(training))
+            rows = run_readout(forest, nodes, names, self.kernel, bool(training))
             found = dict(zip(names, tf.split(rows, len(names), 1), strict=True))
         else:
             found = {name: self._read(forest, nodes, name) for name in names}

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tf_mtree.cells.base import Cell, positive
 from tf_mtree.engine.forest import Forest
 from tf_mtree.engine.kernel import fusing
+from tf_mtree.engine.kernel.stacked.calls import RoundParts, run_rounds
 from tf_mtree.layers.flat import flat_vectors, laid_out_as, require_vectors
 from tf_mtree.layers.recursive import Recursive
 from tf_mtree.layers.sublayers import freeze_with, serialize_layers, with_layers
@@ -110,14 +111,17 @@ class Rounds(keras.layers.Layer):
             options = {"dtype": self.dtype_policy, "trainable": self.trainable}
             self.projection = keras.layers.Dense(self.size, use_bias=False, **options)
             self.projection.build((None, size))
-        for up, down, mix, norm in self._rounds():
+        for _, up, down, mix, norm in self._rounds():
             up.build((None, None, size), trees_shape)
             down.build((None, None, size + up.output_size), trees_shape)
             mix.build((None, 2 * up.output_size))
             norm.build((None, size := self.size))
 
     def _rounds(self) -> Any:
-        return zip(self.passes[::2], self.passes[1::2], self.mixes, self.norms, strict=True)
+        """Yields each round's projection or `None`, its two passes, its mix and its norm."""
+        projections = [self.projection, *[None] * (self.count - 1)]
+        ups, downs = self.passes[::2], self.passes[1::2]
+        return zip(projections, ups, downs, self.mixes, self.norms, strict=True)
 
     def call(self, inputs: Any, trees: Mapping[str, Any], training: bool = False) -> Any:
         forest, training = Forest.of(trees), bool(training)
@@ -127,24 +131,20 @@ class Rounds(keras.layers.Layer):
 
     def _pass_by_pass(self, forest: Forest, x: tf.Tensor, training: bool) -> tf.Tensor:
         """The definition. Each pass takes the loop, the kernel or the forward-only sweep."""
-        for up, down, mix, norm in self._rounds():
+        for projection, up, down, mix, norm in self._rounds():
             seen = x
             if training and self.dropout:
-                is_kept = self._draws(forest, up) >= self.dropout
+                is_kept = self._draws(forest, projection) >= self.dropout
                 seen = tf.where(is_kept, x / (1 - self.dropout), tf.zeros([], x.dtype))
             below = up.flat_outputs(forest, seen, training)
             above = down.flat_outputs(forest, tf.concat([seen, below], 1), training)
-            skip = self.projection(seen) if self.projection and up is self.passes[0] else x
+            skip = projection(seen) if projection else x
             x = norm(skip + mix(tf.concat([below, above], 1)))
         return x
 
-    def _draws(self, forest: Forest, up: Recursive) -> tf.Tensor:
+    def _draws(self, forest: Forest, projection: keras.layers.Dense | None) -> tf.Tensor:
         """A uniform number for each entry of a round's input, which decides its dropout."""
-        size = (
-            self.projection.kernel.shape[0]
-            if self.projection and up is self.passes[0]
-            else self.size
-        )
+        size = projection.kernel.shape[0] if projection else self.size
         return keras.random.uniform((forest.size, size), dtype="float32", seed=self.seed_generator)
 
     def _fuses(self, training: bool) -> bool:
@@ -159,11 +159,11 @@ class Rounds(keras.layers.Layer):
     def _at_once(self, forest: Forest, x: tf.Tensor, training: bool) -> tf.Tensor:
         """What `_pass_by_pass` gives, from a single call of the kernel."""
         rounds = []
-        for up, down, mix, norm in self._rounds():
-            draws = self._draws(forest, up) if training and self.dropout else None
-            skip = self.projection.kernel if self.projection and up is self.passes[0] else None
-            rounds.append(fusing.RoundParts(draws, skip, up.cell, down.cell, mix, norm))
-        return fusing.run_rounds(forest, x, rounds, self.dropout, training)
+        for projection, up, down, mix, norm in self._rounds():
+            draws = self._draws(forest, projection) if training and self.dropout else None
+            skip = projection.kernel if projection else None
+            rounds.append(RoundParts(draws, skip, up.cell, down.cell, mix, norm))
+        return run_rounds(forest, x, rounds, self.dropout, training)
 
     def compute_output_spec(self, inputs: Any, trees: Any, training: bool = False) -> Any:
         ragged = getattr(inputs, "ragged", False)

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 
 from tf_mtree.parts.comparison import through
-from tf_mtree.parts.shares import LogSum
+from tf_mtree.parts.shares.total import LogSum
 from tf_mtree.parts.top import ENCODING, Outputs, Top
 
 Stages = Mapping[str, Any]

@@ -98,6 +98,7 @@ class ScoreBlend(PatternBlend):
         self.logarithmic = logarithmic
 
     def build(self, scores_shape: Any, trees_shape: Any) -> None:
+        # Keras wants the shapes to be named after the arguments of `call`.
         super().build(scores_shape, trees_shape)
 
     def call(self, scores: tf.Tensor, trees: Mapping[str, Any]) -> tf.Tensor:

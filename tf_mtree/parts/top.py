@@ -14,8 +14,9 @@ from tf_mtree.parts.blend import Blend
 from tf_mtree.parts.comparison import hidden_layers, through
 from tf_mtree.parts.encoders.base import States
 from tf_mtree.parts.extrapolation import Extrapolation
-from tf_mtree.parts.rates import Rates
-from tf_mtree.parts.shares import LogSum
+from tf_mtree.parts.shares.ceiling import Ceiling
+from tf_mtree.parts.shares.rates import Rates
+from tf_mtree.parts.shares.total import LogSum
 
 ENCODING = "encoding"  # The name of the layer whose output is each tree's vector.
 
@@ -66,6 +67,7 @@ class Top(Part):
         self._trends = [vars(field) for field in data.fields if field.trend]
         has_rates = self.sum_nodes and self.rates
         self._rated = [vars(field) for field in data.fields if has_rates and field.deviation]
+        self._mean_nodes = data.mean_nodes
 
     def outputs(self, inputs: Any, ids: Any, states: States) -> Outputs:
         """Calls Keras layers on `states`. `inputs` is the model's batch, and `ids` that as ids."""
@@ -89,6 +91,8 @@ class Top(Part):
             x = Rates(self._rated)(x, hidden, inputs) if self._rated else x
             x = PadNodes()(x, ids) if self.sum_nodes else x
         stages |= {"interval_input": summary} if head.gives_score else {}
+        if self._trends and self._rated and head.highest:
+            x = Ceiling(head.highest, self._mean_nodes)(x, ids["length"])
         if self._trends:
             x = Extrapolation(self._trends)(x, inputs)
         if self.sum_nodes:

@@ -111,10 +111,9 @@ def costs(data: Profile, asked: Settings) -> Changes:
     if data.count <= 1000:
         # So few would be learned by heart, from their exact numbers or from the whole of a tree.
         # A small model that looks mostly at each node's neighbours carries over better.
-        epochs = min(changes["epochs"], 60)
-        changes |= {"epochs": epochs, "decay_epochs": epochs, "embedding_scale": 0.15}
-        changes |= {"number_dropout": 0.4, "dropout": 0.2, "hops": 2, "rounds": 0}
-        changes |= {"top_down": False, "units": 16, "embedding_size": 64, "hidden": 64}
+        changes |= {"hops": 2, "rounds": 0, "top_down": False}
+        changes |= {"units": 16, "embedding_size": 64, "hidden": 64}
+        changes |= {"number_dropout": 0.4, "dropout": 0.2, "embedding_scale": 0.15}
     if data.count >= 2000:  # There are steps enough for a gentler rate.
         changes |= {"learning_rate": 2.5e-3, "embedding_scale": 0.6, "clip_norm": 1.0}
     has_room = 2000 <= data.count < 20_000 and not _has_large_trees(data)
