@@ -95,3 +95,35 @@ def test_the_layer_reads_numbers_alike_at_any_scale_and_is_saved(tmp_path):
     assert len(np.unique(timestamps[..., 0].round(5))) == len(np.unique(wanted[..., 0].round(5)))
     model.save(tmp_path / "model.keras")
     np.testing.assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(batch), wanted)
+
+
+def test_a_node_s_vector_is_the_sum_of_its_names_values_and_weighted_words():
+    kinds = [
+        {"name": "op", "kind": "category", "values": ["scan"]},
+        {"name": "text", "kind": "text", "words": ["a", "b"]},
+    ]
+    layer = mt.layers.FieldEmbedding(5, None, dropout=0.25, kinds=kinds, seed=0)
+    layer.build(None)
+    layer.terms.embeddings.assign(np.eye(6, 5, -1))  # Two names, one value and two words.
+    nodes = [b"op\tscan\ntext\ta", b"", b"text\ta a b c d \xff", b"op\tsort\nother\ta"]
+    with tf.GradientTape() as tape:
+        found = layer({"fields": tf.constant([nodes])})[0]
+    # Each of a text's n words weighs 2 / sqrt(n + 3).
+    wanted = np.array([[1, 1, 1, 1, 0], [0] * 5, [0, 1, 0, 4 / 3, 2 / 3], [1, 0, 0, 0, 0]])
+    np.testing.assert_allclose(found, wanted, rtol=1e-6)
+    gradient = tf.convert_to_tensor(tape.gradient(found, layer.terms.embeddings.value))
+    np.testing.assert_allclose(gradient[1:, 0], wanted.sum(0), rtol=1e-6)
+
+    many = {"fields": tf.constant([[f"op\tscan\nother\t{n}" for n in range(1000)]])}
+    dropped = layer(many, training=True).numpy()[0, :, [0, 2]]
+    np.testing.assert_allclose(np.unique(dropped), [0, 4 / 3], rtol=1e-6)
+    assert dropped.mean() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("node", ["", "other\t1"])
+def test_a_batch_with_nothing_known_gives_zeros_and_no_gradient(node):
+    layer = mt.layers.FieldEmbedding(3, kinds=[{"name": "text", "kind": "text", "words": ["a"]}])
+    with tf.GradientTape() as tape:
+        found = layer({"fields": tf.constant([[node]])})
+    gradient = tf.convert_to_tensor(tape.gradient(found, layer.terms.embeddings.value))
+    assert found.numpy().tolist() == [[[0, 0, 0]]] and not gradient.numpy().any()

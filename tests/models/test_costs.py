@@ -98,6 +98,19 @@ def test_the_default_learns_each_step_s_rate_from_few_plans_and_exports(tmp_path
 
 
 @pytest.mark.slow
+def test_a_resumed_run_keeps_its_ceiling_and_its_ranges(tmp_path):
+    options = {"train": plans(60), "dev": plans(20, 1), "keep_fields": "cost", "decay_epochs": 2}
+    mt.train("regress", tmp_path / "whole", epochs=2, **options)
+    mt.train("regress", tmp_path / "run", epochs=1, **options)
+    mt.train("regress", tmp_path / "run", epochs=2, resume=True, **options)
+    odd = mt.Tree(parents=[-1, 0], fields={"op": ["join", "scan"], "cost": [2e9, 1e9]})
+    whole, run = mt.Run(tmp_path / "whole"), mt.Run(tmp_path / "run")
+    (expected,), (found,) = whole.predict([odd]), run.predict([odd])
+    assert found == expected and found["unfamiliar"]
+    assert any(isinstance(layer, Ceiling) for layer in run.model.layers)
+
+
+@pytest.mark.slow
 def test_several_models_answer_with_their_mean_and_start_another_run(tmp_path):
     options = {"train": plans(40), "dev": plans(20, 1), "keep_fields": "cost", "epochs": 1}
     metrics = mt.train("regress", tmp_path / "run", models=2, **options)
