@@ -1,6 +1,6 @@
 """Draws batches. An order gives each batch's indices, and `draw` gathers the examples at them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -10,12 +10,18 @@ from tf_mtree.data.sizes import NODE_BUDGET, by_size, runs_of
 from tf_mtree.data.spool import Spool
 
 
-def draw(examples: Packed | Spool, order: tf.data.Dataset, padded: bool = True) -> tf.data.Dataset:
-    """Returns a batch of `examples` for each vector of indices in `order`."""
-    gather = tf.autograph.experimental.do_not_convert(lambda at: examples.batch(at, padded))
+def draw(
+    examples: Packed | Spool,
+    order: tf.data.Dataset,
+    padded: bool = True,
+    indices: Callable[[tf.Tensor], tf.Tensor] = tf.convert_to_tensor,
+) -> tf.data.Dataset:
+    """Returns a batch of `examples` for each item of `order`, at the `indices` of that item."""
+    plain = tf.autograph.experimental.do_not_convert
+    batches = order.map(plain(lambda item: examples.batch(indices(item), padded)))
     # Keras makes two iterators an epoch and reads one. `shuffle(1)` keeps the order, but puts off
     # building the map's function, which takes as long as three steps, until a batch is read.
-    return order.map(gather).shuffle(1, seed=0).prefetch(2)
+    return batches.prefetch(2).shuffle(1, seed=0)
 
 
 def dataset_order(
@@ -81,7 +87,6 @@ class EpochBatches:
             self._indices, self._bounds = map(tf.Variable, self._arranged(None))
         self.steps = self._bounds.shape[0] - 1
 
-        @tf.autograph.experimental.do_not_convert
         def indices(step: tf.Tensor) -> tf.Tensor:
             start, end = tf.unstack(tf.gather(self._bounds, [step, step + 1]))
             return tf.gather(self._indices, tf.range(start, end))
@@ -91,8 +96,8 @@ class EpochBatches:
         options = tf.data.Options()
         options.autotune.enabled = False
         options.experimental_optimization.apply_default_optimizations = False
-        order = tf.data.Dataset.range(self.steps).map(indices)
-        self.dataset = draw(examples, order, padded).with_options(options)
+        steps = tf.data.Dataset.range(self.steps)
+        self.dataset = draw(examples, steps, padded, indices).with_options(options)
 
     def shuffle(self, seed: int) -> None:
         """Puts `dataset` in the order of this seed."""
