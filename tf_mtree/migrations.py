@@ -50,6 +50,7 @@ _SETTINGS = {
     "rates": False,
     "models": 1,
     "patterns": 0,
+    "ranking": 0.0,
 }
 # The options of reading whose default is not what was done without them.
 EARLIER_READING = dict.fromkeys(

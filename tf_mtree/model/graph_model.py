@@ -113,7 +113,8 @@ class GraphModel(keras.Model):
         compares = isinstance(self.loss, HeadLoss) and self.loss.head.compares_groups
         if not (training and compares and x and GROUPS in x):
             return loss
-        return loss + self.loss.within_groups(y, y_pred, x[GROUPS], sample_weight)
+        ranking = self.require_description().settings.ranking
+        return loss + self.loss.within_groups(y, y_pred, x[GROUPS], sample_weight, ranking)
 
     def loss_and_outputs(self, data: Any, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns this replica's part of a batch's loss, and the outputs that metrics score."""

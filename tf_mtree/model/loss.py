@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tf_mtree.heads.base import Head, full_precision
+from tf_mtree.model.ranking import ranking_loss
 
 
 class HeadLoss(keras.losses.Loss):
@@ -26,13 +27,17 @@ class HeadLoss(keras.losses.Loss):
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return self.head.loss(y_true, y_pred)
 
-    def within_groups(self, y_true: Any, y_pred: Any, groups: tf.Tensor, weights: Any) -> tf.Tensor:
-        """Returns the batch's mean of the head's `group_loss`."""
+    def within_groups(
+        self, y_true: Any, y_pred: Any, groups: tf.Tensor, weights: Any, ranking: float = 0.0
+    ) -> tf.Tensor:
+        """Returns the batch's mean of the head's `group_loss`, plus so much `ranking_loss`."""
         together = tf.equal(groups[:, None], groups) & (groups >= 0)
         together = tf.linalg.set_diag(together, tf.zeros_like(groups, tf.bool))
         together = tf.cast(together, y_pred.dtype)
         weights = 1.0 if weights is None else tf.cast(tf.reshape(weights, [-1]), y_pred.dtype)
         losses = weights * self.head.group_loss(y_true, y_pred, together * weights)
+        if ranking:
+            losses += ranking * weights * ranking_loss(y_true, y_pred, together * weights, weights)
         count = tf.cast(tf.size(losses), losses.dtype)
         return tf.reduce_sum(losses) / tf.maximum(count, 1)  # A replica may get no example.
 

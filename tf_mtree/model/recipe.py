@@ -78,6 +78,8 @@ class Recipe:
         """Returns a new network for the training data."""
         if data.layout.pair or not self.target.head.extrapolates:
             self._refuse("single trees, and head=scores or head=log-scores", "extrapolate")
+        if not self.target.head.logarithmic:
+            self._refuse("head=log-scores", "ranking")
         if not self.settings.extrapolate:
             data = replace(data, fields=without_trends(data.fields))
         settings, top = self.settings, self._top(data)

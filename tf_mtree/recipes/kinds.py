@@ -114,8 +114,9 @@ def costs(data: Profile, asked: Settings) -> Changes:
         changes |= {"hops": 2, "rounds": 0, "top_down": False}
         changes |= {"units": 16, "embedding_size": 64, "hidden": 64}
         changes |= {"number_dropout": 0.4, "dropout": 0.2, "embedding_scale": 0.15}
-    if data.count >= 2000:  # There are steps enough for a gentler rate.
+    if data.count >= 2000:  # There are steps enough for a gentler rate, and groups to rank.
         changes |= {"learning_rate": 2.5e-3, "embedding_scale": 0.6, "clip_norm": 1.0}
+        changes["ranking"] = 1.0
     has_room = 2000 <= data.count < 20_000 and not _has_large_trees(data)
     return changes | {"batch_size": 64, "models": 2} if has_room else changes
 

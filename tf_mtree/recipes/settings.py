@@ -158,6 +158,7 @@ class Settings:
     max_nodes: int = _setting(65_536, _COUNT)
     class_weight: Any = _setting("", _WEIGHTS)
     root_weight: float = _setting(1.0, _AMOUNT)
+    ranking: float = _setting(0.0, _AMOUNT)
     metric: str = _setting("", _TEXT)
     epochs: int = _setting(10, _SIZE, resumable=True)
     patience: int = _setting(0, _COUNT, resumable=True)
